@@ -1,0 +1,1 @@
+//! The service core and client of Salaam. Nothing here touches a terminal.
