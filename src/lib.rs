@@ -1,1 +1,3 @@
 //! The service core and client of Salaam. Nothing here touches a terminal.
+
+pub mod protocol;

@@ -1,0 +1,59 @@
+//! `config.toml`, and the one way that a TOML file written by a user is read.
+
+use std::path::Path;
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use super::{Code, Env, Error, Result, config_dir};
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    pub provider: Option<String>,
+    pub model: Option<String>,
+    pub base_url: Option<String>,
+    pub effort: Option<String>,
+    pub max_output_tokens: Option<u32>,
+    pub requests_per_attempt: Option<std::num::NonZeroU32>,
+    pub approval_timeout_seconds: Option<std::num::NonZeroU32>,
+    pub theme: Option<String>,
+    pub keymap: Option<String>,
+}
+
+impl Config {
+    /// Reads the config of the user whose environment this is; no file means the defaults.
+    pub fn load(env: &Env) -> Result<Self> {
+        Ok(read_toml(&config_dir(env)?.join("config.toml"))?.unwrap_or_default())
+    }
+}
+
+/// `None` if there is no such file.
+pub fn read_toml<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
+    match std::fs::read_to_string(path) {
+        Ok(text) => parse_toml(&text, path).map(Some),
+        Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => Ok(None),
+        Err(cause) => Err(Error::new(
+            Code::InvalidConfig,
+            format!("{}: {cause}", path.display()),
+            "Save it as readable UTF-8 text.",
+        )),
+    }
+}
+
+/// An error names `path` and the line.
+pub fn parse_toml<T: DeserializeOwned>(text: &str, path: &Path) -> Result<T> {
+    toml::from_str(text).map_err(|cause: toml::de::Error| {
+        let before = cause
+            .span()
+            .and_then(|span| text.get(..span.start))
+            .unwrap_or("");
+        let line = before.matches('\n').count() + 1;
+        let message = format!("{}, line {line}: {}", path.display(), cause.message());
+        Error::new(
+            Code::InvalidConfig,
+            message,
+            "Correct that line and try again.",
+        )
+    })
+}

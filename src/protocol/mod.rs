@@ -1,0 +1,52 @@
+//! Requests, replies, events and errors: the only types that both sides of a socket share.
+
+pub mod bridge;
+mod config;
+mod env;
+mod error;
+mod event;
+mod id;
+mod paths;
+mod route;
+pub mod rpc;
+mod service;
+mod session;
+mod usage;
+
+pub use config::*;
+pub use env::*;
+pub use error::*;
+pub use event::*;
+pub use id::*;
+pub use paths::*;
+pub use route::*;
+pub use rpc::{Command, Envelope, Method};
+pub use service::*;
+pub use session::*;
+pub use usage::*;
+
+/// Declares an enum whose variants have one snake_case spelling in JSON, SQL and text.
+macro_rules! states {
+    ($(#[$meta:meta])* $name:ident { $($(#[$doc:meta])* $variant:ident),* $(,)? }) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(serde::Serialize, serde::Deserialize)]
+        #[derive(strum::Display, strum::EnumString, strum::IntoStaticStr, strum::VariantNames)]
+        $(#[$meta])*
+        #[serde(rename_all = "snake_case")]
+        #[strum(serialize_all = "snake_case", ascii_case_insensitive)]
+        pub enum $name { $($(#[$doc])* $variant),* }
+
+        impl rusqlite::ToSql for $name {
+            fn to_sql(&self) -> rusqlite::Result<rusqlite::types::ToSqlOutput<'_>> {
+                Ok(<&str>::from(self).into())
+            }
+        }
+
+        impl rusqlite::types::FromSql for $name {
+            fn column_result(value: rusqlite::types::ValueRef<'_>) -> rusqlite::types::FromSqlResult<Self> {
+                value.as_str()?.parse().map_err(rusqlite::types::FromSqlError::other)
+            }
+        }
+    };
+}
+pub(crate) use states;

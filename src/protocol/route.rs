@@ -1,0 +1,48 @@
+//! Routes: which model a session talks to, and where. A route holds no secret.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+pub const OFFLINE: &str = "offline";
+
+/// Bound to a session for life.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Route {
+    pub provider: String,
+    pub model: String,
+    pub effort: Option<String>,
+    /// `None` is `auto`: each admission resolves it from the session's access.
+    pub max_output_tokens: Option<u32>,
+    pub base_url: Option<String>,
+    /// Other connection settings: workspace, region, project, deployment.
+    #[serde(default)]
+    pub settings: BTreeMap<String, String>,
+}
+
+/// What flags say about a route; the rest is resolved when a session is created.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct RouteOptions {
+    pub provider: Option<String>,
+    pub model: Option<String>,
+    pub base_url: Option<String>,
+    pub effort: Option<String>,
+    pub max_output_tokens: Option<u32>,
+}
+
+impl RouteOptions {
+    /// Fills the gaps from `defaults`, unless those are about another provider.
+    pub fn or(self, defaults: &Self) -> Self {
+        if self.provider.is_some() && self.provider != defaults.provider {
+            return self;
+        }
+        Self {
+            provider: defaults.provider.clone(),
+            model: self.model.or_else(|| defaults.model.clone()),
+            base_url: self.base_url.or_else(|| defaults.base_url.clone()),
+            effort: self.effort.or_else(|| defaults.effort.clone()),
+            max_output_tokens: self.max_output_tokens.or(defaults.max_output_tokens),
+        }
+    }
+}

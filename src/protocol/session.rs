@@ -1,0 +1,331 @@
+//! Sessions and attempts, and the calls that read and change them.
+//!
+//! Where a call names an object by a `String`, any unique prefix of its ID works, and so does a session's name.
+
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::rpc::calls;
+use super::{
+    AttemptId, ClientId, Cursor, Delta, Digest, Error, Event, RequestId, Route, RouteOptions,
+    SessionId, ToolOutput, states,
+};
+
+/// The longest instruction, in bytes.
+pub const MAX_INSTRUCTION: usize = 8 << 20;
+pub const LEASE: std::time::Duration = std::time::Duration::from_secs(15);
+pub const LEASE_RENEWAL: std::time::Duration = std::time::Duration::from_secs(5);
+
+states! {
+    /// What a session may do in its folder, from least to most.
+    #[derive(Default)]
+    Access { #[default] Read, Ask, Auto, Full }
+}
+
+states! {
+    SessionState {
+        Ready,
+        Running,
+        /// For an approval.
+        Waiting,
+        /// Queued work is held.
+        Paused,
+        /// By an interruption or an unknown outcome.
+        Blocked,
+        Archived,
+    }
+}
+
+states! {
+    AttemptState { Queued, Running, Completed, Failed, Cancelled, Interrupted }
+}
+
+impl AttemptState {
+    pub fn is_final(self) -> bool {
+        !matches!(self, Self::Queued | Self::Running)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Session {
+    pub id: SessionId,
+    /// Empty until it is given one, or gets its first instruction.
+    pub name: String,
+    pub cwd: PathBuf,
+    pub access: Access,
+    pub route: Route,
+    pub state: SessionState,
+    pub revision: u64,
+    pub worker: Option<Worker>,
+    pub controller: Option<Controller>,
+    pub created_at: Timestamp,
+    pub updated_at: Timestamp,
+    /// The cursor of its latest event.
+    pub cursor: Cursor,
+    /// The attempt that runs, or else the one that ran last.
+    pub latest: Option<Latest>,
+    pub queued: u32,
+    pub cost_usd: f64,
+    /// The size of the latest request and its reply.
+    pub context_tokens: u64,
+    pub context_window: Option<u64>,
+    /// Only `session.create`, `session.inspect` and `session.resume` fill this in.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub attempts: Option<Vec<Attempt>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Latest {
+    pub id: AttemptId,
+    pub state: AttemptState,
+    pub error: Option<Error>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Worker {
+    pub pid: u32,
+    pub epoch: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Controller {
+    pub client: ClientId,
+    pub pid: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Attempt {
+    pub id: AttemptId,
+    pub session_id: SessionId,
+    pub request_id: RequestId,
+    pub state: AttemptState,
+    pub text: String,
+    /// What arrived, finished or not.
+    pub reply: String,
+    pub error: Option<Error>,
+    pub continues: Option<AttemptId>,
+    /// Its events all come after this.
+    pub after: Cursor,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct NewSession {
+    /// Absolute.
+    pub cwd: PathBuf,
+    pub name: Option<String>,
+    pub access: Access,
+    pub route: RouteOptions,
+    /// Whether a route that nothing names is the first provider with a credential, and not offline.
+    pub pick_provider: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CreateSession(pub NewSession);
+
+/// The session that [`Submit::create`] would make, with a fresh ID. Stores nothing.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct PreviewSession(pub NewSession);
+
+/// Most recently active first.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ListSessions {
+    pub cwd: Option<PathBuf>,
+    pub archived: bool,
+    pub limit: Option<u32>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct InspectSession {
+    pub session: String,
+    #[serde(default)]
+    pub attempts: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct InspectAttempt {
+    pub attempt: String,
+}
+
+/// Runs one fixed `salaam_probe` call through a worker, with no model request.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Probe {
+    pub session: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Probed {
+    pub ok: bool,
+    pub worker: Worker,
+    pub output: ToolOutput,
+}
+
+/// Needs the controller. While the session is blocked, only a continuation runs; anything else is queued.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Submit {
+    pub session: String,
+    /// Creates `session`, which must then be a whole ID, in the same commit, unless it exists.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub create: Option<NewSession>,
+    pub text: String,
+    /// The attempt that this goes on from, ahead of the queue. The text may then be empty.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub continues: Option<String>,
+    /// Delivers at the running attempt's next tool boundary, ahead of the queue.
+    pub steer: bool,
+}
+
+/// Needs the controller. Cancelling the running attempt, which is the default, pauses the queue.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Cancel {
+    pub session: String,
+    pub attempt: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Cancelled {
+    pub attempt: Attempt,
+    pub unresolved_operations: Vec<String>,
+}
+
+/// Readies a worker and releases queued work that no interruption holds.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Resume {
+    pub session: String,
+}
+
+/// Changes the fields that are given. Access and folder need the controller.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct UpdateSession {
+    pub session: String,
+    pub name: Option<String>,
+    pub archived: Option<bool>,
+    pub access: Option<Access>,
+    /// Where its folder has moved to.
+    pub cwd: Option<PathBuf>,
+}
+
+/// Needs the controller, and no running attempt.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct DeleteSession {
+    pub session: String,
+}
+
+/// Takes or renews the lease. A new interactive controller lends the session its environment.
+///
+/// The session need not exist yet, so that a client controls what it is about to create.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Control {
+    pub session: SessionId,
+    pub takeover: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Release {
+    pub session: SessionId,
+}
+
+/// Says that an instruction is being typed, so that a worker is ready for it. Repeat it every few seconds.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Warm {
+    pub session: SessionId,
+}
+
+/// Events in order: those after a cursor, else the latest (before a cursor, if one is given).
+///
+/// A page is also bounded in bytes, and may begin in the middle of an attempt.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ReadEvents {
+    pub session: String,
+    pub after: Option<Cursor>,
+    pub before: Option<Cursor>,
+    pub limit: u32,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Page {
+    pub events: Vec<Event>,
+    /// Whether there are more in the direction that was read.
+    pub more: bool,
+}
+
+/// Starts [`Update`]s for the events after a cursor, and replaces this connection's earlier following.
+///
+/// The session need not exist yet. Deltas start over, so a client drops the live text that it has.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Follow {
+    pub session: SessionId,
+    pub after: Cursor,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Unfollow {
+    pub session: SessionId,
+}
+
+/// A notification for a follower, to be applied in the order of its fields.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Update {
+    pub session_id: SessionId,
+    pub events: Vec<Event>,
+    pub deltas: Vec<Delta>,
+    /// Present in the first update and when it has changed. Its `cursor` is ahead while events are being paged.
+    pub session: Option<Session>,
+    pub deleted: bool,
+}
+
+/// Starts [`SessionsChanged`] for every session. List them afterwards, so that nothing is missed.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct WatchSessions {}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SessionsChanged {
+    pub changed: Vec<Session>,
+    pub deleted: Vec<SessionId>,
+}
+
+/// Reads at most 512 KiB of an artifact. Workers call it too.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ReadArtifact {
+    pub artifact: Digest,
+    pub offset: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Chunk {
+    pub base64: String,
+    /// The offset of the next chunk, if there is one.
+    pub next: Option<u64>,
+}
+
+calls! { Command:
+    CreateSession = "session.create" -> Session;
+    Submit = "session.submit" -> Attempt;
+    Cancel = "session.cancel" -> Cancelled;
+    Resume = "session.resume" -> Session;
+    UpdateSession = "session.update" -> Session;
+    DeleteSession = "session.delete" -> Session;
+}
+
+calls! { Method:
+    PreviewSession = "session.preview" -> Session;
+    ListSessions = "session.list" -> Vec<Session>;
+    InspectSession = "session.inspect" -> Session;
+    InspectAttempt = "attempt.inspect" -> Attempt;
+    Probe = "session.probe" -> Probed;
+    Control = "lease.control" -> ();
+    Release = "lease.release" -> ();
+    Warm = "session.warm" -> ();
+    ReadEvents = "session.events" -> Page;
+    Follow = "session.follow" -> ();
+    Unfollow = "session.unfollow" -> ();
+    Update = "session.updated" -> ();
+    WatchSessions = "sessions.watch" -> ();
+    SessionsChanged = "sessions.changed" -> ();
+    ReadArtifact = "artifact.read" -> Chunk;
+}
