@@ -1,0 +1,4 @@
+//! Tests that drive the real executable. They need only Rust, a C compiler and Git.
+
+#[path = "../support/mod.rs"]
+pub mod support;

@@ -1,0 +1,269 @@
+//! A user of their own for each test: a home folder, a project in it, and an environment.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use tempfile::TempDir;
+
+use super::{Output, Running, Terminal, Value, items, kill, pid_of, text, wait_for};
+
+pub const SALAAM: &str = env!("CARGO_BIN_EXE_salaam");
+
+/// Dropping it stops its service and removes its files.
+pub struct Home {
+    path: PathBuf,
+    env: BTreeMap<OsString, OsString>,
+    _folder: TempDir,
+}
+
+impl Default for Home {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Home {
+    pub fn new() -> Self {
+        let folder = tempfile::Builder::new()
+            .prefix("salaam-")
+            .tempdir()
+            .unwrap();
+        let path = folder.path().canonicalize().unwrap();
+        std::fs::create_dir(path.join("project")).unwrap();
+        Self {
+            path: path.clone(),
+            env: BTreeMap::new(),
+            _folder: folder,
+        }
+        .with_env("HOME", path)
+        .with_env("PATH", std::env::var_os("PATH").unwrap_or_default())
+        .with_env("TERM", "xterm-256color")
+        .with_env("LANG", "C.UTF-8")
+        .with_env("GIT_CONFIG_NOSYSTEM", "1")
+    }
+
+    pub fn with_env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        self.set_env(name, value);
+        self
+    }
+
+    pub fn set_env(&mut self, name: &str, value: impl AsRef<OsStr>) {
+        self.env.insert(name.into(), value.as_ref().into());
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Where commands run.
+    pub fn project(&self) -> PathBuf {
+        self.path.join("project")
+    }
+
+    /// The default state folder.
+    pub fn state(&self) -> PathBuf {
+        self.path.join(".local/state/salaam")
+    }
+
+    /// Writes a file, and the folders above it, relative to the project.
+    pub fn write(&self, path: impl AsRef<Path>, content: impl AsRef<[u8]>) -> PathBuf {
+        let path = self.project().join(path);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(&path, content).unwrap();
+        path
+    }
+
+    #[track_caller]
+    pub fn read(&self, path: impl AsRef<Path>) -> String {
+        std::fs::read_to_string(self.project().join(path)).unwrap()
+    }
+
+    pub fn config(&self, toml: &str) {
+        self.write(self.path.join(".config/salaam/config.toml"), toml);
+    }
+
+    /// Any program, with this user's environment and in the project.
+    pub fn program(&self, program: impl AsRef<OsStr>, args: &[&str]) -> Command {
+        let mut command = Command::new(program);
+        command
+            .args(args)
+            .env_clear()
+            .envs(&self.env)
+            .current_dir(self.project());
+        command
+    }
+
+    #[track_caller]
+    pub fn git(&self, args: &[&str]) -> String {
+        let identity = ["-c", "user.name=Test", "-c", "user.email=test@example.com"];
+        let output = Running::start(self.program("git", &[&identity, args].concat())).finish();
+        assert_eq!(output.code, 0, "{output:#?}");
+        output.stdout
+    }
+
+    pub fn command(&self, args: &[&str]) -> Command {
+        self.program(SALAAM, args)
+    }
+
+    /// Its input stays open until `close_input` or `finish`.
+    pub fn spawn(&self, args: &[&str]) -> Running {
+        Running::start(self.command(args))
+    }
+
+    pub fn terminal(&self, args: &[&str], columns: u16, rows: u16) -> Terminal {
+        Terminal::start(&self.command(args), columns, rows)
+    }
+
+    #[track_caller]
+    pub fn run(&self, args: &[&str]) -> Output {
+        self.spawn(args).finish()
+    }
+
+    #[track_caller]
+    pub fn run_with_input(&self, args: &[&str], input: impl AsRef<[u8]>) -> Output {
+        let mut running = self.spawn(args);
+        running.send(input);
+        running.finish()
+    }
+
+    #[track_caller]
+    pub fn json(&self, args: &[&str]) -> Value {
+        self.run(args).json()
+    }
+
+    #[track_caller]
+    pub fn error(&self, args: &[&str]) -> Value {
+        self.run(args).error()
+    }
+
+    #[track_caller]
+    pub fn kill_service(&self) {
+        kill(pid_of(&self.json(&["service", "status"])));
+    }
+
+    /// Creates a session and returns its ID.
+    #[track_caller]
+    pub fn session(&self, flags: &[&str]) -> String {
+        text(&self.json(&[&["session", "create"], flags].concat())["id"]).into()
+    }
+
+    #[track_caller]
+    pub fn inspect(&self, session: &str) -> Value {
+        self.json(&["session", "inspect", session])
+    }
+
+    /// Returns the attempt as soon as it is accepted.
+    #[track_caller]
+    pub fn submit(&self, session: &str, instruction: &str) -> Value {
+        self.run_with_input(&["session", "submit", session, "--text", "-"], instruction)
+            .json()
+    }
+
+    /// Returns the attempt once it has ended, however it did.
+    #[track_caller]
+    pub fn turn(&self, session: &str, instruction: &str) -> Value {
+        self.submit(session, instruction);
+        self.wait_turn(session)
+    }
+
+    /// Waits for the attempt that was accepted last to end.
+    #[track_caller]
+    pub fn wait_turn(&self, session: &str) -> Value {
+        wait_for("the attempt to end", || {
+            let attempt = items(&self.inspect(session)["attempts"]).last()?.clone();
+            (!matches!(text(&attempt["state"]), "queued" | "running")).then_some(attempt)
+        })
+    }
+
+    #[track_caller]
+    pub fn wait_state(&self, session: &str, state: &str) -> Value {
+        wait_for(&format!("the session to be {state}"), || {
+            Some(self.inspect(session)).filter(|session| session["state"] == state)
+        })
+    }
+
+    #[track_caller]
+    pub fn events(&self, session: &str) -> Vec<Value> {
+        let output = self.run(&["session", "events", session]);
+        assert_eq!(output.code, 0, "{output:#?}");
+        output
+            .stdout
+            .lines()
+            .map(|line| serde_json::from_str(line).unwrap())
+            .collect()
+    }
+
+    /// Has the offline provider call a tool, and returns the attempt.
+    #[track_caller]
+    pub fn start_tool(&self, session: &str, name: &str, arguments: Value) -> Value {
+        self.submit(session, &format!("[tool] {name} {arguments}"))
+    }
+
+    /// Waits for the turn to end, and returns the output of its last call.
+    #[track_caller]
+    pub fn tool_result(&self, session: &str) -> Value {
+        let attempt = self.wait_turn(session);
+        let is_result =
+            |event: &Value| event["type"] == "tool_result" && event["attempt"] == attempt["id"];
+        let Some(event) = self.events(session).into_iter().rfind(is_result) else {
+            panic!("no tool result in {attempt:#}")
+        };
+        event["output"].clone()
+    }
+
+    #[track_caller]
+    pub fn tool(&self, session: &str, name: &str, arguments: Value) -> Value {
+        self.start_tool(session, name, arguments);
+        self.tool_result(session)
+    }
+
+    /// Waits for a pending approval.
+    #[track_caller]
+    pub fn approval(&self, session: &str) -> Value {
+        wait_for("an approval", || {
+            items(&self.json(&["approvals", "list", "--session", session]))
+                .first()
+                .cloned()
+        })
+    }
+
+    /// `verb` is `approve` or `deny`.
+    #[track_caller]
+    pub fn decide(&self, approval: &Value, verb: &str) -> Value {
+        self.decide_with(approval, verb, &[]).json()
+    }
+
+    #[track_caller]
+    pub fn decide_with(&self, approval: &Value, verb: &str, flags: &[&str]) -> Output {
+        let revision = approval["revision"].to_string();
+        let (id, digest) = (text(&approval["id"]), text(&approval["digest"]));
+        self.run(
+            &[
+                &[
+                    "approvals",
+                    verb,
+                    id,
+                    "--digest",
+                    digest,
+                    "--revision",
+                    &revision,
+                ],
+                flags,
+            ]
+            .concat(),
+        )
+    }
+}
+
+impl Drop for Home {
+    fn drop(&mut self) {
+        let _ = self.command(&["service", "stop"]).current_dir("/").output();
+        if std::thread::panicking()
+            && let Ok(log) = std::fs::read_to_string(self.state().join("service.log"))
+        {
+            eprintln!("service.log:\n{log}");
+        }
+    }
+}

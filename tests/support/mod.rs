@@ -1,0 +1,26 @@
+//! The harness: a home for each test, the executable on pipes or a terminal, and waiting on conditions.
+
+mod home;
+mod process;
+mod terminal;
+mod wait;
+
+pub use home::*;
+pub use process::*;
+pub use serde_json::{Value, json};
+pub use terminal::*;
+pub use wait::*;
+
+#[track_caller]
+pub fn text(value: &Value) -> &str {
+    value
+        .as_str()
+        .unwrap_or_else(|| panic!("not a string: {value}"))
+}
+
+#[track_caller]
+pub fn items(value: &Value) -> &[Value] {
+    value
+        .as_array()
+        .unwrap_or_else(|| panic!("not an array: {value}"))
+}
