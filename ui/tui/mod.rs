@@ -1,0 +1,6 @@
+//! The full-screen client.
+
+pub mod input;
+mod preset;
+mod terminal;
+pub mod theme;
