@@ -34,6 +34,7 @@ super::states! {
         /// Any other failure of a model request.
         ProviderError,
         BudgetExhausted,
+        ApprovalExpired,
         Cancelled,
         Interrupted,
         /// The disk or the journal failed.

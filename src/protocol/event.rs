@@ -3,7 +3,10 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Access, AdmissionId, AttemptId, AttemptState, Cursor, Digest, Error, states};
+use super::{
+    Access, AdmissionId, ApprovalId, ApprovalState, AttemptId, AttemptState, Cursor, Digest, Error,
+    OperationId, OperationState, states,
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Event {
@@ -60,6 +63,23 @@ pub enum EventKind {
         attempt: AttemptId,
         state: AttemptState,
         error: Option<Error>,
+    },
+    ApprovalRequested {
+        approval: ApprovalId,
+        call_id: String,
+        summary: String,
+    },
+    ApprovalEnded {
+        approval: ApprovalId,
+        call_id: String,
+        state: ApprovalState,
+    },
+    /// An outcome became unknown, or an unknown one was settled. The model is told of the latter.
+    OperationChanged {
+        operation: OperationId,
+        summary: String,
+        state: OperationState,
+        attested: bool,
     },
     /// For people; no model sees it.
     Notice {

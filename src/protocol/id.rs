@@ -34,8 +34,8 @@ macro_rules! ids {
         }
 
         impl rusqlite::ToSql for $name {
-            fn to_sql(&self) -> rusqlite::Result<rusqlite::types::ToSqlOutput<'_>> {
-                Ok(self.to_string().into())
+            fn to_sql(&self, slot: rusqlite::types::Assign) -> rusqlite::Result<()> {
+                rusqlite::ToSql::to_sql(&self.to_string(), slot)
             }
         }
 

@@ -6,6 +6,7 @@ mod env;
 mod error;
 mod event;
 mod id;
+mod operation;
 mod paths;
 mod route;
 pub mod rpc;
@@ -18,6 +19,7 @@ pub use env::*;
 pub use error::*;
 pub use event::*;
 pub use id::*;
+pub use operation::*;
 pub use paths::*;
 pub use route::*;
 pub use rpc::{Command, Envelope, Method};
@@ -37,8 +39,8 @@ macro_rules! states {
         pub enum $name { $($(#[$doc])* $variant),* }
 
         impl rusqlite::ToSql for $name {
-            fn to_sql(&self) -> rusqlite::Result<rusqlite::types::ToSqlOutput<'_>> {
-                Ok(<&str>::from(self).into())
+            fn to_sql(&self, slot: rusqlite::types::Assign) -> rusqlite::Result<()> {
+                rusqlite::ToSql::to_sql(<&str>::from(self), slot)
             }
         }
 

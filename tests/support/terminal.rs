@@ -55,6 +55,10 @@ fn size(cols: u16, rows: u16) -> PtySize {
     }
 }
 
+fn cells(count: u16) -> std::num::NonZeroU16 {
+    count.try_into().unwrap()
+}
+
 impl Terminal {
     /// The program gets only the variables that were set on `command`.
     pub fn start(command: &Command, columns: u16, rows: u16) -> Self {
@@ -72,7 +76,8 @@ impl Terminal {
         let pty = native_pty_system().openpty(size(columns, rows)).unwrap();
         let child = pty.slave.spawn_command(builder).unwrap();
         let keyboard = Arc::new(Mutex::new(pty.master.take_writer().unwrap()));
-        let parser = vt100::Parser::new_with_callbacks(rows, columns, 0, Answers::default());
+        let parser =
+            vt100::Parser::new_with_callbacks(cells(rows), cells(columns), 0, Answers::default());
         let emulator = Arc::new(Mutex::new(Emulator {
             parser,
             raw: Vec::new(),
@@ -130,7 +135,7 @@ impl Terminal {
             .unwrap()
             .parser
             .screen_mut()
-            .set_size(rows, columns);
+            .set_size(cells(rows), cells(columns));
         self.master.resize(size(columns, rows)).unwrap();
     }
 
@@ -144,7 +149,7 @@ impl Terminal {
     pub fn screen(&self) -> String {
         self.with_screen(|screen| {
             screen
-                .rows(0, screen.size().1)
+                .rows(0, screen.size().1.get())
                 .collect::<Vec<_>>()
                 .join("\n")
         })
