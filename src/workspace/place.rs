@@ -1,0 +1,125 @@
+//! Where a path that a model or a user wrote really leads, and whether that is a reason to ask.
+
+use std::path::{Component, Path, PathBuf};
+
+use super::secret;
+use crate::protocol::{Code, Env, Error, Result};
+
+const MAX_PATH_BYTES: usize = 4096;
+const MAX_LINKS: usize = 40;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Place {
+    /// Absolute, with every link resolved. It need not exist.
+    pub real: PathBuf,
+    /// `real`, relative to the folder if it is inside.
+    pub shown: String,
+    pub outside: bool,
+    pub secret: bool,
+    pub runs_later: bool,
+}
+
+impl Place {
+    pub fn resolve(folder: &Path, given: &str, env: &Env) -> Result<Self> {
+        if given.len() > MAX_PATH_BYTES || given.contains('\0') {
+            return Err(Error::new(
+                Code::InvalidInput,
+                "That is not a path",
+                format!("A path has at most {MAX_PATH_BYTES} bytes and no NUL."),
+            ));
+        }
+        let folder = folder.canonicalize().map_err(|cause| {
+            Error::new(
+                Code::NotFound,
+                format!(
+                    "The session's folder {} cannot be opened: {cause}",
+                    folder.display()
+                ),
+                "The user has to restore the folder, or give the session another.",
+            )
+        })?;
+        let written = match (Path::new(given).strip_prefix("~"), env.get("HOME")) {
+            (Ok(rest), Some(home)) => Path::new(home).join(rest),
+            _ => PathBuf::from(given),
+        };
+        let mut real = folder.clone();
+        let mut links = 0;
+        follow(&mut real, &written, &mut links)?;
+        let inside = real.strip_prefix(&folder).ok();
+        let near = inside.unwrap_or(&real);
+        // A link named `.env` or `.envrc` lends its meaning to whatever it points at.
+        let named = written.strip_prefix(&folder).unwrap_or(&written);
+        let linked = |judge: fn(&Path) -> bool| links > 0 && judge(named);
+        Ok(Self {
+            shown: if near.as_os_str().is_empty() {
+                ".".into()
+            } else {
+                near.display().to_string()
+            },
+            outside: inside.is_none(),
+            secret: secret::is_secret(&real) || linked(secret::is_secret),
+            runs_later: secret::runs_later(near) || linked(secret::runs_later),
+            real,
+        })
+    }
+}
+
+/// Unlike `canonicalize`, this goes on past a missing part and through a dangling link.
+fn follow(real: &mut PathBuf, path: &Path, links: &mut usize) -> Result<()> {
+    for part in path.components() {
+        match part {
+            Component::CurDir => {}
+            Component::ParentDir => drop(real.pop()),
+            Component::RootDir | Component::Prefix(_) => real.push(part),
+            Component::Normal(name) => {
+                real.push(name);
+                let Ok(target) = real.read_link() else {
+                    continue;
+                };
+                *links += 1;
+                if *links > MAX_LINKS {
+                    return Err(Error::new(
+                        Code::InvalidInput,
+                        format!("{} is part of a loop of symbolic links", real.display()),
+                        "Use the path of a real file.",
+                    ));
+                }
+                real.pop();
+                follow(real, &target, links)?;
+            }
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::symlink;
+
+    use super::*;
+
+    #[test]
+    fn a_path_is_judged_by_where_it_leads() {
+        let root = tempfile::tempdir().unwrap();
+        let folder = root.path().join("project");
+        std::fs::create_dir(&folder).unwrap();
+        for (target, link) in [
+            ("../new.txt", "dangling"),
+            (".env", "notes"),
+            ("setup.sh", ".envrc"),
+            ("loop", "loop"),
+        ] {
+            symlink(target, folder.join(link)).unwrap();
+        }
+        let resolve = |given| Place::resolve(&folder, given, &Env::default());
+
+        assert_eq!(resolve("a/../b/./c.txt").unwrap().shown, "b/c.txt");
+        assert_eq!(resolve("").unwrap().shown, ".");
+        assert!(!resolve("../project/x").unwrap().outside);
+        assert!(resolve("../project-2/x").unwrap().outside);
+        assert!(resolve("missing/../dangling").unwrap().outside);
+        assert!(resolve("notes").unwrap().secret);
+        assert!(resolve(".envrc").unwrap().runs_later);
+        assert_eq!(resolve("loop").unwrap_err().code, Code::InvalidInput);
+    }
+}
