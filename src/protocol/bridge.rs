@@ -59,6 +59,8 @@ pub struct Prepare {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Prepared {
     pub events: Vec<Event>,
+    /// One more event, too large for a frame: an artifact that holds its JSON.
+    pub large: Option<Digest>,
     /// What to ask for next.
     pub cursor: Cursor,
     /// `None` while more pages follow.

@@ -16,9 +16,10 @@ pub struct Event {
     pub kind: EventKind,
 }
 
-/// No event outgrows a bridge frame: large data is an artifact, named by its digest.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// Attachments and long output are artifacts, named by their digests.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, strum::IntoStaticStr)]
 #[serde(tag = "type", rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum EventKind {
     SessionCreated {
         name: String,

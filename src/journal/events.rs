@@ -1,0 +1,91 @@
+//! The `events` table: each session's history, append-only.
+
+use rusqlite::Row;
+
+use super::{Json, Time, Tx};
+use crate::protocol::{Cursor, Event, EventKind, Page, Result, SessionId};
+
+/// A page stops short of this many bytes, unless its first event alone is larger.
+pub const PAGE_BYTES: usize = 512 << 10;
+/// What the cursor and the time add to an event's stored body.
+const ENVELOPE_BYTES: usize = 80;
+pub const END: Cursor = Cursor(i64::MAX);
+
+pub fn append(tx: &Tx, session: SessionId, kind: &EventKind) -> Result<Cursor> {
+    tx.touch(session);
+    let sql =
+        "INSERT INTO events (session_id, at, type, body) VALUES (?, ?, ?, ?) RETURNING cursor";
+    tx.one(
+        sql,
+        (session, Time(tx.now), <&str>::from(kind), Json(kind)),
+        |row| row.get(0).map(Cursor),
+    )
+}
+
+pub fn latest(tx: &Tx, session: SessionId) -> Result<Cursor> {
+    tx.one(
+        "SELECT coalesce(max(cursor), 0) FROM events WHERE session_id = ?",
+        (session,),
+        |row| row.get(0).map(Cursor),
+    )
+}
+
+pub fn after(tx: &Tx, session: SessionId, cursor: Cursor, limit: u32) -> Result<Page> {
+    let sql =
+        "SELECT cursor, at, body FROM events WHERE session_id = ? AND cursor > ? ORDER BY cursor";
+    page(tx, sql, session, cursor, limit)
+}
+
+pub fn before(tx: &Tx, session: SessionId, cursor: Cursor, limit: u32) -> Result<Page> {
+    let sql = "SELECT cursor, at, body FROM events WHERE session_id = ? AND cursor < ? ORDER BY cursor DESC";
+    let mut page = page(tx, sql, session, cursor, limit)?;
+    page.events.reverse();
+    Ok(page)
+}
+
+fn page(tx: &Tx, sql: &str, session: SessionId, from: Cursor, limit: u32) -> Result<Page> {
+    let (mut page, mut bytes) = (Page::default(), 0);
+    tx.each(sql, (session, from.0), |row| {
+        bytes += row.get_ref(2)?.as_bytes()?.len() + ENVELOPE_BYTES;
+        page.more =
+            !page.events.is_empty() && (page.events.len() >= limit as usize || bytes > PAGE_BYTES);
+        if !page.more {
+            page.events.push(event(row)?);
+        }
+        Ok(!page.more)
+    })?;
+    Ok(page)
+}
+
+/// The events whose `type` is `kind`, after one cursor and up to another.
+pub fn of_type(
+    tx: &Tx,
+    session: SessionId,
+    kind: &str,
+    after: Cursor,
+    until: Cursor,
+) -> Result<Vec<Event>> {
+    let sql = "SELECT cursor, at, body FROM events
+               WHERE session_id = ? AND cursor > ? AND cursor <= ? AND type = ? ORDER BY cursor";
+    tx.all(sql, (session, after.0, until.0, kind), event)
+}
+
+/// The latest event whose `type` is `kind`, if it is after `after`.
+pub fn last_of_type(
+    tx: &Tx,
+    session: SessionId,
+    kind: &str,
+    after: Cursor,
+) -> Result<Option<Event>> {
+    let sql = "SELECT cursor, at, body FROM events
+               WHERE session_id = ? AND cursor > ? AND type = ? ORDER BY cursor DESC LIMIT 1";
+    tx.optional(sql, (session, after.0, kind), event)
+}
+
+fn event(row: &Row) -> rusqlite::Result<Event> {
+    Ok(Event {
+        cursor: Cursor(row.get(0)?),
+        at: row.get::<_, Time>(1)?.0,
+        kind: row.get::<_, Json<_>>(2)?.0,
+    })
+}

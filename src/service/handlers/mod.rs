@@ -1,0 +1,68 @@
+//! The table of every call that a client can make.
+
+mod attempt;
+mod lease;
+mod service;
+mod session;
+
+use super::connection::Peer;
+use super::{command, follow};
+use crate::protocol::rpc::Message;
+use crate::protocol::{self, Code, Command, Error, Method};
+
+macro_rules! table {
+    (methods { $($method:ident => $on_method:path,)* } commands { $($command:ident => $on_command:path,)* }) => {
+        pub async fn answer(peer: Peer, message: Message) -> Message {
+            let id = message.id.clone();
+            match message.method.as_deref().unwrap_or_default() {
+                $(<protocol::$method as Method>::NAME => {
+                    Message::response(id, Box::pin(async move { $on_method(peer, message.params()?).await }).await)
+                })*
+                $(<protocol::$command as Command>::NAME => {
+                    Message::response(id, Box::pin(async move { command::handle(peer, message.params()?, $on_command).await }).await)
+                })*
+                unknown => Message::response(id, Err::<(), _>(no_such_method(unknown))),
+            }
+        }
+    };
+}
+
+table! {
+    methods {
+        ServiceStatus => service::status,
+        StopService => service::stop,
+        LookUpRequest => service::look_up,
+        ReadArtifact => service::read_artifact,
+        PreviewSession => session::preview,
+        ListSessions => session::list,
+        InspectSession => session::inspect,
+        ReadEvents => session::events,
+        SessionUsage => session::usage,
+        Probe => session::probe,
+        Warm => session::warm,
+        InspectAttempt => attempt::inspect,
+        Control => lease::control,
+        Release => lease::release,
+        Follow => follow::follow,
+        Unfollow => follow::unfollow,
+        WatchSessions => follow::watch,
+    }
+    commands {
+        CreateSession => session::create,
+        UpdateSession => session::update,
+        DeleteSession => session::delete,
+        Submit => attempt::submit,
+        Cancel => attempt::cancel,
+        Resume => attempt::resume,
+    }
+}
+
+fn no_such_method(name: &str) -> Error {
+    let hint =
+        "If Salaam was upgraded, let the service's work finish and run `salaam service stop`.";
+    Error::new(
+        Code::InvalidInput,
+        format!("This service has no method {name:?}"),
+        hint,
+    )
+}

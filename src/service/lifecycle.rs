@@ -1,0 +1,174 @@
+//! Starting and stopping: the lock, the socket, and the order of a clean exit.
+
+use std::fs::{File, Permissions, TryLockError};
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::net::UnixListener;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::task::JoinSet;
+
+use super::{Service, connection, log, recovery, supervisor};
+use crate::journal::Journal;
+use crate::protocol::{Code, Env, Error, Result, ServiceOptions, StateDir};
+
+/// How long running tools get to wind down.
+const WORK_GRACE: Duration = Duration::from_secs(5);
+/// How long clients get to take their last messages.
+const CLIENT_GRACE: Duration = Duration::from_millis(250);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Stop {
+    OnPurpose,
+    /// A newer service takes over, so clients should reconnect.
+    ForUpgrade,
+}
+
+/// A service that holds its folder and socket, and is not answering yet.
+struct Opened {
+    service: Arc<Service>,
+    listener: UnixListener,
+    runtime: tokio::runtime::Runtime,
+    lock: File,
+}
+
+/// Serves until a client or a signal asks it to stop.
+pub fn run(state: StateDir, options: ServiceOptions) -> Result<()> {
+    let opened = Opened::new(state, options)?;
+    let entered = opened.runtime.enter();
+    for kind in [
+        SignalKind::terminate(),
+        SignalKind::interrupt(),
+        SignalKind::hangup(),
+    ] {
+        let (mut signals, service) = (signal(kind)?, opened.service.clone());
+        tokio::spawn(async move {
+            signals.recv().await;
+            service.stop.send_replace(Some(Stop::OnPurpose));
+        });
+    }
+    drop(entered);
+    opened.serve()
+}
+
+/// A service on a thread of this process.
+pub struct Embedded {
+    service: Arc<Service>,
+    thread: std::thread::JoinHandle<Result<()>>,
+}
+
+/// Returns once the socket takes connections. Call it outside an async runtime.
+pub fn start_embedded(state: StateDir, options: ServiceOptions) -> Result<Embedded> {
+    let opened = Opened::new(state, options)?;
+    let service = opened.service.clone();
+    Ok(Embedded {
+        service,
+        thread: std::thread::Builder::new()
+            .name("service".into())
+            .spawn(|| opened.serve())?,
+    })
+}
+
+impl Embedded {
+    /// Interrupts whatever runs, and waits for the service to end.
+    pub fn stop(self) -> Result<()> {
+        self.service.stop.send_replace(Some(Stop::OnPurpose));
+        self.thread
+            .join()
+            .unwrap_or_else(|_| Err(Error::internal("The embedded service panicked")))
+    }
+}
+
+impl Opened {
+    fn new(state: StateDir, options: ServiceOptions) -> Result<Self> {
+        state.create()?;
+        let lock = lock(&state)?;
+        let journal = Journal::open(&state)?;
+        futures::executor::block_on(journal.write(recovery::recover))?;
+        let socket = state.socket();
+        // With the lock held, a socket that is there is a dead service's.
+        let _ = std::fs::remove_file(&socket);
+        let listener = state
+            .with_socket(|path| UnixListener::bind(path))
+            .map_err(Error::at(&socket))?;
+        std::fs::set_permissions(&socket, Permissions::from_mode(0o600))?;
+        listener.set_nonblocking(true)?;
+        let service = Service {
+            state,
+            options: Arc::new(options),
+            env: Arc::new(Env::current()),
+            journal,
+            live: Default::default(),
+            leases: Default::default(),
+            environments: Default::default(),
+            workers: supervisor::Workers::new(),
+            stop: Default::default(),
+        };
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()?;
+        Ok(Self {
+            service: Arc::new(service),
+            listener,
+            runtime,
+            lock,
+        })
+    }
+
+    fn serve(self) -> Result<()> {
+        let outcome = self.runtime.block_on(serve(self.service, self.listener));
+        self.runtime.shutdown_background();
+        drop(self.lock);
+        outcome
+    }
+}
+
+fn lock(state: &StateDir) -> Result<File> {
+    let path = state.lock();
+    let file = File::options()
+        .create(true)
+        .append(true)
+        .open(&path)
+        .map_err(Error::at(&path))?;
+    match file.try_lock() {
+        Ok(()) => Ok(file),
+        Err(TryLockError::Error(cause)) => Err(Error::at(&path)(cause)),
+        Err(TryLockError::WouldBlock) => Err(Error::new(
+            Code::AlreadyRunning,
+            format!(
+                "A service is already running for {}",
+                state.path().display()
+            ),
+            "Use that one, stop it with `salaam service stop`, or choose another folder with --state DIR.",
+        )),
+    }
+}
+
+async fn serve(service: Arc<Service>, listener: UnixListener) -> Result<()> {
+    let listener = tokio::net::UnixListener::from_std(listener)?;
+    tokio::spawn(supervisor::dispatch(
+        service.clone(),
+        service.journal.changes.subscribe(None),
+    ));
+    let (mut connections, mut stop) = (JoinSet::new(), service.stop.subscribe());
+    while stop.borrow_and_update().is_none() {
+        tokio::select! {
+            accepted = listener.accept() => match accepted {
+                Ok((stream, _)) => drop(connections.spawn(connection::serve(service.clone(), stream))),
+                Err(cause) => {
+                    log("accepting a client", &cause.into());
+                    tokio::time::sleep(CLIENT_GRACE).await;
+                }
+            },
+            Some(_) = connections.join_next() => {}
+            _ = stop.changed() => {}
+        }
+    }
+    let _ = std::fs::remove_file(service.state.socket());
+    drop(listener);
+    let _ = tokio::time::timeout(WORK_GRACE, recovery::interrupt_all(&service)).await;
+    let _ = tokio::time::timeout(CLIENT_GRACE, connections.join_all()).await;
+    service.journal.close().await;
+    Ok(())
+}

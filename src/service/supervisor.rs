@@ -1,0 +1,169 @@
+//! Gives each active session a worker. It follows the journal: an open attempt is an order to run it.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::{Instant, sleep_until};
+
+use super::worker::Bridge;
+use super::{Service, log, turn};
+use crate::journal::Subscription;
+use crate::protocol::bridge::{RunProbe, StartProbe};
+use crate::protocol::rpc::Message;
+use crate::protocol::{
+    AttemptId, AttemptState, Error, Probed, Result, SessionId, ToolCall, Worker,
+};
+use crate::session::attempt;
+use crate::tools;
+
+/// How long a worker with nothing to do stays.
+const IDLE: Duration = Duration::from_secs(10);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
+
+type ProbeReply = oneshot::Sender<Result<Probed>>;
+
+pub enum Order {
+    Stay,
+    Probe(ProbeReply),
+}
+
+pub struct Workers {
+    slots: Mutex<HashMap<SessionId, Slot>>,
+    /// Starts from the clock, so that epochs keep growing across restarts at no cost in fsyncs.
+    next_epoch: AtomicU64,
+}
+
+#[derive(Clone)]
+struct Slot {
+    worker: Worker,
+    orders: mpsc::Sender<Order>,
+}
+
+impl Workers {
+    pub fn new() -> Self {
+        Self {
+            slots: Mutex::default(),
+            next_epoch: AtomicU64::new(jiff::Timestamp::now().as_millisecond().unsigned_abs()),
+        }
+    }
+
+    pub fn of(&self, session: SessionId) -> Option<Worker> {
+        self.slots.lock().get(&session).map(|slot| slot.worker)
+    }
+}
+
+/// Starts the session's worker if it has none, and keeps it for a while longer. Returns where its orders go.
+pub fn warm(service: &Arc<Service>, session: SessionId) -> Result<mpsc::Sender<Order>> {
+    if let Some(slot) = service.workers.slots.lock().get(&session) {
+        let _ = slot.orders.try_send(Order::Stay);
+        return Ok(slot.orders.clone());
+    }
+    let bridge = Bridge::spawn(
+        &service.env,
+        service.workers.next_epoch.fetch_add(1, Ordering::Relaxed),
+    )?;
+    let (orders, received) = mpsc::channel(8);
+    service.workers.slots.lock().insert(
+        session,
+        Slot {
+            worker: bridge.worker,
+            orders: orders.clone(),
+        },
+    );
+    service.journal.changes.publish(session);
+    let service = service.clone();
+    tokio::spawn(async move {
+        // Its own task, so that even a panic frees the slot.
+        let supervised = tokio::spawn(supervise(service.clone(), session, bridge, received)).await;
+        if let Err(error) = supervised.unwrap_or_else(|panic| Err(panic.into())) {
+            log("supervising a worker", &error);
+            if let Ok(Some(open)) = service.journal.read(|tx| attempt::open(tx, session)) {
+                turn::end(&service, session, open, Vec::new(), Some(error)).await;
+            }
+        }
+        service.workers.slots.lock().remove(&session);
+        service.journal.changes.publish(session);
+    });
+    Ok(orders)
+}
+
+/// Finds a worker for each attempt that a commit has opened.
+pub async fn dispatch(service: Arc<Service>, changes: Subscription) {
+    loop {
+        for session in changes.next().await {
+            if service.workers.of(session).is_none()
+                && let Ok(Some(open)) = service.journal.read(|tx| attempt::open(tx, session))
+                && let Err(error) = warm(&service, session)
+                && let Err(error) = service
+                    .journal
+                    .write(move |tx| attempt::finish(tx, open, AttemptState::Failed, Some(error)))
+                    .await
+            {
+                log("failing an attempt that has no worker", &error);
+            }
+        }
+    }
+}
+
+/// Lasts as long as the worker.
+async fn supervise(
+    service: Arc<Service>,
+    session: SessionId,
+    mut bridge: Bridge,
+    mut orders: mpsc::Receiver<Order>,
+) -> Result<()> {
+    let changes = service.journal.changes.subscribe(Some(session));
+    let mut leaves = Instant::now() + IDLE;
+    loop {
+        changes.take();
+        if let Some(open) = service.journal.read(|tx| attempt::open(tx, session))? {
+            match turn::drive(&service, session, open, bridge).await {
+                Some(kept) => bridge = kept,
+                None => return Ok(()),
+            }
+        } else {
+            tokio::select! {
+                biased;
+                _ = bridge.receive() => return Ok(()),
+                () = changes.ready() => continue,
+                Some(order) = orders.recv() => if let Order::Probe(reply) = order {
+                    let probed = tokio::time::timeout(PROBE_TIMEOUT, probe(&service, session, &mut bridge)).await;
+                    let _ = reply.send(probed.unwrap_or_else(|_| Err(Error::internal("The worker did not answer the probe"))));
+                },
+                () = sleep_until(leaves) => return Ok(()),
+            }
+        }
+        leaves = Instant::now() + IDLE;
+    }
+}
+
+async fn probe(service: &Service, session: SessionId, bridge: &mut Bridge) -> Result<Probed> {
+    let arguments = r#"{"target":"readiness"}"#.into();
+    bridge
+        .notify(StartProbe(ToolCall {
+            id: "probe".into(),
+            name: "salaam_probe".into(),
+            arguments,
+            seal: None,
+        }))
+        .await?;
+    let message = bridge.receive().await?;
+    let RunProbe(call) = message.params()?;
+    let output = tools::run(
+        &service.scope(session, AttemptId::random(), bridge.worker.epoch)?,
+        &call,
+    )
+    .await;
+    bridge
+        .send(Message::response(message.id, Ok(&output)))
+        .await?;
+    Ok(Probed {
+        ok: !output.is_error,
+        worker: bridge.worker,
+        output,
+    })
+}

@@ -1,0 +1,93 @@
+//! A worker process, and the service's end of its bridge.
+
+use std::os::fd::OwnedFd;
+use std::path::PathBuf;
+use std::process::Stdio;
+
+use tokio::io::AsyncWriteExt;
+use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
+use tokio::process::{Child, Command};
+
+use crate::protocol::bridge::MAX_FRAME;
+use crate::protocol::rpc::{Message, Reader};
+use crate::protocol::{Code, Env, Error, Method, Result, Worker};
+
+/// Dropping it kills the process.
+pub struct Bridge {
+    pub worker: Worker,
+    reader: Reader<OwnedReadHalf>,
+    writer: OwnedWriteHalf,
+    _process: Child,
+}
+
+/// The image that this service runs, which on Linux outlives an upgrade of the file.
+fn own_image() -> std::io::Result<PathBuf> {
+    if cfg!(target_os = "linux") {
+        Ok("/proc/self/exe".into())
+    } else {
+        std::env::current_exe()
+    }
+}
+
+fn lost() -> Error {
+    Error::new(
+        Code::Interrupted,
+        "The worker ended unexpectedly",
+        "Try again.",
+    )
+}
+
+impl Bridge {
+    pub fn spawn(env: &Env, epoch: u64) -> Result<Self> {
+        let spawn = || {
+            let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
+            let process = Command::new(own_image()?)
+                .arg0("salaam")
+                .arg("__worker")
+                .env_clear()
+                .envs(env.get("HOME").map(|home| ("HOME", home)))
+                .current_dir("/")
+                .process_group(0)
+                .stdin(OwnedFd::from(theirs))
+                .stdout(Stdio::null())
+                .kill_on_drop(true)
+                .spawn()?;
+            ours.set_nonblocking(true)?;
+            let (reader, writer) = tokio::net::UnixStream::from_std(ours)?.into_split();
+            let worker = Worker {
+                pid: process.id().unwrap_or_default(),
+                epoch,
+            };
+            std::io::Result::Ok(Self {
+                worker,
+                reader: Reader::new(reader, MAX_FRAME),
+                writer,
+                _process: process,
+            })
+        };
+        spawn().map_err(|cause| {
+            Error::new(
+                Code::Internal,
+                format!("A worker could not be started: {cause}"),
+                "Check the limits on processes and open files, then try again.",
+            )
+        })
+    }
+
+    /// Fails with `interrupted` once the worker is gone. Cancel safe.
+    pub async fn receive(&mut self) -> Result<Message> {
+        self.reader.next().await.unwrap_or_else(|| Err(lost()))
+    }
+
+    pub async fn send(&mut self, message: Message) -> Result<()> {
+        self.writer
+            .write_all(&message.to_line()?)
+            .await
+            .map_err(|_| lost())
+    }
+
+    pub async fn notify(&mut self, notification: impl Method) -> Result<()> {
+        let message = Message::call(None, &notification)?;
+        self.send(message).await
+    }
+}

@@ -1,0 +1,190 @@
+//! The `admissions` table: every model request is a ledger row before it is sent.
+
+use super::{attempt, store};
+use crate::journal::{Json, Time, Tx, events};
+use crate::protocol::bridge::{Admit, Replied};
+use crate::protocol::{
+    Access, AdmissionId, AttemptId, Basis, Block, Code, Config, Delta, Error, EventKind, Result,
+    SessionId, Source, Stop, Usage, UsageEntry,
+};
+
+/// How many requests one attempt may make.
+pub fn budget(access: Access, config: &Config) -> u32 {
+    config
+        .requests_per_attempt
+        .map_or(if access == Access::Read { 16 } else { 200 }, u32::from)
+}
+
+/// The output cap of a route that leaves it to `auto`.
+pub fn default_output_tokens(access: Access) -> u32 {
+    if access == Access::Read { 4096 } else { 32_000 }
+}
+
+pub fn admit(
+    tx: &Tx,
+    session: SessionId,
+    attempt: AttemptId,
+    request: &Admit,
+    budget: u32,
+) -> Result<AdmissionId> {
+    attempt::require_running(tx, attempt)?;
+    let made: u32 = tx.one(
+        "SELECT count(*) FROM admissions WHERE attempt_id = ?",
+        (attempt,),
+        |row| row.get(0),
+    )?;
+    if made >= budget {
+        let hint = format!(
+            "Grant as many again with `salaam session continue {} --attempt {}`.",
+            session.short(),
+            attempt.short()
+        );
+        return Err(Error::new(
+            Code::BudgetExhausted,
+            format!("The attempt has made all of its {budget} model requests"),
+            hint,
+        ));
+    }
+    abandon(tx, session, attempt)?;
+    let id = AdmissionId::random();
+    let sql = "INSERT INTO admissions (id, attempt_id, at, digest, size, max_output_tokens) VALUES (?, ?, ?, ?, ?, ?)";
+    tx.run(
+        sql,
+        (
+            id,
+            attempt,
+            Time(tx.now),
+            &request.digest.0,
+            request.size as i64,
+            request.max_output_tokens,
+        ),
+    )?;
+    Ok(id)
+}
+
+/// The attempt's request that is in flight.
+pub fn unanswered(tx: &Tx, attempt: AttemptId) -> Result<Option<AdmissionId>> {
+    tx.optional(
+        "SELECT id FROM admissions WHERE attempt_id = ? AND NOT answered",
+        (attempt,),
+        |row| row.get(0),
+    )
+}
+
+/// Saves streamed text, so that a crash keeps it.
+pub fn checkpoint(tx: &Tx, deltas: &[Delta]) -> Result<()> {
+    let sql = "INSERT INTO checkpoints (admission_id, reasoning, text) SELECT id, ?2, ?3 FROM admissions WHERE id = ?1 AND NOT answered";
+    for Delta { source, text } in deltas {
+        if let Source::Text(id) | Source::Reasoning(id) = source {
+            tx.run(sql, (id, matches!(source, Source::Reasoning(_)), text))?;
+        }
+    }
+    Ok(())
+}
+
+/// What has been saved of a reply that is not whole.
+pub fn partial(tx: &Tx, id: AdmissionId) -> Result<Vec<Block>> {
+    let sql = "SELECT reasoning, group_concat(text, '' ORDER BY rowid) FROM checkpoints
+               WHERE admission_id = ? GROUP BY reasoning ORDER BY reasoning DESC";
+    tx.all(sql, (id,), |row| {
+        let text = row.get(1)?;
+        Ok(if row.get(0)? {
+            Block::Reasoning { text, seal: None }
+        } else {
+            Block::Text { text }
+        })
+    })
+}
+
+/// Commits a reply with its usage. `cost` is `None` where the tokens or their price are unknown.
+pub fn answer(
+    tx: &Tx,
+    session: SessionId,
+    attempt: AttemptId,
+    reply: Replied,
+    cost: Option<(f64, Basis)>,
+) -> Result<()> {
+    let Replied {
+        id,
+        blocks,
+        stop,
+        tokens,
+    } = reply;
+    let (cost_usd, basis) = cost.map_or((None, Basis::Unknown), |(usd, basis)| (Some(usd), basis));
+    let sql = "UPDATE admissions SET answered = 1, tokens = ?, cost_usd = ?, basis = ? WHERE id = ? AND attempt_id = ? AND NOT answered";
+    if tx.run(sql, (tokens.map(Json), cost_usd, basis, id, attempt))? == 0 {
+        return Err(Error::internal(
+            "The worker answered a request that is not in flight",
+        ));
+    }
+    tx.run("DELETE FROM checkpoints WHERE admission_id = ?", (id,))?;
+    store::add_usage(
+        tx,
+        session,
+        cost_usd.unwrap_or_default(),
+        tokens.map(|tokens| tokens.total()),
+    )?;
+    if stop != Stop::Incomplete || !blocks.is_empty() {
+        events::append(
+            tx,
+            session,
+            &EventKind::Reply {
+                attempt,
+                id,
+                blocks,
+                stop,
+            },
+        )?;
+    }
+    Ok(())
+}
+
+/// Gives up on the request in flight: its text so far becomes the reply, and its usage stays unknown.
+pub fn abandon(tx: &Tx, session: SessionId, attempt: AttemptId) -> Result<()> {
+    let Some(id) = unanswered(tx, attempt)? else {
+        return Ok(());
+    };
+    answer(
+        tx,
+        session,
+        attempt,
+        Replied {
+            id,
+            blocks: partial(tx, id)?,
+            stop: Stop::Incomplete,
+            tokens: None,
+        },
+        None,
+    )
+}
+
+pub fn usage(tx: &Tx, session: SessionId) -> Result<Usage> {
+    let sql = "SELECT r.id, a.session_id, a.id, r.at, r.tokens, r.cost_usd, r.basis
+               FROM attempts a JOIN admissions r ON r.attempt_id = a.id WHERE a.session_id = ? ORDER BY r.rowid";
+    let entries = tx.all(sql, (session,), |row| {
+        Ok(UsageEntry {
+            id: row.get(0)?,
+            session_id: row.get(1)?,
+            attempt_id: row.get(2)?,
+            at: row.get::<_, Time>(3)?.0,
+            tokens: row.get::<_, Json<_>>(4)?.0,
+            cost_usd: row.get(5)?,
+            basis: row.get(6)?,
+        })
+    })?;
+    let tokens = || entries.iter().filter_map(|entry| entry.tokens);
+    Ok(Usage {
+        requests: entries.len() as u64,
+        input_tokens: tokens().map(|tokens| tokens.prompt()).sum(),
+        output_tokens: tokens().map(|tokens| tokens.output).sum(),
+        known_cost_usd: entries
+            .iter()
+            .filter_map(|entry| entry.cost_usd)
+            .fold(0.0, |sum, cost| sum + cost),
+        unknown: entries
+            .iter()
+            .filter(|entry| entry.basis == Basis::Unknown)
+            .count() as u64,
+        entries,
+    })
+}

@@ -1,0 +1,358 @@
+//! The `attempts` table: one instruction's way from queued to its end.
+//!
+//! An attempt ends in two steps. [`stop`] decides its outcome and revokes its authority at once.
+//! [`settle`] closes its history, once its worker and tools have let go.
+
+use rusqlite::Row;
+
+use super::queue::Instruction;
+use super::{admission, queue, store};
+use crate::journal::{Json, Tx, events};
+use crate::protocol::{
+    Attempt, AttemptId, AttemptState, Block, Code, Cursor, Error, EventKind, Result, SessionId,
+    ToolCall, ToolOutput,
+};
+
+const SELECT: &str = "SELECT id, session_id, request_id, state, text, error, continues, accepted_after, started, ended, open FROM attempts";
+
+/// An attempt whose `reply` is still to be read from its span of events.
+struct Stored {
+    attempt: Attempt,
+    started: Option<Cursor>,
+    ended: Option<Cursor>,
+    open: bool,
+}
+
+fn stored(row: &Row) -> rusqlite::Result<Stored> {
+    let attempt = Attempt {
+        id: row.get(0)?,
+        session_id: row.get(1)?,
+        request_id: row.get(2)?,
+        state: row.get(3)?,
+        text: row.get(4)?,
+        reply: String::new(),
+        error: row.get::<_, Json<_>>(5)?.0,
+        continues: row.get(6)?,
+        after: Cursor(row.get(7)?),
+    };
+    Ok(Stored {
+        attempt,
+        started: row.get::<_, Option<_>>(8)?.map(Cursor),
+        ended: row.get::<_, Option<_>>(9)?.map(Cursor),
+        open: row.get(10)?,
+    })
+}
+
+fn load(tx: &Tx, id: AttemptId) -> Result<Stored> {
+    tx.one(&format!("{SELECT} WHERE id = ?"), (id,), stored)
+}
+
+fn with_reply(
+    tx: &Tx,
+    Stored {
+        mut attempt,
+        started,
+        ended,
+        open,
+    }: Stored,
+) -> Result<Attempt> {
+    let Some(started) = started else {
+        return Ok(attempt);
+    };
+    let mut replies = Vec::new();
+    for event in events::of_type(
+        tx,
+        attempt.session_id,
+        "reply",
+        started,
+        ended.unwrap_or(events::END),
+    )? {
+        if let EventKind::Reply { blocks, .. } = event.kind {
+            replies.push(Block::text_of(&blocks));
+        }
+    }
+    if open && let Some(streaming) = admission::unanswered(tx, attempt.id)? {
+        replies.push(Block::text_of(&admission::partial(tx, streaming)?));
+    }
+    replies.retain(|text| !text.is_empty());
+    attempt.reply = replies.join("\n\n");
+    Ok(attempt)
+}
+
+pub fn get(tx: &Tx, id: AttemptId) -> Result<Attempt> {
+    with_reply(tx, load(tx, id)?)
+}
+
+pub fn find(tx: &Tx, typed: &str) -> Result<Attempt> {
+    get(tx, tx.find_id("attempts", "attempt", typed)?)
+}
+
+pub fn find_in(tx: &Tx, session: SessionId, typed: &str) -> Result<Attempt> {
+    let attempt = find(tx, typed)?;
+    if attempt.session_id != session {
+        let hint = format!(
+            "`salaam session inspect {}` shows this session's attempts.",
+            session.short()
+        );
+        return Err(Error::new(
+            Code::NotFound,
+            format!("The attempt {} belongs to another session", attempt.id),
+            hint,
+        ));
+    }
+    Ok(attempt)
+}
+
+pub fn list(tx: &Tx, session: SessionId) -> Result<Vec<Attempt>> {
+    let rows = tx.all(
+        &format!("{SELECT} WHERE session_id = ? ORDER BY rowid"),
+        (session,),
+        stored,
+    )?;
+    rows.into_iter().map(|row| with_reply(tx, row)).collect()
+}
+
+pub fn state(tx: &Tx, id: AttemptId) -> Result<AttemptState> {
+    tx.one("SELECT state FROM attempts WHERE id = ?", (id,), |row| {
+        row.get(0)
+    })
+}
+
+/// Refuses new work for an attempt that has been stopped.
+pub fn require_running(tx: &Tx, id: AttemptId) -> Result<()> {
+    match state(tx, id)? {
+        AttemptState::Running => Ok(()),
+        state => Err(Error::new(
+            Code::Cancelled,
+            format!("The attempt is {state}"),
+            "Nothing more runs for it.",
+        )),
+    }
+}
+
+pub fn open(tx: &Tx, session: SessionId) -> Result<Option<AttemptId>> {
+    tx.optional(
+        "SELECT id FROM attempts WHERE session_id = ? AND open",
+        (session,),
+        |row| row.get(0),
+    )
+}
+
+pub fn all_open(tx: &Tx) -> Result<Vec<(SessionId, AttemptId)>> {
+    tx.all(
+        "SELECT session_id, id FROM attempts WHERE open",
+        (),
+        |row| Ok((row.get(0)?, row.get(1)?)),
+    )
+}
+
+/// The interruption that nobody has continued yet.
+pub fn blocking(tx: &Tx, session: SessionId) -> Result<Option<AttemptId>> {
+    tx.optional(
+        "SELECT id FROM attempts WHERE session_id = ? AND blocks",
+        (session,),
+        |row| row.get(0),
+    )
+}
+
+pub(super) fn sessions_with_queue(tx: &Tx) -> Result<Vec<SessionId>> {
+    tx.all(
+        "SELECT DISTINCT session_id FROM attempts WHERE state = 'queued'",
+        (),
+        |row| row.get(0),
+    )
+}
+
+/// The queued attempt whose turn is next, and whether it steers.
+pub(super) fn next(tx: &Tx, session: SessionId) -> Result<Option<(AttemptId, bool)>> {
+    let sql = "SELECT id, steer FROM attempts WHERE session_id = ? AND state = 'queued'
+               ORDER BY continues IS NULL, NOT steer, rowid LIMIT 1";
+    tx.optional(sql, (session,), |row| Ok((row.get(0)?, row.get(1)?)))
+}
+
+pub(super) fn insert(tx: &Tx, session: SessionId, instruction: &Instruction) -> Result<AttemptId> {
+    let id = AttemptId::random();
+    let sql = "INSERT INTO attempts (id, session_id, request_id, state, steer, continues, accepted_after, attachments, text)
+               VALUES (?, ?, ?, 'queued', ?, ?, ?, ?, ?)";
+    let Instruction {
+        request_id,
+        text,
+        attachments,
+        continues,
+        steer,
+    } = instruction;
+    tx.run(
+        sql,
+        (
+            id,
+            session,
+            request_id,
+            steer,
+            continues,
+            events::latest(tx, session)?.0,
+            Json(attachments),
+            text,
+        ),
+    )?;
+    tx.run(
+        "UPDATE attempts SET blocks = 0 WHERE id = ? AND blocks",
+        (continues,),
+    )?;
+    Ok(id)
+}
+
+pub(super) fn start(tx: &Tx, session: SessionId, id: AttemptId) -> Result<()> {
+    let event = tx.one(
+        "SELECT text, attachments, continues FROM attempts WHERE id = ?",
+        (id,),
+        |row| {
+            Ok(EventKind::AttemptStarted {
+                attempt: id,
+                text: row.get(0)?,
+                attachments: row.get::<_, Json<_>>(1)?.0,
+                continues: row.get(2)?,
+            })
+        },
+    )?;
+    let started = store::record(tx, session, &event)?;
+    tx.run(
+        "UPDATE attempts SET state = 'running', open = 1, started = ? WHERE id = ?",
+        (started.0, id),
+    )?;
+    store::set_latest(tx, session, id)
+}
+
+/// Decides the outcome, unless the attempt has one already.
+pub fn stop(tx: &Tx, id: AttemptId, state: AttemptState, error: Option<Error>) -> Result<()> {
+    let Stored { attempt, open, .. } = load(tx, id)?;
+    if attempt.state.is_final() {
+        return Ok(());
+    }
+    let sql = "UPDATE attempts SET state = ?, blocks = ?, error = ? WHERE id = ?";
+    tx.run(
+        sql,
+        (state, state == AttemptState::Interrupted, Json(&error), id),
+    )?;
+    tx.touch(attempt.session_id);
+    if !open {
+        store::record(
+            tx,
+            attempt.session_id,
+            &EventKind::AttemptEnded {
+                attempt: id,
+                state,
+                error,
+            },
+        )?;
+    }
+    Ok(())
+}
+
+/// Stops an attempt whose worker or service is gone. `cause` begins a sentence.
+pub fn interrupt(tx: &Tx, session: SessionId, id: AttemptId, cause: &str) -> Result<()> {
+    let hint = format!(
+        "Nothing is sent again by itself. Go on with `salaam session continue {} --attempt {} --text TEXT`.",
+        session.short(),
+        id.short()
+    );
+    stop(
+        tx,
+        id,
+        AttemptState::Interrupted,
+        Some(Error::new(
+            Code::Interrupted,
+            format!("{cause} before the attempt finished"),
+            hint,
+        )),
+    )
+}
+
+/// Closes a stopped attempt's history, keeping what had arrived, and starts the next one.
+pub fn settle(tx: &Tx, id: AttemptId) -> Result<()> {
+    let Stored {
+        attempt,
+        open: true,
+        ..
+    } = load(tx, id)?
+    else {
+        return Ok(());
+    };
+    let session = attempt.session_id;
+    admission::abandon(tx, session, id)?;
+    for call in unanswered_calls(tx, id)? {
+        let text = format!(
+            "This call has no result, because the attempt ended first ({}).",
+            attempt.state
+        );
+        answer(
+            tx,
+            session,
+            id,
+            call.id,
+            ToolOutput {
+                is_error: true,
+                ..ToolOutput::new(text, attempt.state.to_string())
+            },
+        )?;
+    }
+    let ended = store::record(
+        tx,
+        session,
+        &EventKind::AttemptEnded {
+            attempt: id,
+            state: attempt.state,
+            error: attempt.error,
+        },
+    )?;
+    tx.run(
+        "UPDATE attempts SET open = 0, ended = ? WHERE id = ?",
+        (ended.0, id),
+    )?;
+    queue::advance(tx, session)
+}
+
+/// Stops and settles, for when nothing of the attempt is still at work.
+pub fn finish(tx: &Tx, id: AttemptId, state: AttemptState, error: Option<Error>) -> Result<()> {
+    stop(tx, id, state, error)?;
+    settle(tx, id)
+}
+
+/// The tool calls in an open attempt's latest reply that have no result yet.
+pub fn unanswered_calls(tx: &Tx, id: AttemptId) -> Result<Vec<ToolCall>> {
+    let sql = "SELECT session_id, started FROM attempts WHERE id = ? AND open";
+    let Some((session, started)) =
+        tx.optional(sql, (id,), |row| Ok((row.get(0)?, Cursor(row.get(1)?))))?
+    else {
+        return Ok(Vec::new());
+    };
+    let Some(reply) = events::last_of_type(tx, session, "reply", started)? else {
+        return Ok(Vec::new());
+    };
+    let EventKind::Reply { blocks, .. } = &reply.kind else {
+        return Ok(Vec::new());
+    };
+    let mut calls: Vec<_> = Block::calls_of(blocks).cloned().collect();
+    for event in events::of_type(tx, session, "tool_result", reply.cursor, events::END)? {
+        calls.retain(|call| !matches!(&event.kind, EventKind::ToolResult { call_id, .. } if *call_id == call.id));
+    }
+    Ok(calls)
+}
+
+pub fn answer(
+    tx: &Tx,
+    session: SessionId,
+    attempt: AttemptId,
+    call_id: String,
+    output: ToolOutput,
+) -> Result<()> {
+    events::append(
+        tx,
+        session,
+        &EventKind::ToolResult {
+            attempt,
+            call_id,
+            output,
+        },
+    )
+    .map(drop)
+}

@@ -1,0 +1,13 @@
+//! The rules of a session: what may follow what, as plain functions of a transaction.
+
+pub mod admission;
+pub mod attempt;
+pub mod environment;
+pub mod lease;
+pub mod live;
+pub mod prompt;
+pub mod queue;
+mod scope;
+pub mod store;
+
+pub use scope::Scope;

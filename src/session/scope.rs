@@ -1,0 +1,33 @@
+//! All that the work of one attempt may reach.
+
+use std::sync::Arc;
+
+use super::attempt;
+use super::live::Live;
+use crate::journal::Journal;
+use crate::protocol::{AttemptId, Config, Env, ServiceOptions, Session, StateDir};
+
+#[derive(Clone)]
+pub struct Scope {
+    pub journal: Journal,
+    pub live: Live,
+    pub state: StateDir,
+    pub options: Arc<ServiceOptions>,
+    /// As it was when this request was prepared, or this tool call began.
+    pub session: Session,
+    pub attempt: AttemptId,
+    pub epoch: u64,
+    pub env: Arc<Env>,
+    pub config: Arc<Config>,
+}
+
+impl Scope {
+    /// Resolves once the attempt's outcome is decided, and its work must wind down.
+    pub async fn stopped(&self) {
+        let decided = self.journal.wait(self.session.id, |tx| {
+            Ok(attempt::state(tx, self.attempt)?.is_final().then_some(()))
+        });
+        // Work whose authority cannot be read has none.
+        let _ = decided.await;
+    }
+}

@@ -1,0 +1,312 @@
+//! The `sessions` table. A session's state is derived from its attempts and never stored.
+
+use std::path::{Path, PathBuf};
+
+use rusqlite::Row;
+
+use crate::journal::{Json, Time, Tx, commands, events, only};
+use crate::protocol::{
+    Access, Code, Cursor, Error, EventKind, Latest, ListSessions, Result, Route, Session,
+    SessionId, SessionState, states,
+};
+
+const MAX_NAME: usize = 200;
+const DERIVED_NAME: usize = 48;
+
+states! {
+    /// Why queued work is held.
+    Hold { Cancel, Restart }
+}
+
+const SELECT: &str = "
+    SELECT s.id, s.name, s.cwd, s.access, s.route, s.revision, s.created_at, s.updated_at, s.cost_usd, s.context_tokens,
+        (SELECT max(cursor) FROM events WHERE session_id = s.id),
+        (SELECT count(*) FROM attempts WHERE session_id = s.id AND state = 'queued'),
+        CASE
+            WHEN s.archived THEN 'archived'
+            WHEN latest.open THEN 'running'
+            WHEN EXISTS (SELECT 1 FROM attempts WHERE session_id = s.id AND blocks) THEN 'blocked'
+            WHEN EXISTS (SELECT 1 FROM attempts WHERE session_id = s.id AND state = 'queued') THEN 'paused'
+            ELSE 'ready'
+        END,
+        latest.id, latest.state, latest.error
+    FROM sessions s LEFT JOIN attempts latest ON latest.id = s.latest_attempt";
+
+fn session(row: &Row) -> rusqlite::Result<Session> {
+    let latest = match row.get(13)? {
+        Some(id) => Some(Latest {
+            id,
+            state: row.get(14)?,
+            error: row.get::<_, Json<_>>(15)?.0,
+        }),
+        None => None,
+    };
+    Ok(Session {
+        id: row.get(0)?,
+        name: row.get(1)?,
+        cwd: row.get::<_, String>(2)?.into(),
+        access: row.get(3)?,
+        route: row.get::<_, Json<_>>(4)?.0,
+        revision: row.get::<_, i64>(5)? as u64,
+        created_at: row.get::<_, Time>(6)?.0,
+        updated_at: row.get::<_, Time>(7)?.0,
+        cost_usd: row.get(8)?,
+        context_tokens: row.get::<_, i64>(9)? as u64,
+        cursor: Cursor(row.get(10)?),
+        queued: row.get(11)?,
+        state: row.get(12)?,
+        latest,
+        worker: None,
+        controller: None,
+        context_window: None,
+        attempts: None,
+    })
+}
+
+pub fn optional(tx: &Tx, id: SessionId) -> Result<Option<Session>> {
+    tx.optional(&format!("{SELECT} WHERE s.id = ?"), (id,), session)
+}
+
+pub fn get(tx: &Tx, id: SessionId) -> Result<Session> {
+    optional(tx, id)?.ok_or_else(|| {
+        Error::new(
+            Code::NotFound,
+            format!("There is no session {id}"),
+            "`salaam session list` shows the sessions.",
+        )
+    })
+}
+
+/// By whole ID, else by name, else by a prefix of the ID.
+pub fn find(tx: &Tx, typed: &str) -> Result<Session> {
+    if let Ok(id) = typed.parse() {
+        return get(tx, id);
+    }
+    let named = tx.all(
+        "SELECT id FROM sessions WHERE name = ?1 AND ?1 != '' LIMIT 4",
+        (typed,),
+        |row| row.get(0),
+    )?;
+    get(
+        tx,
+        if named.is_empty() {
+            tx.find_id("sessions", "session", typed)?
+        } else {
+            only(named, "session", typed)?
+        },
+    )
+}
+
+pub fn list(tx: &Tx, filter: &ListSessions) -> Result<Vec<Session>> {
+    let folder = if filter.cwd.is_some() {
+        "cwd = ?1"
+    } else {
+        "?1 IS NULL"
+    };
+    let chosen = format!(
+        "SELECT rowid FROM sessions WHERE {folder} AND (?2 OR NOT archived) ORDER BY updated_at DESC LIMIT ?3"
+    );
+    let params = (
+        filter.cwd.as_deref().map(Path::to_string_lossy),
+        filter.archived,
+        filter.limit.map_or(-1, i64::from),
+    );
+    let mut sessions = tx.all(
+        &format!("{SELECT} WHERE s.rowid IN ({chosen})"),
+        params,
+        session,
+    )?;
+    sessions.sort_by_key(|session| std::cmp::Reverse((session.updated_at, session.cursor)));
+    Ok(sessions)
+}
+
+/// A session that is not stored yet.
+pub fn draft(
+    id: SessionId,
+    name: &str,
+    cwd: PathBuf,
+    access: Access,
+    route: Route,
+    now: jiff::Timestamp,
+) -> Result<Session> {
+    Ok(Session {
+        id,
+        name: tidy_name(name)?,
+        cwd,
+        access,
+        route,
+        state: SessionState::Ready,
+        revision: 1,
+        worker: None,
+        controller: None,
+        created_at: now,
+        updated_at: now,
+        cursor: Cursor::default(),
+        latest: None,
+        queued: 0,
+        cost_usd: 0.0,
+        context_tokens: 0,
+        context_window: None,
+        attempts: None,
+    })
+}
+
+pub fn create(tx: &Tx, draft: &Session) -> Result<Session> {
+    let sql = "INSERT INTO sessions (id, name, cwd, access, route, created_at, updated_at) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?6)";
+    tx.run(
+        sql,
+        (
+            draft.id,
+            &draft.name,
+            draft.cwd.to_string_lossy(),
+            draft.access,
+            Json(&draft.route),
+            Time(tx.now),
+        ),
+    )?;
+    events::append(
+        tx,
+        draft.id,
+        &EventKind::SessionCreated {
+            name: draft.name.clone(),
+        },
+    )?;
+    get(tx, draft.id)
+}
+
+/// Appends an event that changes the session, and moves it to its next revision.
+pub fn record(tx: &Tx, id: SessionId, event: &EventKind) -> Result<Cursor> {
+    tx.run(
+        "UPDATE sessions SET revision = revision + 1, updated_at = ? WHERE id = ?",
+        (Time(tx.now), id),
+    )?;
+    events::append(tx, id, event)
+}
+
+fn tidy_name(name: &str) -> Result<String> {
+    if name.chars().count() > MAX_NAME {
+        return Err(Error::new(
+            Code::TooLarge,
+            format!("A session's name has at most {MAX_NAME} characters"),
+            "Choose a shorter one.",
+        ));
+    }
+    let words: Vec<_> = name
+        .split(|c: char| c.is_whitespace() || c.is_control())
+        .filter(|word| !word.is_empty())
+        .collect();
+    Ok(words.join(" "))
+}
+
+/// The start of an instruction's first line, cut between words where it can be.
+pub fn name_from(instruction: &str) -> String {
+    let line = instruction.trim().lines().next().unwrap_or_default();
+    match line.char_indices().nth(DERIVED_NAME) {
+        Some((end, _)) => line[..end]
+            .rsplit_once(' ')
+            .map_or(&line[..end], |(words, _)| words)
+            .to_owned(),
+        None => line.to_owned(),
+    }
+}
+
+pub fn rename(tx: &Tx, id: SessionId, name: &str) -> Result<()> {
+    let name = tidy_name(name)?;
+    tx.run("UPDATE sessions SET name = ? WHERE id = ?", (&name, id))?;
+    record(tx, id, &EventKind::SessionRenamed { name }).map(drop)
+}
+
+pub fn set_access(tx: &Tx, id: SessionId, access: Access) -> Result<()> {
+    tx.run("UPDATE sessions SET access = ? WHERE id = ?", (access, id))?;
+    record(tx, id, &EventKind::AccessChanged { access }).map(drop)
+}
+
+pub fn set_folder(tx: &Tx, session: &Session, cwd: &Path) -> Result<()> {
+    require_idle(session, "moved")?;
+    tx.run(
+        "UPDATE sessions SET cwd = ? WHERE id = ?",
+        (cwd.to_string_lossy(), session.id),
+    )?;
+    record(
+        tx,
+        session.id,
+        &EventKind::Notice {
+            text: format!("The folder is now {}", cwd.display()),
+        },
+    )
+    .map(drop)
+}
+
+pub fn set_archived(tx: &Tx, session: &Session, archived: bool) -> Result<()> {
+    if archived {
+        require_idle(session, "archived")?;
+    }
+    tx.run(
+        "UPDATE sessions SET archived = ? WHERE id = ?",
+        (archived, session.id),
+    )?;
+    record(tx, session.id, &EventKind::SessionArchived { archived }).map(drop)
+}
+
+pub fn delete(tx: &Tx, session: &Session) -> Result<()> {
+    require_idle(session, "deleted")?;
+    tx.touch(session.id);
+    tx.run("DELETE FROM sessions WHERE id = ?", (session.id,))?;
+    commands::redact(tx, session.id)
+}
+
+/// `done` completes "cannot be …".
+pub fn require_idle(session: &Session, done: &str) -> Result<()> {
+    if matches!(session.state, SessionState::Running | SessionState::Waiting) {
+        let hint = format!(
+            "Wait for it, or stop it with `salaam session cancel {}`.",
+            session.id.short()
+        );
+        return Err(Error::new(
+            Code::InvalidState,
+            format!("The session is working, so it cannot be {done}"),
+            hint,
+        ));
+    }
+    Ok(())
+}
+
+pub(super) fn hold(tx: &Tx, id: SessionId) -> Result<Option<Hold>> {
+    tx.one("SELECT hold FROM sessions WHERE id = ?", (id,), |row| {
+        row.get(0)
+    })
+}
+
+pub(super) fn set_hold(tx: &Tx, id: SessionId, hold: Option<Hold>) -> Result<()> {
+    tx.run(
+        "UPDATE sessions SET hold = ?1 WHERE id = ?2 AND hold IS NOT ?1",
+        (hold, id),
+    )
+    .map(drop)
+}
+
+pub(super) fn set_latest(
+    tx: &Tx,
+    id: SessionId,
+    attempt: crate::protocol::AttemptId,
+) -> Result<()> {
+    tx.run(
+        "UPDATE sessions SET latest_attempt = ? WHERE id = ?",
+        (attempt, id),
+    )
+    .map(drop)
+}
+
+pub(super) fn add_usage(
+    tx: &Tx,
+    id: SessionId,
+    cost_usd: f64,
+    context_tokens: Option<u64>,
+) -> Result<()> {
+    let sql = "UPDATE sessions SET cost_usd = cost_usd + ?, context_tokens = coalesce(?, context_tokens) WHERE id = ?";
+    tx.run(
+        sql,
+        (cost_usd, context_tokens.map(|tokens| tokens as i64), id),
+    )
+    .map(drop)
+}
