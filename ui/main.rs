@@ -1,3 +1,5 @@
+mod attach;
+mod clipboard;
 mod tui;
 
 fn main() {}

@@ -1,5 +1,6 @@
 //! Requests, replies, events and errors: the only types that both sides of a socket share.
 
+mod attachment;
 pub mod bridge;
 mod config;
 mod env;
@@ -14,6 +15,7 @@ mod service;
 mod session;
 mod usage;
 
+pub use attachment::*;
 pub use config::*;
 pub use env::*;
 pub use error::*;

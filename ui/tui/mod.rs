@@ -1,5 +1,6 @@
 //! The full-screen client.
 
+pub mod composer;
 pub mod input;
 mod preset;
 mod terminal;

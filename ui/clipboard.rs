@@ -1,0 +1,83 @@
+//! The clipboard of the machine that the person sits at.
+
+use std::path::PathBuf;
+use std::sync::{Mutex, PoisonError};
+
+use arboard::Clipboard;
+use crossterm::clipboard::CopyToClipboard;
+use salaam::attachment::image;
+use salaam::protocol::{Code, Error, Result};
+
+/// On X11 and Wayland, copied text lasts only as long as its owner does.
+static OWNER: Mutex<Option<Clipboard>> = Mutex::new(None);
+
+pub enum Content {
+    Image(Vec<u8>),
+    ImageFiles(Vec<PathBuf>),
+    Text(String),
+}
+
+fn is_set(variable: &str) -> bool {
+    std::env::var_os(variable).is_some_and(|value| !value.is_empty())
+}
+
+/// Over SSH, only a forwarded display leads to the person's own clipboard.
+fn is_within_reach() -> bool {
+    if cfg!(target_os = "macos") {
+        !is_set("SSH_CONNECTION")
+    } else {
+        is_set("DISPLAY") || is_set("WAYLAND_DISPLAY")
+    }
+}
+
+fn with_clipboard<T>(act: impl FnOnce(&mut Clipboard) -> T) -> Option<T> {
+    let mut owner = OWNER.lock().unwrap_or_else(PoisonError::into_inner);
+    if owner.is_none() && is_within_reach() {
+        *owner = Clipboard::new().ok();
+    }
+    owner.as_mut().map(act)
+}
+
+/// Copies to the system's clipboard or, where there is none, asks the terminal to (OSC 52).
+pub fn copy(text: &str) -> Result<()> {
+    let local = !is_set("SSH_CONNECTION")
+        && with_clipboard(|clipboard| clipboard.set_text(text).is_ok()) == Some(true);
+    if !local {
+        crossterm::execute!(std::io::stdout(), CopyToClipboard::to_clipboard_from(text))?;
+    }
+    Ok(())
+}
+
+pub fn paste() -> Result<Content> {
+    with_clipboard(read).unwrap_or_else(|| {
+        Err(Error::new(
+            Code::InvalidState,
+            "No clipboard is within reach",
+            "Paste text with the terminal's own key. For an image, paste its path, or run salaam --host HOST from your own machine.",
+        ))
+    })
+}
+
+fn read(clipboard: &mut Clipboard) -> Result<Content> {
+    // A file manager also offers a copied file's icon as an image, so files come first.
+    let mut files = clipboard.get().file_list().unwrap_or_default();
+    files.retain(|path| crate::attach::is_image_file(path));
+    if !files.is_empty() {
+        return Ok(Content::ImageFiles(files));
+    }
+    if let Ok(pixels) = clipboard.get_image() {
+        let fitted = image::fit_rgba(
+            pixels.width as u32,
+            pixels.height as u32,
+            pixels.bytes.into_owned(),
+        )?;
+        return Ok(Content::Image(fitted.bytes));
+    }
+    clipboard.get_text().map(Content::Text).map_err(|_| {
+        Error::new(
+            Code::NotFound,
+            "The clipboard holds no image or text",
+            "Copy it again, or drop the file here.",
+        )
+    })
+}

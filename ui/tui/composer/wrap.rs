@@ -1,0 +1,199 @@
+//! Soft wrapping. An edit rewraps only the rows that it changes.
+
+use std::ops::Range;
+
+use unicode_segmentation::UnicodeSegmentation;
+use unicode_width::UnicodeWidthStr;
+
+use super::buffer::{Buffer, Untouched};
+use super::chip::Chips;
+
+/// One grapheme as it is drawn.
+pub struct Cell<'a> {
+    pub at: usize,
+    pub shown: &'a str,
+    pub width: usize,
+    pub is_chip: bool,
+}
+
+pub fn cells<'a>(
+    text: &'a str,
+    range: Range<usize>,
+    chips: &'a Chips,
+) -> impl Iterator<Item = Cell<'a>> {
+    let start = range.start;
+    text[range]
+        .grapheme_indices(true)
+        .map(move |(offset, grapheme)| {
+            let chip = grapheme.chars().find_map(|c| chips.get(c));
+            let (shown, width) = match (chip, grapheme.as_bytes()) {
+                (Some(chip), _) => (chip.label.as_str(), chip.label.width()),
+                (_, [b' '..=b'~']) => (grapheme, 1),
+                (_, b"\n") => (grapheme, 0),
+                (_, b"\t") => ("    ", 4),
+                // Controls and lone zero-width characters, direction overrides among them, are sent but never drawn.
+                _ if grapheme.contains(char::is_control) || grapheme.width() == 0 => {
+                    ("\u{fffd}", 1)
+                }
+                _ => (grapheme, grapheme.width()),
+            };
+            Cell {
+                at: start + offset,
+                shown,
+                width,
+                is_chip: chip.is_some(),
+            }
+        })
+}
+
+#[derive(Default)]
+pub struct Rows {
+    starts: Vec<usize>,
+    width: usize,
+    text_len: usize,
+}
+
+impl Rows {
+    /// Brings the rows up to date. A width of `None` keeps the last one.
+    pub fn update(&mut self, buffer: &mut Buffer, chips: &Chips, width: Option<u16>) {
+        // The last column is the caret's.
+        let width = width.map_or(self.width, |width| usize::from(width).max(2) - 1);
+        let width = if width == 0 { usize::MAX } else { width };
+        let mut untouched = buffer.take_untouched();
+        if std::mem::replace(&mut self.width, width) != width {
+            self.starts = vec![0];
+            untouched = Some(Untouched { head: 0, tail: 0 });
+        }
+        if let Some(untouched) = untouched {
+            self.rewrap(buffer.text(), chips, untouched);
+        }
+    }
+
+    fn rewrap(&mut self, text: &str, chips: &Chips, untouched: Untouched) {
+        // Where a row breaks depends on the next row's first word, which may itself have been broken.
+        let first = self.row_of(untouched.head).saturating_sub(3);
+        let old = self.starts.split_off(first + 1);
+        let old_len = std::mem::replace(&mut self.text_len, text.len());
+        let mut start = self.starts[first];
+        while let Some(next) = self.break_after(text, start, chips) {
+            let from_end = text.len() - next;
+            if from_end < untouched.tail
+                && let Ok(same) = old.binary_search(&(old_len - from_end))
+            {
+                self.starts.extend(
+                    old[same..]
+                        .iter()
+                        .map(|start| text.len() - (old_len - start)),
+                );
+                return;
+            }
+            self.starts.push(next);
+            start = next;
+        }
+    }
+
+    /// Where the row after the one at `start` begins.
+    fn break_after(&self, text: &str, start: usize, chips: &Chips) -> Option<usize> {
+        let (mut used, mut word, mut after_space) = (0, None, false);
+        for cell in cells(text, start..text.len(), chips) {
+            if cell.shown == "\n" {
+                return Some(cell.at + 1);
+            }
+            if after_space || cell.width > 1 {
+                word = Some(cell.at).filter(|&at| at > start);
+            }
+            used += cell.width;
+            if used > self.width && cell.at > start {
+                return Some(word.unwrap_or(cell.at));
+            }
+            after_space = cell.shown.starts_with(' ');
+        }
+        None
+    }
+
+    pub fn len(&self) -> usize {
+        self.starts.len()
+    }
+
+    pub fn row_of(&self, at: usize) -> usize {
+        self.starts
+            .partition_point(|&start| start <= at)
+            .saturating_sub(1)
+    }
+
+    pub fn range(&self, row: usize) -> Range<usize> {
+        self.starts[row]..self.starts.get(row + 1).copied().unwrap_or(self.text_len)
+    }
+
+    pub fn column_of(&self, text: &str, chips: &Chips, at: usize) -> usize {
+        cells(text, self.starts[self.row_of(at)]..at, chips)
+            .map(|cell| cell.width)
+            .sum()
+    }
+
+    /// The position in `row` that is nearest to `column`.
+    pub fn position(&self, text: &str, chips: &Chips, row: usize, column: usize) -> usize {
+        let range = self.range(row);
+        let (mut used, mut last) = (0, range.start);
+        for cell in cells(text, range.clone(), chips) {
+            used += cell.width;
+            last = cell.at;
+            if used > column {
+                return last;
+            }
+        }
+        if row + 1 == self.len() {
+            range.end
+        } else {
+            last
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    const PIECES: [&str; 10] = [
+        "a",
+        "word",
+        " ",
+        "\n",
+        "你好",
+        "👩",
+        "\u{200d}",
+        "🇩",
+        "\t",
+        "unbreakable_word",
+    ];
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(5), failure_persistence: None, ..ProptestConfig::default() })]
+        #[test]
+        fn rewrapping_an_edit_equals_wrapping_afresh_and_undo_reverses_it(
+            width in 1u16..14,
+            edits in prop::collection::vec((0usize..200, 0usize..3, 0..PIECES.len(), any::<bool>()), 1..40),
+        ) {
+            let (mut buffer, mut rows, chips) = (Buffer::default(), Rows::default(), Chips::default());
+            for (at, deleted, piece, draw) in edits {
+                buffer.move_to(at % (buffer.text().len() + 1));
+                let end = (0..deleted / 2).fold(buffer.caret(), |end, _| buffer.next(end));
+                buffer.replace(buffer.caret()..end, PIECES[piece]);
+                if draw {
+                    rows.update(&mut buffer, &chips, Some(width));
+                    let mut fresh = Rows::default();
+                    fresh.update(&mut buffer, &chips, Some(width));
+                    prop_assert_eq!(&rows.starts, &fresh.starts);
+                }
+            }
+            let text = buffer.text().to_owned();
+            buffer.undo();
+            prop_assert_eq!(buffer.text(), "");
+            buffer.redo();
+            prop_assert_eq!(buffer.text(), text);
+        }
+    }
+}
