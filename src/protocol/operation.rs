@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::rpc::calls;
-use super::{Attempt, AttemptId, Digest, SessionId, ids, states};
+use super::{Attempt, AttemptId, Code, Digest, Error, ServiceOptions, SessionId, ids, states};
 
 ids! { OperationId, ApprovalId, RuleId }
 
@@ -136,6 +136,12 @@ pub struct Connector {
     pub opaque: bool,
 }
 
+impl ServiceOptions {
+    pub fn connector(&self) -> Option<Connector> {
+        Some(Connector { socket: self.effect_socket.clone()?, opaque: self.effect_opaque })
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Operation {
     pub id: OperationId,
@@ -153,6 +159,28 @@ pub struct Operation {
     pub receipt: Option<Receipt>,
     pub attestation: Option<Attestation>,
     pub created_at: Timestamp,
+}
+
+impl Operation {
+    /// The refusal of new work while this one's outcome is unknown, with the commands that clear it.
+    pub fn blockage(&self) -> Error {
+        let id = self.id.short();
+        let resolve = format!(
+            "`salaam operations resolve {id} --digest {} --revision {} --outcome succeeded|failed_definite --evidence TEXT`",
+            self.digest, self.revision
+        );
+        let hint = if self.has_lookup() {
+            format!("Ask for its receipt with `salaam operations reconcile {id}`, or say what happened: {resolve}.")
+        } else {
+            format!("Check it, then say what happened: {resolve}.")
+        };
+        Error::new(Code::Blocked, format!("The outcome of \"{}\" is unknown", self.summary), hint)
+    }
+
+    /// Whether reconciling could find a receipt.
+    pub fn has_lookup(&self) -> bool {
+        matches!(&self.action, Action::Effect { connector, .. } if !connector.opaque)
+    }
 }
 
 /// What the service itself saw of an outcome.
