@@ -2,6 +2,8 @@
 
 pub mod attachment;
 mod journal;
+mod operation;
 pub mod protocol;
 mod session;
+mod tools;
 mod workspace;

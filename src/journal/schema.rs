@@ -7,7 +7,10 @@ use rusqlite::{Connection, MAIN_DB};
 use crate::protocol::{Code, Error, Result};
 
 /// The scripts at index `n` turn format `n` into format `n + 1`. Those of a released format never change.
-const MIGRATIONS: &[&[&str]] = &[&[include_str!("schema/session.sql")]];
+const MIGRATIONS: &[&[&str]] = &[&[
+    include_str!("schema/session.sql"),
+    include_str!("schema/operation.sql"),
+]];
 
 pub fn format(connection: &Connection, path: &Path) -> Result<usize> {
     let found: u32 = connection.pragma_query_value(None, "user_version", |row| row.get(0)).map_err(|cause| {

@@ -11,44 +11,93 @@ const MAX_PER_FOLDER: usize = 1000;
 const SELECT: &str = "SELECT id, verdict, pattern, folder, session_id FROM rules";
 
 fn rule(row: &Row) -> rusqlite::Result<Rule> {
-    Ok(Rule { id: row.get(0)?, verdict: row.get(1)?, pattern: row.get::<_, Json<_>>(2)?.0, folder: row.get::<_, String>(3)?.into(), session_id: row.get(4)? })
+    Ok(Rule {
+        id: row.get(0)?,
+        verdict: row.get(1)?,
+        pattern: row.get::<_, Json<_>>(2)?.0,
+        folder: row.get::<_, String>(3)?.into(),
+        session_id: row.get(4)?,
+    })
 }
 
 pub fn list(tx: &Tx, folder: Option<&Path>) -> Result<Vec<Rule>> {
     match folder {
-        Some(folder) => tx.all(&format!("{SELECT} WHERE folder = ? ORDER BY rowid"), (folder.to_string_lossy(),), rule),
+        Some(folder) => tx.all(
+            &format!("{SELECT} WHERE folder = ? ORDER BY rowid"),
+            (folder.to_string_lossy(),),
+            rule,
+        ),
         None => tx.all(&format!("{SELECT} ORDER BY folder, rowid"), (), rule),
     }
 }
 
 pub(super) fn applying(tx: &Tx, session: &Session) -> Result<Vec<Rule>> {
-    tx.all(&format!("{SELECT} WHERE folder = ? AND (session_id IS NULL OR session_id = ?)"), (session.cwd.to_string_lossy(), session.id), rule)
+    tx.all(
+        &format!("{SELECT} WHERE folder = ? AND (session_id IS NULL OR session_id = ?)"),
+        (session.cwd.to_string_lossy(), session.id),
+        rule,
+    )
 }
 
 /// Adding a rule that exists returns the one that does.
-pub fn add(tx: &Tx, folder: &Path, session_id: Option<SessionId>, verdict: Verdict, pattern: Pattern) -> Result<Rule> {
+pub fn add(
+    tx: &Tx,
+    folder: &Path,
+    session_id: Option<SessionId>,
+    verdict: Verdict,
+    pattern: Pattern,
+) -> Result<Rule> {
     let is_whole = match &pattern {
         Pattern::Command { words, .. } => words.first().is_some_and(|program| !program.is_empty()),
         Pattern::Read { path } | Pattern::Edit { path } => path.is_absolute(),
         Pattern::Script { .. } | Pattern::Fetch { .. } => true,
     };
     if !is_whole {
-        return Err(Error::new(Code::InvalidInput, "The rule names nothing", "Give a command's first words, or an absolute path."));
+        return Err(Error::new(
+            Code::InvalidInput,
+            "The rule names nothing",
+            "Give a command's first words, or an absolute path.",
+        ));
     }
     let saved = list(tx, Some(folder))?;
-    if let Some(same) = saved.iter().find(|rule| (rule.session_id, rule.verdict, &rule.pattern) == (session_id, verdict, &pattern)) {
+    if let Some(same) = saved.iter().find(|rule| {
+        (rule.session_id, rule.verdict, &rule.pattern) == (session_id, verdict, &pattern)
+    }) {
         return Ok(same.clone());
     }
     if saved.len() >= MAX_PER_FOLDER {
-        return Err(Error::new(Code::TooLarge, format!("The folder has {MAX_PER_FOLDER} rules already"), "Drop some with `salaam rules remove`."));
+        return Err(Error::new(
+            Code::TooLarge,
+            format!("The folder has {MAX_PER_FOLDER} rules already"),
+            "Drop some with `salaam rules remove`.",
+        ));
     }
     let id = RuleId::random();
     let sql = "INSERT INTO rules (id, folder, session_id, verdict, pattern) VALUES (?, ?, ?, ?, ?)";
-    tx.run(sql, (id, folder.to_string_lossy(), session_id, verdict, Json(&pattern)))?;
-    Ok(Rule { id, verdict, pattern, folder: folder.into(), session_id })
+    tx.run(
+        sql,
+        (
+            id,
+            folder.to_string_lossy(),
+            session_id,
+            verdict,
+            Json(&pattern),
+        ),
+    )?;
+    Ok(Rule {
+        id,
+        verdict,
+        pattern,
+        folder: folder.into(),
+        session_id,
+    })
 }
 
 pub fn remove(tx: &Tx, typed: &str) -> Result<Rule> {
     let id: RuleId = tx.find_id("rules", "rule", typed)?;
-    tx.one("DELETE FROM rules WHERE id = ? RETURNING id, verdict, pattern, folder, session_id", (id,), rule)
+    tx.one(
+        "DELETE FROM rules WHERE id = ? RETURNING id, verdict, pattern, folder, session_id",
+        (id,),
+        rule,
+    )
 }

@@ -10,14 +10,24 @@ pub const MAX_FILE: usize = 16 << 20;
 
 /// `None` unless it is a regular file that an edit could change. Blocks.
 pub fn digest_of(path: &Path) -> Option<Digest> {
-    path.metadata().ok().filter(|metadata| metadata.is_file() && metadata.len() <= MAX_FILE as u64)?;
+    path.metadata()
+        .ok()
+        .filter(|metadata| metadata.is_file() && metadata.len() <= MAX_FILE as u64)?;
     Some(Digest::of(&std::fs::read(path).ok()?))
 }
 
 pub fn get(tx: &Tx, session: SessionId, path: &Path) -> Result<Option<Digest>> {
-    tx.optional("SELECT digest FROM seen_files WHERE session_id = ? AND path = ?", (session, path.to_string_lossy()), |row| row.get(0).map(Digest))
+    tx.optional(
+        "SELECT digest FROM seen_files WHERE session_id = ? AND path = ?",
+        (session, path.to_string_lossy()),
+        |row| row.get(0).map(Digest),
+    )
 }
 
 pub fn set(tx: &Tx, session: SessionId, path: &Path, digest: &Digest) -> Result<()> {
-    tx.run("INSERT OR REPLACE INTO seen_files VALUES (?, ?, ?)", (session, path.to_string_lossy(), &digest.0)).map(drop)
+    tx.run(
+        "INSERT OR REPLACE INTO seen_files VALUES (?, ?, ?)",
+        (session, path.to_string_lossy(), &digest.0),
+    )
+    .map(drop)
 }

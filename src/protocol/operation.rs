@@ -138,7 +138,10 @@ pub struct Connector {
 
 impl ServiceOptions {
     pub fn connector(&self) -> Option<Connector> {
-        Some(Connector { socket: self.effect_socket.clone()?, opaque: self.effect_opaque })
+        Some(Connector {
+            socket: self.effect_socket.clone()?,
+            opaque: self.effect_opaque,
+        })
     }
 }
 
@@ -170,11 +173,17 @@ impl Operation {
             self.digest, self.revision
         );
         let hint = if self.has_lookup() {
-            format!("Ask for its receipt with `salaam operations reconcile {id}`, or say what happened: {resolve}.")
+            format!(
+                "Ask for its receipt with `salaam operations reconcile {id}`, or say what happened: {resolve}."
+            )
         } else {
             format!("Check it, then say what happened: {resolve}.")
         };
-        Error::new(Code::Blocked, format!("The outcome of \"{}\" is unknown", self.summary), hint)
+        Error::new(
+            Code::Blocked,
+            format!("The outcome of \"{}\" is unknown", self.summary),
+            hint,
+        )
     }
 
     /// Whether reconciling could find a receipt.

@@ -67,6 +67,8 @@ pub struct Session {
     /// The attempt that runs, or else the one that ran last.
     pub latest: Option<Latest>,
     pub queued: u32,
+    /// While there are any, the session starts no new work.
+    pub unknown_operations: u32,
     pub cost_usd: f64,
     /// The size of the latest request and its reply.
     pub context_tokens: u64,

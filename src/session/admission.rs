@@ -2,6 +2,7 @@
 
 use super::{attempt, store};
 use crate::journal::{Json, Time, Tx, events};
+use crate::operation;
 use crate::protocol::bridge::{Admit, Replied};
 use crate::protocol::{
     Access, AdmissionId, AttemptId, Basis, Block, Code, Config, Delta, Error, EventKind, Result,
@@ -28,6 +29,7 @@ pub fn admit(
     budget: u32,
 ) -> Result<AdmissionId> {
     attempt::require_running(tx, attempt)?;
+    operation::require_known(tx, session)?;
     let made: u32 = tx.one(
         "SELECT count(*) FROM admissions WHERE attempt_id = ?",
         (attempt,),

@@ -8,6 +8,7 @@ use rusqlite::Row;
 use super::queue::Instruction;
 use super::{admission, queue, store};
 use crate::journal::{Json, Tx, events};
+use crate::operation;
 use crate::protocol::{
     Attempt, AttemptId, AttemptState, Block, Code, Cursor, Error, EventKind, Result, SessionId,
     ToolCall, ToolOutput,
@@ -234,7 +235,9 @@ pub fn stop(tx: &Tx, id: AttemptId, state: AttemptState, error: Option<Error>) -
         (state, state == AttemptState::Interrupted, Json(&error), id),
     )?;
     tx.touch(attempt.session_id);
-    if !open {
+    if open {
+        operation::revoke(tx, attempt.session_id)?;
+    } else {
         store::record(
             tx,
             attempt.session_id,
@@ -279,7 +282,12 @@ pub fn settle(tx: &Tx, id: AttemptId) -> Result<()> {
     };
     let session = attempt.session_id;
     admission::abandon(tx, session, id)?;
+    operation::abandon(tx, session)?;
     for call in unanswered_calls(tx, id)? {
+        if let Some(output) = operation::account(tx, session, id, &call.id)? {
+            answer(tx, session, id, call.id, output)?;
+            continue;
+        }
         let text = format!(
             "This call has no result, because the attempt ended first ({}).",
             attempt.state

@@ -3,6 +3,7 @@
 pub mod admission;
 pub mod attempt;
 pub mod environment;
+pub mod expiry;
 pub mod lease;
 pub mod live;
 pub mod prompt;

@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 use rusqlite::Row;
 
 use crate::journal::{Json, Time, Tx, commands, events, only};
+use crate::operation;
 use crate::protocol::{
-    Access, Code, Cursor, Error, EventKind, Latest, ListSessions, Result, Route, Session,
-    SessionId, SessionState, states,
+    Access, ApprovalState, Code, Cursor, Error, EventKind, Latest, ListSessions, Result, Route,
+    Session, SessionId, SessionState, states,
 };
 
 const MAX_NAME: usize = 200;
@@ -24,12 +25,15 @@ const SELECT: &str = "
         (SELECT count(*) FROM attempts WHERE session_id = s.id AND state = 'queued'),
         CASE
             WHEN s.archived THEN 'archived'
+            WHEN EXISTS (SELECT 1 FROM approvals WHERE session_id = s.id AND state = 'pending') THEN 'waiting'
             WHEN latest.open THEN 'running'
+            WHEN EXISTS (SELECT 1 FROM operations WHERE session_id = s.id AND state = 'outcome_unknown') THEN 'blocked'
             WHEN EXISTS (SELECT 1 FROM attempts WHERE session_id = s.id AND blocks) THEN 'blocked'
             WHEN EXISTS (SELECT 1 FROM attempts WHERE session_id = s.id AND state = 'queued') THEN 'paused'
             ELSE 'ready'
         END,
-        latest.id, latest.state, latest.error
+        latest.id, latest.state, latest.error,
+        (SELECT count(*) FROM operations WHERE session_id = s.id AND state = 'outcome_unknown')
     FROM sessions s LEFT JOIN attempts latest ON latest.id = s.latest_attempt";
 
 fn session(row: &Row) -> rusqlite::Result<Session> {
@@ -54,6 +58,7 @@ fn session(row: &Row) -> rusqlite::Result<Session> {
         context_tokens: row.get::<_, i64>(9)? as u64,
         cursor: Cursor(row.get(10)?),
         queued: row.get(11)?,
+        unknown_operations: row.get(16)?,
         state: row.get(12)?,
         latest,
         worker: None,
@@ -144,6 +149,7 @@ pub fn draft(
         cursor: Cursor::default(),
         latest: None,
         queued: 0,
+        unknown_operations: 0,
         cost_usd: 0.0,
         context_tokens: 0,
         context_window: None,
@@ -217,6 +223,9 @@ pub fn rename(tx: &Tx, id: SessionId, name: &str) -> Result<()> {
 }
 
 pub fn set_access(tx: &Tx, id: SessionId, access: Access) -> Result<()> {
+    if access < get(tx, id)?.access {
+        operation::withdraw(tx, id, ApprovalState::Invalidated)?;
+    }
     tx.run("UPDATE sessions SET access = ? WHERE id = ?", (access, id))?;
     record(tx, id, &EventKind::AccessChanged { access }).map(drop)
 }

@@ -10,7 +10,8 @@ use crate::operation::policy::Ruling;
 use crate::operation::store::{self as operations, Step};
 use crate::operation::{self, Proposal, approval, seen};
 use crate::protocol::{
-    Action, ApprovalState, Code, Delta, Effect, Error, Operation, OperationId, OperationState, ReceiptSource, Resolution, Result, Source, ToolOutput,
+    Action, ApprovalState, Code, Delta, Effect, Error, Operation, OperationId, OperationState,
+    ReceiptSource, Resolution, Result, Source, ToolOutput,
 };
 use crate::session::{Scope, attempt, expiry, store};
 
@@ -43,13 +44,29 @@ impl Deref for Call {
 }
 
 impl Call {
-    pub(super) fn new(scope: Scope, id: String, tool: &'static str, arguments: serde_json::Value) -> Self {
-        Self { scope, id, tool, arguments }
+    pub(super) fn new(
+        scope: Scope,
+        id: String,
+        tool: &'static str,
+        arguments: serde_json::Value,
+    ) -> Self {
+        Self {
+            scope,
+            id,
+            tool,
+            arguments,
+        }
     }
 
     /// Shows text while the call runs. Its result replaces it.
     pub fn output(&self, text: &str) {
-        self.live.push(self.session.id, Delta { source: Source::Output(self.id.clone()), text: text.into() });
+        self.live.push(
+            self.session.id,
+            Delta {
+                source: Source::Output(self.id.clone()),
+                text: text.into(),
+            },
+        );
     }
 
     /// Resolves when the call must wind down.
@@ -71,14 +88,25 @@ impl Call {
 
     /// Leave for an action that changes nothing. It is recorded only if it has to ask.
     pub async fn permit(&self, action: Action) -> Result<()> {
-        if self.journal.read(|tx| operation::judge(tx, &self.session, &action))? != Ruling::Run {
-            self.operate(action, async { Outcome::Succeeded(ToolOutput::new("", "allowed")) }).await?;
+        if self
+            .journal
+            .read(|tx| operation::judge(tx, &self.session, &action))?
+            != Ruling::Run
+        {
+            self.operate(action, async {
+                Outcome::Succeeded(ToolOutput::new("", "allowed"))
+            })
+            .await?;
         }
         Ok(())
     }
 
     /// Polls `work` only once the action is allowed and its intent is on disk.
-    pub async fn operate(&self, action: Action, work: impl Future<Output = Outcome>) -> Result<ToolOutput> {
+    pub async fn operate(
+        &self,
+        action: Action,
+        work: impl Future<Output = Outcome>,
+    ) -> Result<ToolOutput> {
         let operation = self.authorize(action).await?;
         self.dispatch(&operation).await?;
         self.settle(operation.id, work.await, None).await
@@ -87,11 +115,26 @@ impl Call {
     /// Records the operation, and waits for its approval if it needs one.
     pub(super) async fn authorize(&self, action: Action) -> Result<Operation> {
         let (session, attempt) = (self.session.id, self.attempt);
-        let proposal = Proposal { attempt, epoch: self.epoch, call_id: self.id.clone(), tool: self.tool.into(), arguments: self.arguments.clone(), action };
-        let seconds = self.config.approval_timeout_seconds.map_or(APPROVAL_TIMEOUT_SECONDS, Into::into);
+        let proposal = Proposal {
+            attempt,
+            epoch: self.epoch,
+            call_id: self.id.clone(),
+            tool: self.tool.into(),
+            arguments: self.arguments.clone(),
+            action,
+        };
+        let seconds = self
+            .config
+            .approval_timeout_seconds
+            .map_or(APPROVAL_TIMEOUT_SECONDS, Into::into);
         let proposed = self.journal.write(move |tx| {
             attempt::require_running(tx, attempt)?;
-            operation::propose(tx, &store::get(tx, session)?, proposal, Duration::from_secs(seconds.into()))
+            operation::propose(
+                tx,
+                &store::get(tx, session)?,
+                proposal,
+                Duration::from_secs(seconds.into()),
+            )
         });
         let operation = proposed.await?;
         if operation.state == OperationState::Prepared {
@@ -106,16 +149,33 @@ impl Call {
             let left = Duration::try_from(approval.expires_at.duration_since(Timestamp::now()));
             match (approval.state, left) {
                 (ApprovalState::Pending, Ok(left)) => {
-                    let ended = self.journal.wait(self.session.id, |tx| Ok(approval::state(tx, id)?.filter(|state| *state != ApprovalState::Pending)));
-                    tokio::time::timeout(left.min(CLOCK_CHECK), ended).await.ok().transpose()?;
+                    let ended = self.journal.wait(self.session.id, |tx| {
+                        Ok(approval::state(tx, id)?
+                            .filter(|state| *state != ApprovalState::Pending))
+                    });
+                    tokio::time::timeout(left.min(CLOCK_CHECK), ended)
+                        .await
+                        .ok()
+                        .transpose()?;
                 }
-                (ApprovalState::Pending, Err(_)) => self.journal.write(move |tx| expiry::expire(tx, id)).await?,
+                (ApprovalState::Pending, Err(_)) => {
+                    self.journal.write(move |tx| expiry::expire(tx, id)).await?
+                }
                 (ApprovalState::Approved, _) => return Ok(()),
                 (ApprovalState::Denied, _) => {
-                    let said = approval.message.map_or("Do not try it another way. Do without, or ask them.".into(), |message| format!("They said: {message}"));
+                    let said = approval.message.map_or(
+                        "Do not try it another way. Do without, or ask them.".into(),
+                        |message| format!("They said: {message}"),
+                    );
                     return Err(Error::new(Code::Denied, "Denied by the user", said));
                 }
-                (ApprovalState::Expired, _) => return Err(Error::new(Code::ApprovalExpired, "The approval expired", "Nothing was done.")),
+                (ApprovalState::Expired, _) => {
+                    return Err(Error::new(
+                        Code::ApprovalExpired,
+                        "The approval expired",
+                        "Nothing was done.",
+                    ));
+                }
                 (ApprovalState::Invalidated, _) => return Err(operation::withdrawn()),
             }
         }
@@ -127,10 +187,17 @@ impl Call {
             return Ok(());
         }
         let (session, id) = (self.session.id, operation.id);
-        self.journal.write(move |tx| operation::dispatch(tx, &store::get(tx, session)?, id)).await?
+        self.journal
+            .write(move |tx| operation::dispatch(tx, &store::get(tx, session)?, id))
+            .await?
     }
 
-    pub(super) async fn settle(&self, id: OperationId, outcome: Outcome, effect: Option<Effect>) -> Result<ToolOutput> {
+    pub(super) async fn settle(
+        &self,
+        id: OperationId,
+        outcome: Outcome,
+        effect: Option<Effect>,
+    ) -> Result<ToolOutput> {
         let (resolution, output) = match outcome {
             Outcome::Succeeded(output) => (Some(Resolution::Succeeded), output),
             Outcome::Failed(output) => (Some(Resolution::FailedDefinite), output),
@@ -139,7 +206,11 @@ impl Call {
         let summary = output.summary.clone();
         let settled = self.journal.write(move |tx| {
             let receipt = operation::receipt(tx, ReceiptSource::Dispatch, summary, effect);
-            operations::advance(tx, &operations::get(tx, id)?, resolution.map_or(Step::Lose, |resolution| Step::Settle(resolution, receipt)))
+            operations::advance(
+                tx,
+                &operations::get(tx, id)?,
+                resolution.map_or(Step::Lose, |resolution| Step::Settle(resolution, receipt)),
+            )
         });
         settled.await.map(|()| output)
     }

@@ -52,24 +52,57 @@ struct Change {
 }
 
 /// Runs `rewrite` on the file, which is `None` if it does not exist, and applies the result as an operation.
-pub async fn run(call: &Call, path: &str, rewrite: impl FnOnce(Option<Current>) -> Result<Vec<u8>> + Send + 'static) -> Result<ToolOutput> {
+pub async fn run(
+    call: &Call,
+    path: &str,
+    rewrite: impl FnOnce(Option<Current>) -> Result<Vec<u8>> + Send + 'static,
+) -> Result<ToolOutput> {
     let place = Place::resolve(&call.session.cwd, path, &call.env)?;
     let session = call.session.id;
-    let seen = call.journal.read(|tx| seen::get(tx, session, &place.real))?;
+    let seen = call
+        .journal
+        .read(|tx| seen::get(tx, session, &place.real))?;
     // Whether a search matches says what a file holds, so a guarded file needs leave to be read first.
     if place.read_concern().is_some() && seen.is_none() && place.real.exists() {
-        call.permit(Action::Read { path: place.real.clone(), concern: place.read_concern() }).await?;
+        call.permit(Action::Read {
+            path: place.real.clone(),
+            concern: place.read_concern(),
+        })
+        .await?;
     }
 
     let (real, shown) = (place.real.clone(), place.shown.clone());
     let change = spawn_blocking(move || plan(&real, &shown, seen, rewrite)).await??;
-    let Change { before, after, bytes, diff, summary, known } = change;
+    let Change {
+        before,
+        after,
+        bytes,
+        diff,
+        summary,
+        known,
+    } = change;
     if before.as_ref() == Some(&after) {
-        return Ok(ToolOutput::new(format!("{} already has this content.", place.shown), "no change"));
+        return Ok(ToolOutput::new(
+            format!("{} already has this content.", place.shown),
+            "no change",
+        ));
     }
-    let verb = if before.is_some() { "Changed" } else { "Created" };
-    let output = ToolOutput { diff: Some(kept(&diff)), ..ToolOutput::new(format!("{verb} {} ({summary}).", place.shown), summary) };
-    let action = Action::Edit { path: place.real.clone(), concern: place.write_concern(), diff, before: before.clone(), after: after.clone() };
+    let verb = if before.is_some() {
+        "Changed"
+    } else {
+        "Created"
+    };
+    let output = ToolOutput {
+        diff: Some(kept(&diff)),
+        ..ToolOutput::new(format!("{verb} {} ({summary}).", place.shown), summary)
+    };
+    let action = Action::Edit {
+        path: place.real.clone(),
+        concern: place.write_concern(),
+        diff,
+        before: before.clone(),
+        after: after.clone(),
+    };
     let work = async {
         let real = place.real.clone();
         let applied = async { spawn_blocking(move || apply(&real, before, &bytes)).await? }.await;
@@ -81,12 +114,20 @@ pub async fn run(call: &Call, path: &str, rewrite: impl FnOnce(Option<Current>) 
     let output = call.operate(action, work).await?;
     if known && !output.is_error {
         // The call's result is committed after this, so there is no need to wait for it.
-        drop(call.journal.write(move |tx| seen::set(tx, session, &place.real, &after)));
+        drop(
+            call.journal
+                .write(move |tx| seen::set(tx, session, &place.real, &after)),
+        );
     }
     Ok(output)
 }
 
-fn plan(real: &Path, shown: &str, seen: Option<Digest>, rewrite: impl FnOnce(Option<Current>) -> Result<Vec<u8>>) -> Result<Change> {
+fn plan(
+    real: &Path,
+    shown: &str,
+    seen: Option<Digest>,
+    rewrite: impl FnOnce(Option<Current>) -> Result<Vec<u8>>,
+) -> Result<Change> {
     let old = match open_parent(real, false).and_then(|(folder, name)| open(&folder, name)) {
         Ok(file) => Some(read(&file).map_err(refused(real))?),
         Err(cause) if cause.kind() == ErrorKind::NotFound => None,
@@ -100,19 +141,51 @@ fn plan(real: &Path, shown: &str, seen: Option<Digest>, rewrite: impl FnOnce(Opt
     };
     let bytes = rewrite(old.clone().map(|bytes| Current { bytes, seen }))?;
 
-    let (old_text, new_text) = (String::from_utf8_lossy(old.as_deref().unwrap_or_default()), String::from_utf8_lossy(&bytes));
-    let lines = TextDiff::configure().timeout(Duration::from_secs(1)).diff_lines(&*old_text, &*new_text);
-    let count = |tag| lines.iter_all_changes().filter(|change| change.tag() == tag).count();
+    let (old_text, new_text) = (
+        String::from_utf8_lossy(old.as_deref().unwrap_or_default()),
+        String::from_utf8_lossy(&bytes),
+    );
+    let lines = TextDiff::configure()
+        .timeout(Duration::from_secs(1))
+        .diff_lines(&*old_text, &*new_text);
+    let count = |tag| {
+        lines
+            .iter_all_changes()
+            .filter(|change| change.tag() == tag)
+            .count()
+    };
     let label = shown.replace(['\n', '\r'], " ");
-    let from = if old.is_some() { format!("a/{label}") } else { "/dev/null".into() };
-    let diff = lines.unified_diff().header(&from, &format!("b/{label}")).to_string();
+    let from = if old.is_some() {
+        format!("a/{label}")
+    } else {
+        "/dev/null".into()
+    };
+    let diff = lines
+        .unified_diff()
+        .header(&from, &format!("b/{label}"))
+        .to_string();
     if diff.len() > MAX_DIFF {
         let message = format!("The diff of this change is over {} MiB", MAX_DIFF >> 20);
-        return Err(Error::new(Code::TooLarge, message, "Change less at once, or use a command."));
+        return Err(Error::new(
+            Code::TooLarge,
+            message,
+            "Change less at once, or use a command.",
+        ));
     }
-    let summary = format!("+{} −{}", count(ChangeTag::Insert), count(ChangeTag::Delete));
+    let summary = format!(
+        "+{} −{}",
+        count(ChangeTag::Insert),
+        count(ChangeTag::Delete)
+    );
     let known = seen == Seen::AsItIs || old.as_ref().is_none_or(Vec::is_empty);
-    Ok(Change { before, after: Digest::of(&bytes), diff, summary, known, bytes })
+    Ok(Change {
+        before,
+        after: Digest::of(&bytes),
+        diff,
+        summary,
+        known,
+        bytes,
+    })
 }
 
 fn kept(diff: &str) -> String {
@@ -124,8 +197,15 @@ fn kept(diff: &str) -> String {
 fn apply(real: &Path, before: Option<Digest>, bytes: &[u8]) -> Result<()> {
     let _alone = APPLYING.lock().unwrap_or_else(PoisonError::into_inner);
     let stale = || {
-        let message = format!("The edit is stale: {} changed after it was prepared", real.display());
-        Error::new(Code::RevisionConflict, message, "Nothing was written. Read the file again, then repeat the edit.")
+        let message = format!(
+            "The edit is stale: {} changed after it was prepared",
+            real.display()
+        );
+        Error::new(
+            Code::RevisionConflict,
+            message,
+            "Nothing was written. Read the file again, then repeat the edit.",
+        )
     };
     let found = |cause: io::Error| match Errno::from_io_error(&cause) {
         Some(Errno::NOENT | Errno::LOOP | Errno::NOTDIR) => stale(),
@@ -142,7 +222,12 @@ fn apply(real: &Path, before: Option<Digest>, bytes: &[u8]) -> Result<()> {
     }
     let written = match (&file, &old) {
         (Some(file), Some(old)) => match replacement(&folder, name, Some(file), bytes) {
-            Err(cause) if matches!(cause.kind(), ErrorKind::PermissionDenied | ErrorKind::ResourceBusy | ErrorKind::Unsupported) => {
+            Err(cause)
+                if matches!(
+                    cause.kind(),
+                    ErrorKind::PermissionDenied | ErrorKind::ResourceBusy | ErrorKind::Unsupported
+                ) =>
+            {
                 overwrite(file, bytes).inspect_err(|_| drop(overwrite(file, old)))
             }
             result => result,
@@ -159,9 +244,15 @@ fn open_parent(real: &Path, create: bool) -> io::Result<(OwnedFd, &OsStr)> {
     #[cfg(not(target_os = "linux"))]
     const SEARCH: OFlags = OFlags::RDONLY;
     let flags = SEARCH | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-    let (parent, name) = real.parent().zip(real.file_name()).ok_or(ErrorKind::IsADirectory)?;
+    let (parent, name) = real
+        .parent()
+        .zip(real.file_name())
+        .ok_or(ErrorKind::IsADirectory)?;
     let mut folder = rustix::fs::open("/", flags, Mode::empty())?;
-    for step in parent.components().filter(|step| *step != Component::RootDir) {
+    for step in parent
+        .components()
+        .filter(|step| *step != Component::RootDir)
+    {
         let step = step.as_os_str();
         folder = match rustix::fs::openat(&folder, step, flags, Mode::empty()) {
             Err(Errno::NOENT) if create => {
@@ -176,7 +267,9 @@ fn open_parent(real: &Path, create: bool) -> io::Result<(OwnedFd, &OsStr)> {
 
 /// Opens for writing too, so that a read-only file is refused although its folder would allow a rename.
 fn open(folder: &OwnedFd, name: &OsStr) -> io::Result<File> {
-    let kind = rustix::fs::FileType::from_raw_mode(rustix::fs::statat(folder, name, AtFlags::SYMLINK_NOFOLLOW)?.st_mode);
+    let kind = rustix::fs::FileType::from_raw_mode(
+        rustix::fs::statat(folder, name, AtFlags::SYMLINK_NOFOLLOW)?.st_mode,
+    );
     if !kind.is_file() && !kind.is_symlink() {
         return Err(io::Error::other("it is not a regular file"));
     }
@@ -188,13 +281,21 @@ fn read(file: &File) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     file.take(MAX_FILE as u64 + 1).read_to_end(&mut bytes)?;
     if bytes.len() > MAX_FILE {
-        return Err(io::Error::other(format!("it is over {} MiB", MAX_FILE >> 20)));
+        return Err(io::Error::other(format!(
+            "it is over {} MiB",
+            MAX_FILE >> 20
+        )));
     }
     Ok(bytes)
 }
 
 /// Renames a finished twin over the file, so that a crash leaves the old content or the new.
-fn replacement(folder: &OwnedFd, name: &OsStr, original: Option<&File>, bytes: &[u8]) -> io::Result<()> {
+fn replacement(
+    folder: &OwnedFd,
+    name: &OsStr,
+    original: Option<&File>,
+    bytes: &[u8],
+) -> io::Result<()> {
     let twin_name = format!(".salaam-{}.tmp", uuid::Uuid::new_v4().simple());
     let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
     let mode = Mode::from_raw_mode(if original.is_some() { 0o600 } else { 0o666 });
@@ -218,7 +319,10 @@ fn copy_metadata(original: &File, twin: &File) -> io::Result<()> {
     twin.set_permissions(metadata.permissions())?;
     let (mut names, mut value) = (vec![0_u8; 64 << 10], vec![0_u8; 64 << 10]);
     let listed = rustix::fs::flistxattr(original, &mut names[..]).unwrap_or(0);
-    for name in names[..listed].split(|&byte| byte == 0).filter(|name| !name.is_empty()) {
+    for name in names[..listed]
+        .split(|&byte| byte == 0)
+        .filter(|name| !name.is_empty())
+    {
         let size = rustix::fs::fgetxattr(original, name, &mut value[..])?;
         rustix::fs::fsetxattr(twin, name, &value[..size], rustix::fs::XattrFlags::empty())?;
     }
@@ -232,5 +336,11 @@ fn overwrite(file: &File, bytes: &[u8]) -> io::Result<()> {
 }
 
 fn refused(real: &Path) -> impl Fn(io::Error) -> Error {
-    move |cause| Error::new(Code::InvalidInput, format!("Cannot change {}: {cause}", real.display()), "Check the path, or ask the user.")
+    move |cause| {
+        Error::new(
+            Code::InvalidInput,
+            format!("Cannot change {}: {cause}", real.display()),
+            "Check the path, or ask the user.",
+        )
+    }
 }

@@ -19,14 +19,30 @@ pub struct Edit {
 
 impl Tool for Edit {
     const NAME: &str = "edit";
-    const DESCRIPTION: &str = "Replace text in an existing file. Write line endings as \\n: the file keeps its own.";
+    const DESCRIPTION: &str =
+        "Replace text in an existing file. Write line endings as \\n: the file keeps its own.";
     const ACCESS: Access = Access::Ask;
 
     async fn run(self, call: &Call) -> Result<ToolOutput> {
-        let Self { path, old_string, new_string, replace_all } = self;
-        let missing = Error::new(Code::NotFound, format!("{path} does not exist"), "Check the path with list. To make a file, use write.");
+        let Self {
+            path,
+            old_string,
+            new_string,
+            replace_all,
+        } = self;
+        let missing = Error::new(
+            Code::NotFound,
+            format!("{path} does not exist"),
+            "Check the path with list. To make a file, use write.",
+        );
         let rewrite = move |file: Option<change::Current>| {
-            splice::replace(&file.ok_or(missing)?.bytes, &old_string, &new_string, replace_all.unwrap_or(false), MAX_FILE)
+            splice::replace(
+                &file.ok_or(missing)?.bytes,
+                &old_string,
+                &new_string,
+                replace_all.unwrap_or(false),
+                MAX_FILE,
+            )
         };
         change::run(call, &path, rewrite).await
     }

@@ -18,7 +18,8 @@ pub struct Effect {
 
 impl Tool for Effect {
     const NAME: &str = "salaam_effect";
-    const DESCRIPTION: &str = "Apply the external effect for a target, once the user approves. It cannot be undone.";
+    const DESCRIPTION: &str =
+        "Apply the external effect for a target, once the user approves. It cannot be undone.";
     const PARALLEL: bool = true;
 
     fn is_offered(scope: &Scope) -> bool {
@@ -27,16 +28,36 @@ impl Tool for Effect {
 
     async fn run(self, call: &Call) -> Result<ToolOutput> {
         let connector = call.options.connector().ok_or_else(|| {
-            Error::new(Code::Denied, "The effect is declined: this service has no connector", "The user can start the service with --effect-socket PATH.")
+            Error::new(
+                Code::Denied,
+                "The effect is declined: this service has no connector",
+                "The user can start the service with --effect-socket PATH.",
+            )
         })?;
         let target = probe::checked(self.target)?;
         let version = version(call, &connector, &target).await?;
-        let operation = call.authorize(Action::Effect { target: target.clone(), version: version.clone(), connector: connector.clone() }).await?;
+        let operation = call
+            .authorize(Action::Effect {
+                target: target.clone(),
+                version: version.clone(),
+                connector: connector.clone(),
+            })
+            .await?;
 
-        let moved = || Error::new(Code::RevisionConflict, format!("{target} changed after it was reviewed"), "Nothing was written. Ask again if the effect is still wanted.");
-        let rechecked = self::version(call, &connector, &target).await.and_then(|now| if now == version { Ok(()) } else { Err(moved()) });
+        let moved = || {
+            Error::new(
+                Code::RevisionConflict,
+                format!("{target} changed after it was reviewed"),
+                "Nothing was written. Ask again if the effect is still wanted.",
+            )
+        };
+        let rechecked = self::version(call, &connector, &target)
+            .await
+            .and_then(|now| if now == version { Ok(()) } else { Err(moved()) });
         if let Err(error) = rechecked {
-            return call.settle(operation.id, Outcome::Failed(error.into()), None).await;
+            return call
+                .settle(operation.id, Outcome::Failed(error.into()), None)
+                .await;
         }
 
         call.dispatch(&operation).await?;
@@ -46,11 +67,25 @@ impl Tool for Effect {
             written = connector::write(&connector, &operation, &target, &version) => written,
         };
         let (outcome, receipt) = match written {
-            Written::Receipt(receipt) => (Outcome::Succeeded(ToolOutput::new(format!("The effect on {target} succeeded."), "receipt verified")), Some(receipt)),
+            Written::Receipt(receipt) => (
+                Outcome::Succeeded(ToolOutput::new(
+                    format!("The effect on {target} succeeded."),
+                    "receipt verified",
+                )),
+                Some(receipt),
+            ),
             Written::Refused => (Outcome::Failed(moved().into()), None),
             Written::Unknown(why) => {
-                let text = format!("The effect on {target} went to the connector, and its outcome is unknown: {why}. Do not repeat it.");
-                (Outcome::Unknown(ToolOutput { is_error: true, ..ToolOutput::new(text, "outcome unknown") }), None)
+                let text = format!(
+                    "The effect on {target} went to the connector, and its outcome is unknown: {why}. Do not repeat it."
+                );
+                (
+                    Outcome::Unknown(ToolOutput {
+                        is_error: true,
+                        ..ToolOutput::new(text, "outcome unknown")
+                    }),
+                    None,
+                )
             }
         };
         call.settle(operation.id, outcome, receipt).await

@@ -70,8 +70,20 @@ const fn entry<T: Tool>() -> Entry {
         parallel: T::PARALLEL,
         clip: T::CLIP,
         is_offered: T::is_offered,
-        spec: || ToolSpec { name: T::NAME.into(), description: T::DESCRIPTION.into(), parameters: schema::<T>() },
-        run: |call| async { T::deserialize(&call.arguments).map_err(bad_arguments)?.run(call).await }.boxed(),
+        spec: || ToolSpec {
+            name: T::NAME.into(),
+            description: T::DESCRIPTION.into(),
+            parameters: schema::<T>(),
+        },
+        run: |call| {
+            async {
+                T::deserialize(&call.arguments)
+                    .map_err(bad_arguments)?
+                    .run(call)
+                    .await
+            }
+            .boxed()
+        },
     }
 }
 
@@ -89,13 +101,20 @@ fn schema<T: JsonSchema>() -> Value {
             schema.insert("type".into(), kind);
         }
     });
-    let mut schema = settings.with_transform(plain).into_generator().into_root_schema_for::<T>();
+    let mut schema = settings
+        .with_transform(plain)
+        .into_generator()
+        .into_root_schema_for::<T>();
     schema.remove("description");
     schema.to_value()
 }
 
 fn bad_arguments(cause: impl std::fmt::Display) -> Error {
-    Error::new(Code::InvalidInput, format!("The arguments are not valid: {cause}"), "Nothing ran. Call the tool again with a JSON object that fits its schema.")
+    Error::new(
+        Code::InvalidInput,
+        format!("The arguments are not valid: {cause}"),
+        "Nothing ran. Call the tool again with a JSON object that fits its schema.",
+    )
 }
 
 fn is_offered(entry: &Entry, scope: &Scope) -> bool {
@@ -103,12 +122,20 @@ fn is_offered(entry: &Entry, scope: &Scope) -> bool {
 }
 
 pub fn specs(scope: &Scope) -> Vec<ToolSpec> {
-    static SPECS: LazyLock<Vec<ToolSpec>> = LazyLock::new(|| TABLE.iter().map(|entry| (entry.spec)()).collect());
-    TABLE.iter().zip(&*SPECS).filter(|(entry, _)| is_offered(entry, scope)).map(|(_, spec)| spec.clone()).collect()
+    static SPECS: LazyLock<Vec<ToolSpec>> =
+        LazyLock::new(|| TABLE.iter().map(|entry| (entry.spec)()).collect());
+    TABLE
+        .iter()
+        .zip(&*SPECS)
+        .filter(|(entry, _)| is_offered(entry, scope))
+        .map(|(_, spec)| spec.clone())
+        .collect()
 }
 
 pub fn is_parallel(call: &ToolCall) -> bool {
-    TABLE.iter().any(|entry| entry.name == call.name && entry.parallel)
+    TABLE
+        .iter()
+        .any(|entry| entry.name == call.name && entry.parallel)
 }
 
 pub async fn run(scope: &Scope, call: &ToolCall) -> ToolOutput {
@@ -116,18 +143,34 @@ pub async fn run(scope: &Scope, call: &ToolCall) -> ToolOutput {
     let output = match entry {
         Some(entry) => run_entry(entry, scope, call).await,
         None => {
-            let names: Vec<_> = TABLE.iter().filter(|entry| is_offered(entry, scope)).map(|entry| entry.name).collect();
-            Err(Error::new(Code::NotFound, format!("There is no tool {:?}", call.name), format!("The tools are {}.", names.join(", "))))
+            let names: Vec<_> = TABLE
+                .iter()
+                .filter(|entry| is_offered(entry, scope))
+                .map(|entry| entry.name)
+                .collect();
+            Err(Error::new(
+                Code::NotFound,
+                format!("There is no tool {:?}", call.name),
+                format!("The tools are {}.", names.join(", ")),
+            ))
         }
     };
     let mut output = output.unwrap_or_else(ToolOutput::from);
-    output.summary.truncate(output.summary.floor_char_boundary(MAX_SUMMARY));
+    output
+        .summary
+        .truncate(output.summary.floor_char_boundary(MAX_SUMMARY));
     let pages = !output.is_error && entry.is_some_and(|entry| !entry.clip);
     if output.text.len() > MAX_TEXT && output.artifact.is_none() && !pages {
         let shortened = head_and_tail(&output.text);
-        let (whole, artifacts) = (std::mem::replace(&mut output.text, shortened), scope.journal.artifacts.clone());
+        let (whole, artifacts) = (
+            std::mem::replace(&mut output.text, shortened),
+            scope.journal.artifacts.clone(),
+        );
         // A full disk costs the artifact, not the result.
-        output.artifact = tokio::task::spawn_blocking(move || artifacts.put(whole.as_bytes()).ok()).await.ok().flatten();
+        output.artifact = tokio::task::spawn_blocking(move || artifacts.put(whole.as_bytes()).ok())
+            .await
+            .ok()
+            .flatten();
     }
     output
 }
@@ -136,19 +179,34 @@ async fn run_entry(entry: &Entry, scope: &Scope, call: &ToolCall) -> Result<Tool
     if scope.session.access < entry.access {
         return Err(policy::read_only());
     }
-    let arguments: serde_json::Map<_, _> = serde_json::from_str(&call.arguments).map_err(bad_arguments)?;
-    (entry.run)(&Call::new(scope.clone(), call.id.clone(), entry.name, arguments.into())).await
+    let arguments: serde_json::Map<_, _> =
+        serde_json::from_str(&call.arguments).map_err(bad_arguments)?;
+    (entry.run)(&Call::new(
+        scope.clone(),
+        call.id.clone(),
+        entry.name,
+        arguments.into(),
+    ))
+    .await
 }
 
 /// Cuts at line ends where there are any near.
 fn head_and_tail(text: &str) -> String {
     let near = MAX_TEXT / 8;
     let head = &text[..text.floor_char_boundary(MAX_TEXT / 2)];
-    let head = head.rsplit_once('\n').filter(|(_, rest)| rest.len() < near).map_or(head, |(lines, _)| lines);
+    let head = head
+        .rsplit_once('\n')
+        .filter(|(_, rest)| rest.len() < near)
+        .map_or(head, |(lines, _)| lines);
     let tail = &text[text.ceil_char_boundary(text.len() - MAX_TEXT / 2)..];
-    let tail = tail.split_once('\n').filter(|(rest, _)| rest.len() < near).map_or(tail, |(_, lines)| lines);
+    let tail = tail
+        .split_once('\n')
+        .filter(|(rest, _)| rest.len() < near)
+        .map_or(tail, |(_, lines)| lines);
     let left_out = text.len() - head.len() - tail.len();
-    format!("{head}\n[{left_out} bytes are left out here. Ask for less at once to see them.]\n{tail}")
+    format!(
+        "{head}\n[{left_out} bytes are left out here. Ask for less at once to see them.]\n{tail}"
+    )
 }
 
 #[cfg(test)]
@@ -159,15 +217,30 @@ mod tests {
     fn a_schema_names_one_type_for_each_field() {
         let schema = schema::<edit::Edit>();
         assert_eq!(schema["properties"]["replace_all"]["type"], "boolean");
-        assert_eq!(schema["required"], serde_json::json!(["path", "old_string", "new_string"]));
+        assert_eq!(
+            schema["required"],
+            serde_json::json!(["path", "old_string", "new_string"])
+        );
     }
 
     #[test]
     fn shortened_text_keeps_whole_lines_and_characters() {
-        let lines: String = (0..20_000).map(|number| format!("<é {number}>\n")).collect();
+        let lines: String = (0..20_000)
+            .map(|number| format!("<é {number}>\n"))
+            .collect();
         let short = head_and_tail(&lines);
-        assert!(short.starts_with("<é 0>\n") && short.ends_with("<é 19999>\n") && short.len() < MAX_TEXT + 100);
-        assert_eq!(short.lines().filter(|line| !(line.starts_with('<') && line.ends_with('>'))).count(), 1);
+        assert!(
+            short.starts_with("<é 0>\n")
+                && short.ends_with("<é 19999>\n")
+                && short.len() < MAX_TEXT + 100
+        );
+        assert_eq!(
+            short
+                .lines()
+                .filter(|line| !(line.starts_with('<') && line.ends_with('>')))
+                .count(),
+            1
+        );
         assert!(head_and_tail(&"€".repeat(MAX_TEXT)).ends_with('€'));
     }
 }

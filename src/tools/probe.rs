@@ -17,12 +17,17 @@ pub struct Probe {
 
 impl Tool for Probe {
     const NAME: &str = "salaam_probe";
-    const DESCRIPTION: &str = "Check that tool calls work, and report the session's folder and access. Changes nothing.";
+    const DESCRIPTION: &str =
+        "Check that tool calls work, and report the session's folder and access. Changes nothing.";
     const PARALLEL: bool = true;
 
     async fn run(self, call: &Call) -> Result<ToolOutput> {
         let (target, session) = (checked(self.target)?, &call.session);
-        let text = format!("Probe of {target} answered: the folder is {}, with {} access.", session.cwd.display(), session.access);
+        let text = format!(
+            "Probe of {target} answered: the folder is {}, with {} access.",
+            session.cwd.display(),
+            session.access
+        );
         Ok(ToolOutput::new(text, "answered"))
     }
 }
@@ -44,14 +49,24 @@ impl Tool for Review {
     async fn run(self, call: &Call) -> Result<ToolOutput> {
         let target = checked(self.target)?;
         let output = ToolOutput::new(format!("The review of {target} was approved."), "approved");
-        call.operate(Action::Review { target }, async { Outcome::Succeeded(output) }).await
+        call.operate(Action::Review { target }, async {
+            Outcome::Succeeded(output)
+        })
+        .await
     }
 }
 
 /// A name that fits on a line and in one segment of a URL.
 pub fn checked(target: String) -> Result<String> {
-    if matches!(target.trim(), "" | "." | "..") || target.len() > MAX_TARGET || target.contains(char::is_control) {
-        return Err(Error::new(Code::InvalidInput, "The target is not a name", format!("Give one line of at most {MAX_TARGET} bytes.")));
+    if matches!(target.trim(), "" | "." | "..")
+        || target.len() > MAX_TARGET
+        || target.contains(char::is_control)
+    {
+        return Err(Error::new(
+            Code::InvalidInput,
+            "The target is not a name",
+            format!("Give one line of at most {MAX_TARGET} bytes."),
+        ));
     }
     Ok(target)
 }

@@ -27,14 +27,24 @@ impl Tool for Write {
 impl Write {
     fn over(self, file: Option<Current>) -> Result<Vec<u8>> {
         if self.path.ends_with('/') {
-            return Err(Error::new(Code::InvalidInput, format!("{} names a folder", self.path), "Write a file in it; folders are made as needed."));
+            return Err(Error::new(
+                Code::InvalidInput,
+                format!("{} names a folder", self.path),
+                "Write a file in it; folders are made as needed.",
+            ));
         }
-        let Some(file) = file.filter(|file| !file.bytes.is_empty()) else { return Ok(self.content.into_bytes()) };
+        let Some(file) = file.filter(|file| !file.bytes.is_empty()) else {
+            return Ok(self.content.into_bytes());
+        };
         let problem = match file.seen {
             Seen::AsItIs => return Ok(splice::in_style_of(&file.bytes, &self.content)),
             Seen::Earlier => "has changed since you read it",
             Seen::Never => "exists, and you have not read it",
         };
-        Err(Error::new(Code::Denied, format!("{} {problem}", self.path), "Read it first, so that nothing in it is lost, or use edit."))
+        Err(Error::new(
+            Code::Denied,
+            format!("{} {problem}", self.path),
+            "Read it first, so that nothing in it is lost, or use edit.",
+        ))
     }
 }

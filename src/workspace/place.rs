@@ -3,7 +3,7 @@
 use std::path::{Component, Path, PathBuf};
 
 use super::secret;
-use crate::protocol::{Code, Env, Error, Result};
+use crate::protocol::{Code, Concern, Env, Error, Result};
 
 const MAX_PATH_BYTES: usize = 4096;
 const MAX_LINKS: usize = 40;
@@ -61,6 +61,19 @@ impl Place {
             runs_later: secret::runs_later(near) || linked(secret::runs_later),
             real,
         })
+    }
+
+    /// The gravest reason to ask before reading it.
+    pub fn read_concern(&self) -> Option<Concern> {
+        self.secret
+            .then_some(Concern::Secret)
+            .or(self.outside.then_some(Concern::Outside))
+    }
+
+    pub fn write_concern(&self) -> Option<Concern> {
+        (self.runs_later && !self.secret)
+            .then_some(Concern::RunsLater)
+            .or(self.read_concern())
     }
 }
 

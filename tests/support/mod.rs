@@ -1,5 +1,6 @@
 //! The harness: a home for each test, the executable on pipes or a terminal, and waiting on conditions.
 
+pub mod connector;
 mod home;
 mod process;
 mod terminal;

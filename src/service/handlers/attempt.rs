@@ -1,6 +1,7 @@
 //! Giving a session work, stopping it, and letting held work go.
 
 use super::session::draft;
+use crate::operation;
 use crate::protocol::{
     Attempt, Cancel, Cancelled, Code, Error, InspectAttempt, MAX_INSTRUCTION, Result, Resume,
     Session, Submit,
@@ -129,7 +130,7 @@ pub async fn cancel(request: Request<Cancel>) -> Result<Cancelled> {
         queue::cancel(cx, session.id, id)?;
         Ok(Cancelled {
             attempt: attempt::get(cx, id)?,
-            unresolved_operations: Vec::new(),
+            unresolved_operations: operation::store::unknown(cx, Some(session.id))?.iter().map(|operation| operation.id.to_string()).collect(),
         })
     });
     let cancelled = cancelled.await?;

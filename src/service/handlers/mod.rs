@@ -2,8 +2,11 @@
 
 mod attempt;
 mod lease;
+mod operation;
 mod service;
 mod session;
+
+pub use operation::reconcile_all;
 
 use super::connection::Peer;
 use super::{command, follow};
@@ -46,6 +49,12 @@ table! {
         Follow => follow::follow,
         Unfollow => follow::unfollow,
         WatchSessions => follow::watch,
+        ListApprovals => operation::list_approvals,
+        InspectApproval => operation::inspect_approval,
+        ListOperations => operation::list,
+        InspectOperation => operation::inspect,
+        Reconcile => operation::reconcile,
+        ListRules => operation::list_rules,
     }
     commands {
         CreateSession => session::create,
@@ -54,6 +63,11 @@ table! {
         Submit => attempt::submit,
         Cancel => attempt::cancel,
         Resume => attempt::resume,
+        Decide => operation::decide,
+        RenewApproval => operation::renew,
+        Resolve => operation::resolve,
+        AddRule => operation::add_rule,
+        RemoveRule => operation::remove_rule,
     }
 }
 
