@@ -7,3 +7,5 @@ pub mod protocol;
 mod session;
 mod tools;
 mod workspace;
+
+pub use tools::command::supervisor;

@@ -2,10 +2,18 @@
 
 mod call;
 mod change;
+pub mod command;
 mod edit;
 mod effect;
+pub mod job;
+mod list;
 mod probe;
+mod read;
+pub mod sandbox;
+mod search;
+mod shell;
 mod splice;
+mod walk;
 mod write;
 
 use std::sync::LazyLock;
@@ -46,8 +54,13 @@ pub trait Tool: DeserializeOwned + JsonSchema + Send + 'static {
 }
 
 const TABLE: &[Entry] = &[
+    entry::<read::Read>(),
+    entry::<list::List>(),
+    entry::<search::Search>(),
     entry::<edit::Edit>(),
     entry::<write::Write>(),
+    entry::<shell::Shell>(),
+    entry::<job::Job>(),
     entry::<probe::Probe>(),
     entry::<probe::Review>(),
     entry::<effect::Effect>(),

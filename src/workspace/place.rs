@@ -2,6 +2,8 @@
 
 use std::path::{Component, Path, PathBuf};
 
+use rustix::fs::{Mode, OFlags};
+
 use super::secret;
 use crate::protocol::{Code, Concern, Env, Error, Result};
 
@@ -75,6 +77,25 @@ impl Place {
             .then_some(Concern::RunsLater)
             .or(self.read_concern())
     }
+}
+
+/// Opens a resolved path to read it. It follows no link that has appeared since, and never waits for a pipe.
+pub fn open(real: &Path) -> std::io::Result<std::fs::File> {
+    let flags =
+        OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
+    #[cfg(target_os = "linux")]
+    match rustix::fs::openat2(
+        rustix::fs::CWD,
+        real,
+        flags,
+        Mode::empty(),
+        rustix::fs::ResolveFlags::NO_SYMLINKS,
+    ) {
+        // Old kernels and some containers lack the call.
+        Err(rustix::io::Errno::NOSYS | rustix::io::Errno::PERM) => {}
+        opened => return Ok(opened?.into()),
+    }
+    Ok(rustix::fs::open(real, flags, Mode::empty())?.into())
 }
 
 /// Unlike `canonicalize`, this goes on past a missing part and through a dangling link.
