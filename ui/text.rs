@@ -1,0 +1,141 @@
+//! The filter between other people's text and the terminal. It keeps no state, so it is safe on
+//! any piece of a stream.
+
+use std::borrow::Cow;
+
+use unicode_segmentation::UnicodeSegmentation;
+use unicode_width::UnicodeWidthStr;
+
+/// The visible stand-in for a character that would act on the terminal or reorder its text.
+pub fn mark(c: char) -> Option<char> {
+    match c {
+        '\0'..='\x1f' => char::from_u32(0x2400 + c as u32),
+        '\x7f' => Some('␡'),
+        '\u{80}'..='\u{9f}'
+        | '\u{61c}'
+        | '\u{200e}'
+        | '\u{200f}'
+        | '\u{2028}'..='\u{202e}'
+        | '\u{2066}'..='\u{2069}' => Some('\u{fffd}'),
+        _ => None,
+    }
+}
+
+/// Keeps newlines and tabs, and shows every other control as a mark.
+pub fn clean(text: &str) -> Cow<'_, str> {
+    let marked = |c| mark(c).filter(|_| c != '\n' && c != '\t');
+    if text.chars().all(|c| marked(c).is_none()) {
+        return text.into();
+    }
+    // A final carriage return may be the first half of a line ending.
+    let text = text
+        .strip_suffix('\r')
+        .unwrap_or(text)
+        .replace("\r\n", "\n");
+    text.chars().map(|c| marked(c).unwrap_or(c)).collect()
+}
+
+/// Like [`clean`], with spaces for newlines and tabs.
+pub fn line(text: &str) -> Cow<'_, str> {
+    let text = clean(text);
+    if text.contains(['\n', '\t']) {
+        text.replace(['\n', '\t'], " ").into()
+    } else {
+        text
+    }
+}
+
+/// A command's output as it would have ended up: no colour codes, and the last state of a redrawn line.
+pub fn output(text: &str) -> String {
+    let mut kept = String::with_capacity(text.len());
+    for line in text.split_inclusive('\n') {
+        let body = line.trim_end_matches(['\r', '\n']);
+        let mut pieces = body.rsplit('\r').next().unwrap_or(body).split("\x1b[");
+        kept.push_str(&clean(pieces.next().unwrap_or_default()));
+        for piece in pieces {
+            let last = piece.trim_start_matches(|c| matches!(c, ' '..='?'));
+            kept.push_str(&clean(
+                last.strip_prefix(|c| matches!(c, '@'..='~'))
+                    .unwrap_or(last),
+            ));
+        }
+        if line.ends_with('\n') {
+            kept.push('\n');
+        }
+    }
+    kept
+}
+
+/// In terminal columns.
+pub fn width(text: &str) -> usize {
+    text.width()
+}
+
+/// One clean line of at most `columns`, ending in `…` if it was cut.
+pub fn fit(text: &str, columns: usize) -> String {
+    // No grapheme that a terminal draws is longer, so the rest of a huge line is never read.
+    const GRAPHEME_BYTES: usize = 64;
+    let head = &text[..text.floor_char_boundary(columns.saturating_mul(GRAPHEME_BYTES))];
+    let shown = line(head);
+    if head.len() == text.len() && width(&shown) <= columns {
+        return shown.into_owned();
+    }
+    let mut used = 1;
+    let fits = |grapheme: &&str| {
+        used += width(grapheme);
+        used <= columns
+    };
+    let ellipsis = (columns > 0).then_some("…");
+    shown
+        .graphemes(true)
+        .take_while(fits)
+        .chain(ellipsis)
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const HOSTILE: &str =
+        "a\rb\x1b[2J\x1b]0;title\x07\x1b]52;c;aGk=\x1b\\\u{9b}1m\u{202e}cba\u{2066}\x08";
+
+    #[test]
+    fn nothing_acts_on_the_terminal_however_a_stream_is_split() {
+        for (at, _) in HOSTILE.char_indices() {
+            let (head, tail) = HOSTILE.split_at(at);
+            let filters: [fn(&str) -> String; 4] = [
+                |text| clean(text).into(),
+                |text| line(text).into(),
+                |text| fit(text, 80),
+                output,
+            ];
+            for filter in filters {
+                let shown = filter(head) + &filter(tail);
+                let acts = |c: char| c.is_control() || ['\u{202e}', '\u{2066}'].contains(&c);
+                assert!(!shown.contains(acts) && shown.contains("cba"), "{shown:?}");
+            }
+        }
+    }
+
+    #[test]
+    fn controls_stay_visible_and_ordinary_text_is_untouched() {
+        assert_eq!(clean("rm -rf x\rls\x1b[K"), "rm -rf x␍ls␛[K");
+        assert_eq!(clean("a\r\n\tb 👩‍💻"), "a\n\tb 👩‍💻");
+        assert_eq!(clean("a\r") + clean("\nb"), "a\nb");
+    }
+
+    #[test]
+    fn command_output_loses_colours_and_overwritten_progress() {
+        let printed = "\x1b[1;31merror\x1b[0m: x\r\n10%\r100%\n";
+        assert_eq!(output(printed), "error: x\n100%\n");
+    }
+
+    #[test]
+    fn fitting_counts_columns_and_keeps_graphemes_whole() {
+        assert_eq!(fit("你好世界", 8), "你好世界");
+        assert_eq!(fit("你好世界", 6), "你好…");
+        assert_eq!(fit("👩‍💻\nab", 4), "👩‍💻 …");
+        assert_eq!(fit("abc", 0), "");
+    }
+}

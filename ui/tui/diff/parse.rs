@@ -1,0 +1,204 @@
+//! A unified diff as numbered lines, with each removed line paired to the line that replaces it.
+
+use std::ops::Range;
+
+use crate::text;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Kind {
+    File,
+    Hunk,
+    /// Anything else outside a hunk: a mode, a rename, a binary file.
+    #[default]
+    Note,
+    Same,
+    Removed,
+    Added,
+}
+
+#[derive(Debug, Default)]
+pub struct Line {
+    pub kind: Kind,
+    pub text: String,
+    pub hunk: usize,
+    /// Its index within the hunk's old and new side.
+    pub at: [usize; 2],
+    pub partner: Option<usize>,
+    crlf: bool,
+}
+
+#[derive(Debug, Default)]
+pub struct Hunk {
+    pub path: String,
+    pub lines: Range<usize>,
+    /// The number of its first line, before and after.
+    pub first: [usize; 2],
+}
+
+#[derive(Debug, Default)]
+pub struct Diff {
+    pub lines: Vec<Line>,
+    pub hunks: Vec<Hunk>,
+}
+
+impl Diff {
+    pub fn parse(unified: &str) -> Self {
+        let mut diff = Self::default();
+        let mut path = "";
+        // The header's counts, not a line's looks, say where a hunk ends: `--- x` may be content.
+        let (mut at, mut counts) = ([0; 2], [0; 2]);
+        let mut is_named = false;
+        for line in unified.split_terminator('\n') {
+            let kind = match line.bytes().next() {
+                Some(b'-') if at[0] < counts[0] => Some(Kind::Removed),
+                Some(b'+') if at[1] < counts[1] => Some(Kind::Added),
+                Some(b' ') | None if at[0] < counts[0] => Some(Kind::Same),
+                _ => None,
+            };
+            if let Some(kind) = kind {
+                diff.push(kind, line.get(1..).unwrap_or_default(), at);
+                at[0] += usize::from(kind != Kind::Added);
+                at[1] += usize::from(kind != Kind::Removed);
+            } else if let Some((first, lengths)) = hunk_header(line) {
+                if !std::mem::replace(&mut is_named, true) && !path.is_empty() {
+                    diff.name(path);
+                }
+                diff.push(Kind::Hunk, line, at);
+                diff.open(path, first);
+                (at, counts) = ([0; 2], lengths);
+            } else if let Some(paths) = line.strip_prefix("diff --git ") {
+                path = paths.rsplit_once(" b/").map_or(paths, |(_, new)| new);
+                diff.name(path);
+                is_named = true;
+            } else if let Some(named) = file_header(line) {
+                let quoted = path.contains('"') && is_named;
+                if named != "/dev/null" && named != path && !quoted && !diff.is_in_header() {
+                    (path, is_named) = (named, false);
+                }
+            } else if !line.starts_with("index ") {
+                diff.push(Kind::Note, line, at);
+            }
+        }
+        diff.pair();
+        diff
+    }
+
+    /// Text with nothing to compare it to.
+    pub fn plain(language: &str, source: &str) -> Self {
+        let mut diff = Self::default();
+        diff.open(language, [1; 2]);
+        for (index, line) in source.split_terminator('\n').enumerate() {
+            diff.push(Kind::Same, line, [index; 2]);
+        }
+        diff
+    }
+
+    /// Whether Git has named a file and none of its hunks has come yet.
+    fn is_in_header(&self) -> bool {
+        let mut latest = self.lines.iter().rev().map(|line| line.kind);
+        latest.find(|&kind| kind != Kind::Note) == Some(Kind::File)
+    }
+
+    fn name(&mut self, path: &str) {
+        if !self.lines.is_empty() {
+            self.push(Kind::Note, "", [0; 2]);
+        }
+        self.push(Kind::File, path, [0; 2]);
+    }
+
+    fn open(&mut self, path: &str, first: [usize; 2]) {
+        self.hunks.push(Hunk {
+            path: path.into(),
+            lines: self.lines.len()..self.lines.len(),
+            first,
+        });
+    }
+
+    fn push(&mut self, kind: Kind, line: &str, at: [usize; 2]) {
+        self.lines.push(Line {
+            kind,
+            text: text::clean(line).into_owned(),
+            hunk: self.hunks.len().saturating_sub(1),
+            at,
+            partner: None,
+            crlf: line.ends_with('\r'),
+        });
+        if let Some(hunk) = self.hunks.last_mut().filter(|_| kind.is_code()) {
+            hunk.lines.end = self.lines.len();
+        }
+    }
+
+    fn pair(&mut self) {
+        let mut removed = std::collections::VecDeque::new();
+        for index in 0..self.lines.len() {
+            match self.lines[index].kind {
+                Kind::Removed => removed.push_back(index),
+                Kind::Added if let Some(old) = removed.pop_front() => {
+                    // A changed line ending would otherwise look like no change.
+                    let endings_differ = self.lines[old].crlf != self.lines[index].crlf;
+                    for (this, other) in [(old, index), (index, old)] {
+                        let line = &mut self.lines[this];
+                        line.partner = Some(other);
+                        if endings_differ && line.crlf {
+                            line.text.extend(text::mark('\r'));
+                        }
+                    }
+                }
+                Kind::Added | Kind::Note => {}
+                Kind::Same | Kind::Hunk | Kind::File => removed.clear(),
+            }
+        }
+    }
+}
+
+impl Kind {
+    pub fn is_code(self) -> bool {
+        matches!(self, Self::Same | Self::Removed | Self::Added)
+    }
+}
+
+fn file_header(line: &str) -> Option<&str> {
+    let (name, side) = match line.strip_prefix("--- ") {
+        Some(name) => (name, "a/"),
+        None => (line.strip_prefix("+++ ")?, "b/"),
+    };
+    let name = name.split('\t').next()?;
+    Some(name.strip_prefix(side).unwrap_or(name))
+}
+
+/// The first line numbers and the lengths in `@@ -1,2 +3,4 @@`.
+fn hunk_header(line: &str) -> Option<([usize; 2], [usize; 2])> {
+    let (old, new) = line
+        .strip_prefix("@@ -")?
+        .split_once(" @@")?
+        .0
+        .split_once(" +")?;
+    let side = |side: &str| {
+        let (first, length) = side.split_once(',').unwrap_or((side, "1"));
+        Some((first.parse::<u32>().ok()? as usize, length.parse().ok()?))
+    };
+    let (old, new) = (side(old)?, side(new)?);
+    Some(([old.0, new.0], [old.1, new.1]))
+}
+
+/// The words of a line that its partner lacks, if the two have much in common.
+pub fn changed_words(line: &str, partner: &str) -> Option<Range<usize>> {
+    let same = |pair: &(char, char)| pair.0 == pair.1;
+    let bytes = |(c, _): (char, char)| c.len_utf8();
+    let is_word = |c: char| c.is_alphanumeric() || c == '_';
+    let head = line
+        .chars()
+        .zip(partner.chars())
+        .take_while(same)
+        .map(bytes)
+        .sum();
+    let head = line[..head].trim_end_matches(is_word).len();
+    let ends = line[head..]
+        .chars()
+        .rev()
+        .zip(partner[head..].chars().rev());
+    let tail: usize = ends.take_while(same).map(bytes).sum();
+    let tail = line[line.len() - tail..].trim_start_matches(is_word).len();
+    let shared = line[..head].trim_start().len() + tail;
+    (shared * 4 >= line.trim_start().len()).then(|| head..line.len() - tail)
+}

@@ -1,0 +1,266 @@
+//! How each kind of item looks: the lines before its body, the body's text, and the lines after it.
+
+use salaam::client::view::{Item, Prose, Tool};
+use salaam::protocol::{Attachment, AttemptState, Error};
+
+use super::line::Line;
+use crate::text;
+use crate::tui::theme::Scope;
+use crate::tui::wrap::Break;
+
+/// How much of a long instruction shows until it is expanded.
+const INSTRUCTION_LINES: usize = 16;
+const INSTRUCTION_BYTES: usize = 2 << 10;
+/// How much of its output a running tool shows.
+const LIVE_LINES: usize = 4;
+/// How much an expanded tool shows of its arguments, and of its result.
+const DETAIL_LINES: usize = 2_000;
+const DETAIL_BYTES: usize = 128 << 10;
+
+pub fn is_blank(item: &Item) -> bool {
+    match item {
+        Item::Text(prose) | Item::Reasoning(prose) => prose.text.trim_start().is_empty(),
+        Item::Ended { state, .. } => *state == AttemptState::Completed,
+        _ => false,
+    }
+}
+
+/// Whether it is a one-line step, which stands directly under the step before it.
+pub fn is_step(item: &Item) -> bool {
+    matches!(item, Item::Tool(_) | Item::Reasoning(_))
+}
+
+pub fn can_expand(item: &Item) -> bool {
+    is_step(item) || matches!(item, Item::Instruction { text, .. } if opening(text) != text)
+}
+
+/// Changes whenever [`head`] would.
+pub fn stamp(item: &Item) -> (usize, bool, bool) {
+    match item {
+        Item::Tool(tool) => (tool.live.len(), tool.output.is_some(), tool.waiting),
+        Item::Reasoning(prose) => (prose.text.len(), prose.live, false),
+        _ => (0, false, false),
+    }
+}
+
+/// The text that is laid out block by block.
+pub fn body(item: &Item, expanded: bool) -> &str {
+    match item {
+        Item::Instruction { text, .. } if expanded => text,
+        Item::Instruction { text, .. } => opening(text),
+        Item::Text(prose) => &prose.text,
+        Item::Reasoning(prose) if expanded => &prose.text,
+        _ => "",
+    }
+}
+
+/// Everything that it shows when expanded.
+pub fn sources(item: &Item) -> Vec<&str> {
+    match item {
+        Item::Instruction { text, .. } | Item::Notice(text) => vec![text],
+        Item::Text(prose) | Item::Reasoning(prose) => vec![&prose.text],
+        Item::Tool(tool) => vec![&tool.call.name, &tool.call.arguments, result(tool).0],
+        Item::Ended { error, .. } => error.iter().flat_map(|e| [&*e.message, &*e.hint]).collect(),
+    }
+}
+
+fn opening(text: &str) -> &str {
+    let head = &text[..text.floor_char_boundary(INSTRUCTION_BYTES)];
+    let end = head.match_indices('\n').nth(INSTRUCTION_LINES - 1);
+    end.map_or(head, |(end, _)| &head[..=end])
+}
+
+pub fn head(item: &Item, expanded: bool, width: usize, approval_hint: &str) -> Vec<Line> {
+    match item {
+        Item::Instruction { text, .. } if text.is_empty() => {
+            vec![Line::new("(no text)", Scope::Muted).marked("›", Scope::PromptMark)]
+        }
+        Item::Instruction { .. } | Item::Text(_) => Vec::new(),
+        Item::Reasoning(prose) => vec![thought(prose, expanded, width)],
+        Item::Tool(tool) => {
+            let mut lines = vec![step(tool, expanded, width)];
+            if expanded {
+                lines.extend(details(tool));
+            } else if tool.output.is_none() {
+                lines.extend(latest_output(tool, width));
+            }
+            if tool.waiting {
+                let hint = Some(approval_hint).filter(|hint| !hint.is_empty());
+                let hint = hint.map(|hint| format!(" · {hint}")).unwrap_or_default();
+                let line = Line::new("Waiting for approval", Scope::Warning);
+                lines.push(line.and(&hint, Scope::Muted).marked("◆", Scope::Warning));
+            }
+            lines
+        }
+        Item::Ended { state, error, .. } => ending(*state, error.as_ref()),
+        Item::Notice(text) => paragraph(text, "·", Scope::Muted),
+    }
+}
+
+pub fn foot(item: &Item, expanded: bool) -> Vec<Line> {
+    let Item::Instruction {
+        text, attachments, ..
+    } = item
+    else {
+        return Vec::new();
+    };
+    let mut lines = Vec::new();
+    let hidden = &text[body(item, expanded).len()..];
+    if !hidden.is_empty() {
+        lines.push(more(hidden).marked("▸", Scope::Faint));
+    }
+    lines.extend(attachments.iter().map(|attachment| {
+        let (label, detail) = match attachment {
+            Attachment::Text { label, size, .. } => (label, bytes(*size as usize)),
+            Attachment::Image { label, image } => {
+                (label, format!("{}×{}", image.width, image.height))
+            }
+        };
+        let line = Line::new("+ ", Scope::Faint).and(label, Scope::Mention);
+        line.and(&format!("  {detail}"), Scope::Muted)
+    }));
+    lines
+}
+
+fn bytes(size: usize) -> String {
+    match size {
+        ..1_000 => format!("{size} B"),
+        1_000..1_000_000 => format!("{:.1} kB", size as f64 / 1e3),
+        _ => format!("{:.1} MB", size as f64 / 1e6),
+    }
+}
+
+fn more(hidden: &str) -> Line {
+    let amount = match hidden.lines().count() {
+        ..2 => format!("… {} more", bytes(hidden.len())),
+        lines => format!("… {lines} more lines"),
+    };
+    Line::new(&amount, Scope::Muted)
+}
+
+fn disclosure(line: Line, expanded: bool) -> Line {
+    line.marked(if expanded { "▾" } else { "▸" }, Scope::Faint)
+}
+
+fn thought(prose: &Prose, expanded: bool, width: usize) -> Line {
+    let (label, gist) = match prose.live {
+        true => ("thinking  ", prose.text.trim_end().lines().next_back()),
+        false => ("thought  ", prose.text.trim_start().lines().next()),
+    };
+    let gist = gist.filter(|_| !expanded).unwrap_or_default();
+    let gist = gist.trim_matches(['*', '#', ' ']);
+    let gist = text::fit(gist, width.saturating_sub(label.len()));
+    disclosure(
+        Line::new(label, Scope::Muted).and(&gist, Scope::Reasoning),
+        expanded,
+    )
+}
+
+fn step(tool: &Tool, expanded: bool, width: usize) -> Line {
+    let name = text::fit(&format!("{:5} ", tool.call.name), width / 2);
+    let (outcome, scope) = match &tool.output {
+        _ if tool.waiting => (String::new(), Scope::Muted),
+        None => ("  …".into(), Scope::Accent),
+        Some(_) if tool.failed() => (format!("  ✗ {}", tool.outcome()), Scope::Error),
+        Some(_) => (format!("  {}", tool.outcome()), Scope::Muted),
+    };
+    let subject = text::fit(&tool.subject(), width);
+    let room = width.saturating_sub(text::width(&name));
+    let outcome = text::fit(&outcome, room - text::width(&subject).min(room / 2));
+    let subject = text::fit(&subject, room - text::width(&outcome).min(room));
+    let line = Line::new(&name, Scope::Tool).and(&subject, Scope::Text);
+    disclosure(line.and(&outcome, scope), expanded)
+}
+
+fn detail(text: &str, scope: Scope) -> Line {
+    Line {
+        margin: "  ".into(),
+        rule: Break::Anywhere,
+        ..Line::new(text, scope)
+    }
+}
+
+fn latest_output(tool: &Tool, width: usize) -> Vec<Line> {
+    let latest = tool.live.trim_end().lines().rev().take(LIVE_LINES);
+    let line = |line| {
+        detail(
+            &text::fit(&text::output(line), width.saturating_sub(2)),
+            Scope::Muted,
+        )
+    };
+    let mut lines: Vec<_> = latest.map(line).collect();
+    lines.reverse();
+    lines
+}
+
+/// What a call came to, and whether that is a diff.
+fn result(tool: &Tool) -> (&str, bool) {
+    match &tool.output {
+        Some(output) => (
+            output.diff.as_ref().unwrap_or(&output.text),
+            output.diff.is_some(),
+        ),
+        None => (&tool.live, false),
+    }
+}
+
+fn details(tool: &Tool) -> Vec<Line> {
+    let (result, is_diff) = result(tool);
+    if is_diff {
+        let header = result.find("\n@@").filter(|_| !result.starts_with("@@"));
+        let hunks = &result[header.map_or(0, |end| end + 1)..];
+        return bounded(hunks, |line| match line.bytes().next() {
+            Some(b'+') => filled(line, Scope::DiffAdded),
+            Some(b'-') => filled(line, Scope::DiffRemoved),
+            Some(b'@') => detail(line, Scope::DiffHunk),
+            _ => detail(line, Scope::Muted),
+        });
+    }
+    let asked = tool.command().map(|command| format!("$ {command}"));
+    let asked = asked.as_ref().unwrap_or(&tool.call.arguments);
+    let mut lines = bounded(asked, |line| detail(line, Scope::Text));
+    lines.extend(bounded(result, |line| {
+        detail(&text::output(line), Scope::Muted)
+    }));
+    lines
+}
+
+fn filled(text: &str, scope: Scope) -> Line {
+    Line {
+        fill: Some(scope),
+        ..detail(text, scope)
+    }
+}
+
+fn bounded(text: &str, line: impl Fn(&str) -> Line) -> Vec<Line> {
+    let head = &text[..text.floor_char_boundary(DETAIL_BYTES)];
+    let shown = head.split_inclusive('\n').take(DETAIL_LINES);
+    let (shown, hidden) = text.split_at(shown.map(str::len).sum());
+    let hidden = (!hidden.is_empty()).then(|| more(hidden));
+    shown.lines().map(line).chain(hidden).collect()
+}
+
+fn ending(state: AttemptState, error: Option<&Error>) -> Vec<Line> {
+    let (glyph, scope, word) = match state {
+        AttemptState::Failed => ("✗", Scope::Error, "Failed"),
+        AttemptState::Interrupted => ("!", Scope::Warning, "Interrupted"),
+        AttemptState::Cancelled => ("■", Scope::Muted, "Cancelled"),
+        AttemptState::Completed | AttemptState::Queued | AttemptState::Running => {
+            return Vec::new();
+        }
+    };
+    let Some(error) = error else {
+        return paragraph(word, glyph, scope);
+    };
+    let mut lines = paragraph(&format!("{word}: {}", error.message), glyph, scope);
+    lines.extend(bounded(&error.hint, |line| Line::new(line, Scope::Muted)));
+    lines
+}
+
+fn paragraph(text: &str, glyph: &'static str, scope: Scope) -> Vec<Line> {
+    let mut lines = bounded(text, |line| Line::new(line, scope));
+    if let Some(first) = lines.first_mut() {
+        first.mark = Some((glyph, scope));
+    }
+    lines
+}
