@@ -12,12 +12,21 @@ const ENVELOPE_BYTES: usize = 80;
 pub const END: Cursor = Cursor(i64::MAX);
 
 pub fn append(tx: &Tx, session: SessionId, kind: &EventKind) -> Result<Cursor> {
+    append_at(tx, session, tx.now, kind)
+}
+
+pub fn append_at(
+    tx: &Tx,
+    session: SessionId,
+    at: jiff::Timestamp,
+    kind: &EventKind,
+) -> Result<Cursor> {
     tx.touch(session);
     let sql =
         "INSERT INTO events (session_id, at, type, body) VALUES (?, ?, ?, ?) RETURNING cursor";
     tx.one(
         sql,
-        (session, Time(tx.now), <&str>::from(kind), Json(kind)),
+        (session, Time(at), <&str>::from(kind), Json(kind)),
         |row| row.get(0).map(Cursor),
     )
 }

@@ -10,6 +10,7 @@ use crate::protocol::{Code, Error, Result};
 const MIGRATIONS: &[&[&str]] = &[&[
     include_str!("schema/session.sql"),
     include_str!("schema/operation.sql"),
+    include_str!("schema/workspace.sql"),
 ]];
 
 pub fn format(connection: &Connection, path: &Path) -> Result<usize> {

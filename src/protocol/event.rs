@@ -82,6 +82,10 @@ pub enum EventKind {
         state: OperationState,
         attested: bool,
     },
+    /// The user undid, committed or moved the session's work. The model is told too.
+    WorkspaceChanged {
+        text: String,
+    },
     /// For people; no model sees it.
     Notice {
         text: String,

@@ -14,6 +14,7 @@ pub mod rpc;
 mod service;
 mod session;
 mod usage;
+mod workspace;
 
 pub use attachment::*;
 pub use config::*;
@@ -28,6 +29,7 @@ pub use rpc::{Command, Envelope, Method};
 pub use service::*;
 pub use session::*;
 pub use usage::*;
+pub use workspace::*;
 
 /// Declares an enum whose variants have one snake_case spelling in JSON, SQL and text.
 macro_rules! states {

@@ -119,6 +119,25 @@ pub fn state(tx: &Tx, id: AttemptId) -> Result<AttemptState> {
     })
 }
 
+/// The cursor of the event that started it.
+pub fn started(tx: &Tx, id: AttemptId) -> Result<Option<Cursor>> {
+    Ok(load(tx, id)?.started)
+}
+
+/// Gives a fork its own row for an attempt that has ended. An interruption does not block the fork.
+pub(super) fn copy(
+    tx: &Tx,
+    original: AttemptId,
+    to: SessionId,
+    id: AttemptId,
+    span: std::ops::Range<Cursor>,
+) -> Result<()> {
+    let sql = "INSERT INTO attempts (id, session_id, request_id, state, steer, accepted_after, started, ended, error, attachments, text)
+               SELECT ?2, ?3, request_id, state, steer, ?4 - 1, ?4, ?5, error, attachments, text FROM attempts WHERE id = ?1";
+    tx.run(sql, (original, id, to, span.start.0, span.end.0))?;
+    store::set_latest(tx, to, id)
+}
+
 /// Refuses new work for an attempt that has been stopped.
 pub fn require_running(tx: &Tx, id: AttemptId) -> Result<()> {
     match state(tx, id)? {

@@ -4,6 +4,7 @@ pub mod admission;
 pub mod attempt;
 pub mod environment;
 pub mod expiry;
+pub mod fork;
 pub mod lease;
 pub mod live;
 pub mod prompt;

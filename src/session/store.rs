@@ -125,6 +125,12 @@ pub fn list(tx: &Tx, filter: &ListSessions) -> Result<Vec<Session>> {
     Ok(sessions)
 }
 
+/// Whether any session works in this folder or below it.
+pub fn any_inside(tx: &Tx, folder: &Path) -> Result<bool> {
+    let sql = "SELECT EXISTS (SELECT 1 FROM sessions WHERE instr(cwd || '/', ? || '/') = 1)";
+    tx.one(sql, (folder.to_string_lossy(),), |row| row.get(0))
+}
+
 /// A session that is not stored yet.
 pub fn draft(
     id: SessionId,

@@ -1,0 +1,42 @@
+//! Forking a session, perhaps from an earlier instruction or to another model.
+
+use crate::protocol::{Code, Config, Error, Fork, Result, Session, SessionId};
+use crate::provider;
+use crate::service::command::Request;
+use crate::session::{attempt, fork, store};
+
+/// Leaves room for the suffix within a name's limit.
+const KEPT_OF_NAME: usize = 180;
+
+pub async fn fork(request: Request<Fork>) -> Result<Session> {
+    let env = request.peer.env();
+    let resolve = |options| provider::route::resolve(options, env, &Config::load(env)?, false);
+    let route = request.envelope.command.route.as_ref().map(resolve).transpose()?;
+    let forked = request.commit(move |cx, command| {
+        let from = cx.session(&command.session)?;
+        let before = command.before.map(|typed| attempt::find_in(cx, from.id, &typed)).transpose()?.map(|before| before.id);
+        if let Some(before) = before
+            && attempt::started(cx, before)?.is_none()
+        {
+            let message = format!("The attempt {} never started", before.short());
+            return Err(Error::new(Code::InvalidState, message, "Fork from an instruction that ran."));
+        }
+        let name = command.name.unwrap_or_else(|| unused_name(cx, &from.name));
+        let route = route.unwrap_or_else(|| from.route.clone());
+        let to = cx.create(&store::draft(SessionId::random(), &name, from.cwd.clone(), from.access, route, cx.now)?)?;
+        fork::copy(cx, &from, to.id, before)?;
+        cx.peer.service.inspect(cx, to.id)
+    });
+    forked.await
+}
+
+/// A name of its own, so that both sessions can still be called by name.
+fn unused_name(tx: &crate::journal::Tx, original: &str) -> String {
+    let stem = original.rsplit_once(" (fork").map_or(original, |(stem, _)| stem);
+    let names = (1..100).map(|count| match count {
+        1 => format!("{stem:.KEPT_OF_NAME$} (fork)"),
+        _ => format!("{stem:.KEPT_OF_NAME$} (fork {count})"),
+    });
+    let unused = |name: &String| !original.is_empty() && store::find(tx, name).is_err_and(|error| error.code == Code::NotFound);
+    { names }.find(unused).unwrap_or_default()
+}

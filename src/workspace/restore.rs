@@ -1,0 +1,120 @@
+//! Puts files back as they were before some work, leaving alone what anyone changed since.
+
+use std::ffi::OsStr;
+use std::fs::{self, Permissions};
+use std::io::{self, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
+use std::path::Path;
+
+use super::Folder;
+use super::changes::Change;
+use super::secret::is_secret;
+use super::store::{Mode, Step};
+use crate::protocol::{ChangeStatus, FileChange};
+
+/// An undo that has been worked out, with every file that it will replace already in the store.
+pub struct Reversal(Vec<(Step, FileChange)>);
+
+impl Reversal {
+    pub fn plan(folder: &Folder, changes: Vec<Change>) -> Self {
+        let plan = |change: Change| {
+            let mut file = change.describe(folder.store());
+            if file.reason.is_some() {
+                file.status = ChangeStatus::Skipped;
+            }
+            let Step {
+                path,
+                before,
+                after,
+            } = change.step;
+            (
+                Step {
+                    path,
+                    before: after,
+                    after: before,
+                },
+                file,
+            )
+        };
+        Self(changes.into_iter().map(plan).collect())
+    }
+
+    pub fn steps(&self) -> Vec<Step> {
+        let taken = self.0.iter().filter(|(_, file)| file.reason.is_none());
+        taken.map(|(step, _)| step.clone()).collect()
+    }
+
+    pub fn into_files(self) -> Vec<FileChange> {
+        self.0.into_iter().map(|(_, file)| file).collect()
+    }
+
+    /// A file that cannot be put back becomes skipped, and the others go on.
+    pub fn apply(&mut self, folder: &Folder) {
+        let taken = self.0.iter_mut().filter(|(_, file)| file.reason.is_none());
+        let mut taken: Vec<_> = taken.collect();
+        // Deletions come first: they may make room for a file where a folder is now, or the reverse.
+        taken.sort_by_key(|(step, _)| step.after.is_some());
+        for (step, file) in taken {
+            match take(folder, step) {
+                Ok(()) => folder.note_written(step.path.clone(), step.after),
+                Err(cause) => {
+                    file.status = ChangeStatus::Skipped;
+                    file.reason = Some(cause.to_string());
+                }
+            }
+        }
+    }
+}
+
+fn take(folder: &Folder, step: &Step) -> io::Result<()> {
+    if !folder.is_direct(&step.path) {
+        return Err(io::Error::other("now behind a symbolic link"));
+    }
+    if folder.capture(&step.path).map_err(io::Error::other)? != step.before {
+        return Err(io::Error::other("changed since"));
+    }
+    let file = folder.root().join(step.path.as_path());
+    let Some(entry) = step.after else {
+        fs::remove_file(&file)?;
+        let above = step.path.ancestors().filter(|above| !above.is_root());
+        let _ = { above }.try_for_each(|above| fs::remove_dir(folder.root().join(above.as_path())));
+        return Ok(());
+    };
+    let bytes = folder.store().read(entry.id).map_err(io::Error::other)?;
+    let parent = file.parent().unwrap_or(folder.root());
+    fs::create_dir_all(parent)?;
+    // An empty folder may stand where the file was.
+    let _ = fs::remove_dir(&file);
+    match entry.mode {
+        Mode::Link => {
+            let link = |path: &Path| symlink(OsStr::from_bytes(&bytes), path);
+            tempfile::Builder::new()
+                .make_in(parent, link)?
+                .persist(&file)?;
+            Ok(())
+        }
+        mode => replace(&file, parent, &bytes, mode == Mode::Executable),
+    }
+}
+
+fn replace(file: &Path, parent: &Path, bytes: &[u8], executable: bool) -> io::Result<()> {
+    let fresh = Permissions::from_mode(if is_secret(file) { 0o600 } else { 0o666 });
+    let mut copy = tempfile::Builder::new()
+        .permissions(fresh)
+        .tempfile_in(parent)?;
+    let present = file.symlink_metadata().ok().filter(fs::Metadata::is_file);
+    let model = present.map_or_else(|| copy.as_file().metadata(), Ok)?;
+    let mode = match (model.mode() & 0o100 != 0, executable) {
+        (false, true) => model.mode() | (model.mode() & 0o444) >> 2,
+        (true, false) => model.mode() & !0o111,
+        _ => model.mode(),
+    };
+    // Only root may give a file away; anyone else keeps it.
+    let _ = std::os::unix::fs::fchown(copy.as_file(), Some(model.uid()), Some(model.gid()));
+    copy.as_file()
+        .set_permissions(Permissions::from_mode(mode & 0o777))?;
+    copy.write_all(bytes)?;
+    copy.persist(file)?;
+    Ok(())
+}

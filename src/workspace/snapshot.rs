@@ -1,0 +1,220 @@
+//! Turns files into Git trees, reading only those that changed and writing only their folders.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::fs::{File, Metadata};
+use std::io::Read;
+use std::os::unix::ffi::OsStringExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::Path;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use super::RelPath;
+use super::store::{Entry, Mode, ObjectId, Store, TreeBuilder};
+use crate::protocol::{Code, Error, Result};
+
+pub const MAX_FILE: u64 = 16 << 20;
+const MAX_TOTAL: u64 = 4 << 30;
+
+/// Opens the blob that stands in for a file which is too large to keep or cannot be read.
+const NOT_KEPT: &[u8] = b"\0salaam: not kept\0";
+
+pub fn is_stand_in(blob: &[u8]) -> bool {
+    blob.starts_with(NOT_KEPT)
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Stat {
+    inode: u64,
+    size: u64,
+    mode: u32,
+    changed: SystemTime,
+}
+
+impl Stat {
+    fn of(metadata: &Metadata) -> Self {
+        let since = Duration::new(metadata.ctime().max(0) as u64, metadata.ctime_nsec() as u32);
+        Self {
+            inode: metadata.ino(),
+            size: metadata.size(),
+            mode: metadata.mode(),
+            changed: UNIX_EPOCH + since,
+        }
+    }
+}
+
+/// How far a file's timestamps may lag the clock: a kernel tick, or two seconds where they are whole.
+fn tick(metadata: &Metadata) -> Duration {
+    Duration::from_millis(if metadata.ctime_nsec() == 0 { 2000 } else { 20 })
+}
+
+/// Whether a file is older than a moment, beyond doubt.
+pub fn existed_at(file: &Path, moment: SystemTime) -> bool {
+    file.symlink_metadata().is_ok_and(|metadata| {
+        let born = metadata.created().unwrap_or(Stat::of(&metadata).changed);
+        born + tick(&metadata) < moment
+    })
+}
+
+/// Stores the file at a path. Folders, sockets and devices count as absent.
+pub fn capture(store: &Store, file: &Path) -> Result<Option<Entry>> {
+    match file.symlink_metadata() {
+        Ok(metadata) => capture_known(store, file, &metadata),
+        Err(_) => Ok(None),
+    }
+}
+
+fn capture_known(store: &Store, file: &Path, metadata: &Metadata) -> Result<Option<Entry>> {
+    let (mode, content) = if metadata.is_symlink() {
+        let target = file.read_link().ok();
+        (
+            Mode::Link,
+            target.map(|target| target.into_os_string().into_vec()),
+        )
+    } else if !metadata.is_file() {
+        return Ok(None);
+    } else if metadata.mode() & 0o100 != 0 {
+        (Mode::Executable, read(file, metadata.size()))
+    } else {
+        (Mode::File, read(file, metadata.size()))
+    };
+    let stand_in = || [NOT_KEPT, format!("{:?}", Stat::of(metadata)).as_bytes()].concat();
+    let id = store.put_blob(&content.unwrap_or_else(stand_in))?;
+    Ok(Some(Entry { mode, id }))
+}
+
+fn read(file: &Path, size: u64) -> Option<Vec<u8>> {
+    if size > MAX_FILE {
+        return None;
+    }
+    // A command may have put a link or a pipe here since the file was looked at.
+    let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK;
+    let file = File::options()
+        .read(true)
+        .custom_flags(flags)
+        .open(file)
+        .ok()?;
+    let mut bytes = Vec::with_capacity(size as usize + 1);
+    file.take(MAX_FILE + 1).read_to_end(&mut bytes).ok()?;
+    (bytes.len() as u64 <= MAX_FILE).then_some(bytes)
+}
+
+pub fn too_large(root: &Path) -> Error {
+    Error::new(
+        Code::TooLarge,
+        format!(
+            "{} is too large for snapshots: over {} names or {} GiB",
+            root.display(),
+            super::listing::MAX_NAMES,
+            MAX_TOTAL >> 30
+        ),
+        "Work in a smaller folder, or list its bulky parts in .gitignore.",
+    )
+}
+
+struct Known {
+    entry: Entry,
+    stat: Stat,
+    /// False if the file could be written again without its timestamps moving.
+    settled: bool,
+}
+
+/// The content of a folder's files as of its last snapshot.
+#[derive(Default)]
+pub struct Contents {
+    files: BTreeMap<RelPath, Known>,
+    trees: HashMap<RelPath, ObjectId>,
+}
+
+impl Contents {
+    /// Makes `files` the only ones at or inside `path`.
+    pub fn update(
+        &mut self,
+        store: &Store,
+        root: &Path,
+        path: &RelPath,
+        files: BTreeSet<RelPath>,
+    ) -> Result<()> {
+        let now = SystemTime::now();
+        let look = |file: RelPath| {
+            let metadata = root.join(file.as_path()).symlink_metadata().ok()?;
+            (!metadata.is_dir()).then_some((file, metadata))
+        };
+        let mut present = BTreeSet::new();
+        let mut unread = Vec::new();
+        for (file, metadata) in files.into_iter().filter_map(look) {
+            let known = self.files.get(&file);
+            if !known.is_some_and(|known| known.settled && known.stat == Stat::of(&metadata)) {
+                unread.push((file.clone(), metadata));
+            }
+            present.insert(file);
+        }
+        let sizes = unread.iter().map(|(_, metadata)| metadata.size());
+        if sizes.filter(|&size| size <= MAX_FILE).sum::<u64>() > MAX_TOTAL {
+            return Err(too_large(root));
+        }
+        let known = self.files.range(path.below()).map(|(file, _)| file);
+        let gone = known.chain([path]).filter(|file| !present.contains(file));
+        for file in gone.cloned().collect::<Vec<_>>() {
+            self.set(file, None);
+        }
+        for (file, metadata) in unread {
+            let entry = capture_known(store, &root.join(file.as_path()), &metadata)?;
+            let stat = Stat::of(&metadata);
+            let settled = stat.changed + tick(&metadata) < now;
+            self.set(
+                file,
+                entry.map(|entry| Known {
+                    entry,
+                    stat,
+                    settled,
+                }),
+            );
+        }
+        Ok(())
+    }
+
+    fn set(&mut self, file: RelPath, known: Option<Known>) {
+        let entry = |known: &Known| known.entry;
+        if self.files.get(&file).map(entry) != known.as_ref().map(entry) {
+            for folder in file.ancestors() {
+                self.trees.remove(&folder);
+            }
+        }
+        match known {
+            Some(known) => self.files.insert(file, known),
+            None => self.files.remove(&file),
+        };
+    }
+
+    pub fn tree(&mut self, store: &Store, folder: &RelPath) -> Result<ObjectId> {
+        if let Some(&id) = self.trees.get(folder) {
+            return Ok(id);
+        }
+        let mut tree = TreeBuilder::default();
+        let mut rest = folder.below();
+        let prefix = rest.start.0.len();
+        loop {
+            let subfolder = self.files.range(rest.clone()).find_map(|(file, known)| {
+                let name = &file.0[prefix..];
+                let slash = name.iter().position(|&byte| byte == b'/');
+                if slash.is_none() {
+                    tree.push(name, known.entry);
+                }
+                slash.map(|slash| RelPath(file.0[..prefix + slash].to_vec()))
+            });
+            let Some(subfolder) = subfolder else { break };
+            let id = self.tree(store, &subfolder)?;
+            tree.push(
+                subfolder.name(),
+                Entry {
+                    mode: Mode::Tree,
+                    id,
+                },
+            );
+            rest.start = subfolder.below().end;
+        }
+        let id = store.put_tree(&tree)?;
+        self.trees.insert(folder.clone(), id);
+        Ok(id)
+    }
+}

@@ -1,0 +1,240 @@
+//! The private object store: a bare SHA-256 Git repository in the state folder, written without Git.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{Read, Write};
+use std::path::PathBuf;
+
+use flate2::Compression;
+use flate2::read::ZlibDecoder;
+use flate2::write::ZlibEncoder;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest as _, Sha256};
+
+use super::RelPath;
+use crate::protocol::{Code, Error, Result, create_private_dir};
+
+const CONFIG: &str =
+    "[core]\nrepositoryformatversion = 1\nbare = true\n[extensions]\nobjectformat = sha256\n";
+
+/// Below one disk block, compressing saves nothing.
+const WORTH_COMPRESSING: usize = 4096;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub struct ObjectId([u8; 32]);
+
+impl From<ObjectId> for String {
+    fn from(id: ObjectId) -> Self {
+        id.to_string()
+    }
+}
+
+impl TryFrom<String> for ObjectId {
+    type Error = hex::FromHexError;
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        hex::FromHex::from_hex(text).map(Self)
+    }
+}
+
+impl std::fmt::Display for ObjectId {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&hex::encode(self.0))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Mode {
+    File,
+    Executable,
+    Link,
+    Tree,
+}
+
+impl Mode {
+    pub fn octal(self) -> &'static str {
+        match self {
+            Self::File => "100644",
+            Self::Executable => "100755",
+            Self::Link => "120000",
+            Self::Tree => "40000",
+        }
+    }
+}
+
+/// What a name in a tree stands for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Entry {
+    pub mode: Mode,
+    pub id: ObjectId,
+}
+
+/// One file that differs between two moments. `None` is a file that does not exist.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Step {
+    pub path: RelPath,
+    pub before: Option<Entry>,
+    pub after: Option<Entry>,
+}
+
+/// The bytes of a tree object. Names must be pushed in Git's order.
+#[derive(Default)]
+pub struct TreeBuilder(Vec<u8>);
+
+impl TreeBuilder {
+    pub fn push(&mut self, name: &[u8], entry: Entry) {
+        for part in [
+            entry.mode.octal().as_bytes(),
+            b" ",
+            name,
+            b"\0",
+            &entry.id.0,
+        ] {
+            self.0.extend_from_slice(part);
+        }
+    }
+}
+
+pub struct Store {
+    root: PathBuf,
+}
+
+impl Store {
+    pub fn new(root: PathBuf) -> Self {
+        Self { root }
+    }
+
+    pub fn put_blob(&self, bytes: &[u8]) -> Result<ObjectId> {
+        self.put("blob", bytes, bytes.len() > WORTH_COMPRESSING)
+    }
+
+    pub fn put_tree(&self, tree: &TreeBuilder) -> Result<ObjectId> {
+        self.put("tree", &tree.0, false)
+    }
+
+    fn path_of(&self, id: ObjectId) -> PathBuf {
+        let name = id.to_string();
+        self.root.join("objects").join(&name[..2]).join(&name[2..])
+    }
+
+    /// Objects are not flushed, which would cost a sync for each file; `read` checks them instead.
+    fn put(&self, kind: &str, bytes: &[u8], compress: bool) -> Result<ObjectId> {
+        let header = format!("{kind} {}\0", bytes.len());
+        let hash = Sha256::new().chain_update(&header).chain_update(bytes);
+        let id = ObjectId(hash.finalize().into());
+        let path = self.path_of(id);
+        if path.metadata().is_ok_and(|stored| stored.len() > 0) {
+            return Ok(id);
+        }
+        let folder = path.parent().unwrap_or(&self.root);
+        if !folder.exists() {
+            self.create()?;
+            create_private_dir(folder)?;
+        }
+        let level = Compression::new(compress.into());
+        let write = || {
+            let mut encoder = ZlibEncoder::new(tempfile::NamedTempFile::new_in(folder)?, level);
+            encoder.write_all(header.as_bytes())?;
+            encoder.write_all(bytes)?;
+            encoder.finish()?.persist(&path)?;
+            Ok(id)
+        };
+        write().map_err(Error::at(&path))
+    }
+
+    fn create(&self) -> Result<()> {
+        if !self.root.join("HEAD").exists() {
+            create_private_dir(&self.root.join("refs"))?;
+            std::fs::write(self.root.join("config"), CONFIG)?;
+            std::fs::write(self.root.join("HEAD"), "ref: refs/heads/main\n")?;
+        }
+        Ok(())
+    }
+
+    pub fn read(&self, id: ObjectId) -> Result<Vec<u8>> {
+        let path = self.path_of(id);
+        let file = File::open(&path).map_err(|_| damaged(id))?;
+        let mut bytes = Vec::new();
+        let whole = ZlibDecoder::new(file).read_to_end(&mut bytes).is_ok()
+            && Sha256::digest(&bytes)[..] == id.0;
+        let header = bytes.iter().position(|&byte| byte == 0);
+        let Some(header) = header.filter(|_| whole) else {
+            // Out of the way, so that the next snapshot of the same content writes it afresh.
+            let _ = std::fs::remove_file(path);
+            return Err(damaged(id));
+        };
+        bytes.drain(..=header);
+        Ok(bytes)
+    }
+
+    /// A folder's name ends in a slash, so that it differs from a file of the same name.
+    pub fn read_tree(&self, id: ObjectId) -> Result<BTreeMap<Vec<u8>, Entry>> {
+        let bytes = self.read(id)?;
+        let mut rest = &bytes[..];
+        let mut entries = BTreeMap::new();
+        while !rest.is_empty() {
+            let (name, entry, after) = parse_entry(rest).ok_or_else(|| damaged(id))?;
+            let slash: &[u8] = if entry.mode == Mode::Tree { b"/" } else { b"" };
+            entries.insert([name, slash].concat(), entry);
+            rest = after;
+        }
+        Ok(entries)
+    }
+
+    /// The files that differ between two trees, by path. Equal subtrees are never opened.
+    pub fn diff(&self, before: ObjectId, after: ObjectId) -> Result<Vec<Step>> {
+        let mut steps = Vec::new();
+        let mut pending = vec![(Vec::new(), Some(before), Some(after))];
+        while let Some((folder, before, after)) = pending.pop() {
+            if before == after {
+                continue;
+            }
+            let open = |id: Option<_>| id.map_or(Ok(BTreeMap::new()), |id| self.read_tree(id));
+            let (before, after) = (open(before)?, open(after)?);
+            let added = after.keys().filter(|name| !before.contains_key(*name));
+            for name in before.keys().chain(added) {
+                let (before, after) = (before.get(name).copied(), after.get(name).copied());
+                if before == after {
+                    continue;
+                }
+                let path = [&folder[..], name].concat();
+                if name.ends_with(b"/") {
+                    pending.push((path, before.map(|tree| tree.id), after.map(|tree| tree.id)));
+                } else {
+                    let path = RelPath(path);
+                    steps.push(Step {
+                        path,
+                        before,
+                        after,
+                    });
+                }
+            }
+        }
+        steps.sort_by(|a, b| a.path.cmp(&b.path));
+        Ok(steps)
+    }
+}
+
+fn parse_entry(bytes: &[u8]) -> Option<(&[u8], Entry, &[u8])> {
+    let space = bytes.iter().position(|&byte| byte == b' ')?;
+    let end = bytes.iter().position(|&byte| byte == 0)?;
+    let modes = [Mode::File, Mode::Executable, Mode::Link, Mode::Tree];
+    let mode = modes
+        .into_iter()
+        .find(|mode| mode.octal().as_bytes() == &bytes[..space])?;
+    let (id, rest) = bytes[end + 1..].split_first_chunk()?;
+    let id = ObjectId(*id);
+    Some((bytes.get(space + 1..end)?, Entry { mode, id }, rest))
+}
+
+fn damaged(id: ObjectId) -> Error {
+    Error::new(
+        Code::Storage,
+        format!(
+            "The saved copy {:.12} is missing or damaged",
+            id.to_string()
+        ),
+        "Restore this file from version control or a backup; other files are not affected.",
+    )
+}
