@@ -1,6 +1,7 @@
 //! The service core and client of Salaam. Nothing here touches a terminal.
 
 pub mod attachment;
+pub mod client;
 mod journal;
 mod operation;
 pub mod protocol;

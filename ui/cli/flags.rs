@@ -1,0 +1,160 @@
+//! Flags that several commands share.
+
+use std::io::Read;
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use salaam::client::Client;
+use salaam::protocol::{
+    Access, Code, Envelope, Error, MAX_INSTRUCTION, NewSession, RequestId, Result, RouteOptions,
+};
+use strum::VariantNames;
+
+#[derive(Clone, Default, PartialEq, clap::Args)]
+pub struct RouteFlags {
+    /// Who serves the model; `providers list` names them
+    #[arg(long)]
+    provider: Option<String>,
+    /// The model; `models list PROVIDER` names them
+    #[arg(long)]
+    model: Option<String>,
+    /// The provider's endpoint
+    #[arg(long, value_name = "URL")]
+    base_url: Option<String>,
+    /// How hard the model reasons, such as low or high
+    #[arg(long)]
+    effort: Option<String>,
+    /// The longest reply to one request: 128 or more, or `auto`
+    #[arg(long, value_name = "N")]
+    max_output_tokens: Option<OutputLimit>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+struct OutputLimit(Option<u32>);
+
+impl FromStr for OutputLimit {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text.parse() {
+            Ok(tokens) => Ok(Self(Some(tokens))),
+            Err(_) if text.eq_ignore_ascii_case("auto") => Ok(Self(None)),
+            Err(_) => Err("give a number of tokens, or `auto`"),
+        }
+    }
+}
+
+impl From<RouteFlags> for RouteOptions {
+    fn from(flags: RouteFlags) -> Self {
+        Self {
+            provider: flags.provider,
+            model: flags.model,
+            base_url: flags.base_url,
+            effort: flags.effort,
+            max_output_tokens: flags.max_output_tokens.and_then(|limit| limit.0),
+        }
+    }
+}
+
+#[derive(Clone, Default, PartialEq, clap::Args)]
+pub struct NewSessionFlags {
+    /// The session's folder [default: this one]
+    #[arg(long, value_name = "DIR")]
+    pub cwd: Option<PathBuf>,
+    /// The session's name [default: from its first instruction]
+    #[arg(long)]
+    pub name: Option<String>,
+    /// What the session may do in its folder
+    #[arg(long, ignore_case = true, value_parser = one_of::<Access>())]
+    pub access: Option<Access>,
+    #[command(flatten)]
+    pub route: RouteFlags,
+}
+
+impl NewSessionFlags {
+    /// A route that nothing names is the first provider with a credential.
+    pub async fn resolve(self, client: &Client, default_access: Access) -> Result<NewSession> {
+        Ok(NewSession {
+            cwd: client.folder(self.cwd.as_deref()).await?,
+            name: self.name,
+            access: self.access.unwrap_or(default_access),
+            route: self.route.into(),
+            pick_provider: true,
+        })
+    }
+
+    /// For `--continue`: the folder to look in. The other flags would be ignored, so they are refused.
+    pub async fn only_folder(self, client: &Client) -> Result<PathBuf> {
+        let folder_alone = Self {
+            cwd: self.cwd.clone(),
+            ..Self::default()
+        };
+        if self != folder_alone {
+            return Err(Error::new(
+                Code::InvalidInput,
+                "--continue keeps the session's own name, access and model",
+                "Leave out the flags for a new session, or leave out --continue.",
+            ));
+        }
+        client.folder(self.cwd.as_deref()).await
+    }
+}
+
+#[derive(Clone, Default, clap::Args)]
+pub struct CommandFlags {
+    /// A UUID that makes the command safe to repeat: the same ID gets the same answer
+    #[arg(long, value_name = "UUID")]
+    pub request_id: Option<RequestId>,
+    /// Take control from a terminal that holds the session
+    #[arg(long)]
+    pub takeover: bool,
+}
+
+impl CommandFlags {
+    pub fn envelope<C>(&self, command: C) -> Envelope<C> {
+        Envelope {
+            request_id: self.request_id.unwrap_or_else(RequestId::random),
+            takeover: self.takeover,
+            ..Envelope::new(command)
+        }
+    }
+}
+
+/// Parses one of the protocol's enums, and lists its values in `--help`.
+pub fn one_of<T>() -> impl TypedValueParser<Value = T>
+where
+    T: VariantNames + FromStr<Err = strum::ParseError> + Clone + Send + Sync + 'static,
+{
+    PossibleValuesParser::new(T::VARIANTS).try_map(|name| name.parse::<T>())
+}
+
+/// The text itself, or standard input for `-`.
+pub fn read_text(text: String) -> Result<String> {
+    if text != "-" {
+        return Ok(text);
+    }
+    let mut bytes = Vec::new();
+    let mut stdin = std::io::stdin().take(MAX_INSTRUCTION as u64 + 1);
+    stdin.read_to_end(&mut bytes)?;
+    as_text(bytes)
+}
+
+/// Bytes from standard input, as long as they are text of a size that can be sent.
+pub fn as_text(bytes: Vec<u8>) -> Result<String> {
+    if bytes.len() > MAX_INSTRUCTION {
+        return Err(Error::new(
+            Code::TooLarge,
+            format!("The input is longer than {} MiB", MAX_INSTRUCTION >> 20),
+            "Save it in the session's folder, and name the file in the instruction.",
+        ));
+    }
+    let text = String::from_utf8(bytes).map_err(|cause| {
+        Error::new(
+            Code::InvalidInput,
+            format!("The input is not UTF-8 text: {}", cause.utf8_error()),
+            "Convert it, with `iconv -t UTF-8` for one.",
+        )
+    })?;
+    Ok(text.strip_prefix('\u{feff}').map(String::from).unwrap_or(text))
+}

@@ -1,0 +1,170 @@
+//! The command line: one file for each command, with its arguments beside its code.
+
+mod context;
+pub mod flags;
+mod open;
+mod print;
+
+use std::io::IsTerminal;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::error::ErrorKind;
+use clap::{CommandFactory, Parser};
+use salaam::protocol::{Code, Error, Result};
+
+pub use context::Context;
+pub use print::{Printer, report, write_out};
+
+/// Declares a group of subcommands. Each is a module with `Args` and `async fn run(Args, &Context)`.
+macro_rules! commands {
+    ($($(#[$meta:meta])* $variant:ident => $module:ident,)*) => {
+        #[derive(clap::Subcommand)]
+        enum Command {
+            $($(#[$meta])* $variant($module::Args),)*
+        }
+
+        impl Command {
+            async fn run(self, cx: &$crate::cli::Context) -> salaam::protocol::Result<()> {
+                match self {
+                    $(Self::$variant(args) => Box::pin($module::run(args, cx)).await,)*
+                }
+            }
+        }
+    };
+}
+
+// These come after the macro so that they can use it.
+mod attach;
+mod run;
+pub mod service;
+pub mod session;
+mod stdio;
+
+commands! {
+    /// Open a session that exists
+    Attach => attach,
+    /// Run one turn with no screen, and print the reply
+    Run => run,
+    /// Create, inspect and instruct sessions
+    Session => session,
+    /// Start, inspect and stop the service that does the work
+    Service => service,
+    /// Carry the service's protocol on standard input and output, as --host does
+    Stdio => stdio,
+}
+
+const WRONG_USAGE: u8 = 2;
+
+/// A terminal multiplexer for AI agent sessions. The work goes on when the terminal closes.
+///
+/// With no command, opens a new session in this folder.
+#[derive(Default, Parser)]
+#[command(name = "salaam", bin_name = "salaam", version, max_term_width = 100)]
+#[command(override_usage = "salaam [OPTIONS] [TEXT]\n       salaam <COMMAND>")]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    open: open::Args,
+    #[command(flatten)]
+    global: Global,
+}
+
+#[derive(Default, clap::Args)]
+#[command(next_help_heading = "Global options")]
+struct Global {
+    /// The state folder [default: $SALAAM_STATE, or ~/.local/state/salaam]
+    #[arg(long, global = true, value_name = "DIR")]
+    state: Option<PathBuf>,
+    /// Use the service on another machine, through ssh
+    #[arg(long, global = true)]
+    host: Option<String>,
+    /// Print JSON, even on a terminal
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+pub fn main() -> ExitCode {
+    let cli = match parse() {
+        Ok(cli) => cli,
+        Err(error) => return refuse(&error),
+    };
+    let json = wants_json(cli.global.json);
+    exit_code(execute(cli), json)
+}
+
+pub fn exit_code(outcome: Result<()>, json: bool) -> ExitCode {
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            report(&error, json);
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn wants_json(flag: bool) -> bool {
+    flag || !std::io::stdout().is_terminal()
+}
+
+fn parse() -> Result<Cli, clap::Error> {
+    // The commonest launch need not build the whole command tree.
+    if std::env::args_os().len() <= 1 {
+        return Ok(Cli::default());
+    }
+    let cli = Cli::try_parse()?;
+    if cli.command.is_some() && cli.open != open::Args::default() {
+        let cause = "only --state, --host and --json may come before a command";
+        return Err(Cli::command().error(ErrorKind::ArgumentConflict, cause));
+    }
+    Ok(cli)
+}
+
+fn refuse(error: &clap::Error) -> ExitCode {
+    let is_help =
+        !error.use_stderr() || error.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand;
+    if is_help || !wants_json(std::env::args_os().any(|word| word == "--json")) {
+        error.exit();
+    }
+    let text = error.to_string();
+    let (cause, hint) = text.split_once("\n\n").unwrap_or((&text, "Try --help."));
+    let cause = cause.trim_start_matches("error: ");
+    report(&Error::new(Code::InvalidInput, cause, hint.trim()), true);
+    ExitCode::from(WRONG_USAGE)
+}
+
+fn execute(cli: Cli) -> Result<()> {
+    let cx = Context::new(cli.global)?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
+    let outcome = tokio::task::LocalSet::new().block_on(&runtime, async {
+        match cli.command {
+            Some(command) => command.run(&cx).await,
+            None => open::run(cli.open, &cx).await,
+        }
+    });
+    // A read of standard input cannot be cancelled, and must not hold up the exit.
+    runtime.shutdown_background();
+    outcome
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    fn assert_described(command: &clap::Command) {
+        assert!(command.get_about().is_some(), "{command} has no help");
+        for argument in command.get_arguments() {
+            assert!(argument.get_help().is_some(), "{command} {argument:?}");
+        }
+        command.get_subcommands().for_each(assert_described);
+    }
+
+    #[test]
+    fn every_command_and_flag_has_help() {
+        super::Cli::command().debug_assert();
+        assert_described(&super::Cli::command());
+    }
+}

@@ -1,0 +1,207 @@
+//! `salaam run`: one turn with no screen. The reply goes to stdout and progress to stderr.
+
+use std::io::{IsTerminal, Write};
+
+use salaam::client::view::{Change, Item, Transcript};
+use salaam::client::{Client, Link, Notice, Notices, Start, hold_on};
+use salaam::protocol::{
+    Access, Attempt, Code, Delta, Error, Event, EventKind, Result, Session, SessionId,
+    SessionState, Submit, Update,
+};
+
+use super::flags::{CommandFlags, NewSessionFlags, read_text};
+use super::session::succeeded;
+use super::{Context, report};
+use crate::plain::lines::{Lines, describe};
+use crate::{launch, text};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The instruction. Piped input is attached to it, or is the instruction for `-`
+    text: String,
+    /// Go on in this folder's latest session
+    #[arg(long = "continue", short)]
+    continues: bool,
+    /// Return once the instruction is accepted
+    #[arg(long)]
+    detach: bool,
+    #[command(flatten)]
+    session: NewSessionFlags,
+    #[command(flatten)]
+    flags: CommandFlags,
+}
+
+pub async fn run(args: Args, cx: &Context) -> Result<()> {
+    let mut submit = instruction(args.text)?;
+    if args.continues {
+        cx.require_state()?;
+    }
+    let (client, notices) = cx.listen(Start::OnDemand).await?;
+    let session = if args.continues {
+        let folder = args.session.only_folder(&client).await?;
+        let session = client.latest_session(Some(folder)).await?;
+        take_control(&client, &session, args.flags.takeover).await?;
+        session.id
+    } else {
+        submit.create = Some(args.session.resolve(&client, Access::Read).await?);
+        // Repeating a request ID must repeat the content, and the session is part of that.
+        (args.flags.request_id).map_or_else(SessionId::random, |request| SessionId(request.0))
+    };
+    submit.session = session.to_string();
+    let accepted = client.send(session, args.flags.envelope(submit)).await;
+    client.release(session);
+    let outcome = match accepted {
+        Ok(attempt) if args.detach => cx.out.show(&attempt, || way_back(&client, session)),
+        Ok(attempt) => Turn::new(&client, attempt, cx).watch(notices).await,
+        Err(error) => Err(error),
+    };
+    client.close().await;
+    outcome
+}
+
+fn instruction(text: String) -> Result<Submit> {
+    let mut submit = Submit::default();
+    if text != "-" && !std::io::stdin().is_terminal() {
+        let piped = read_text("-".into())?;
+        if !piped.trim().is_empty() {
+            submit.uploads.push(salaam::protocol::Upload::Text {
+                label: "standard input".into(),
+                text: piped,
+            });
+        }
+    }
+    submit.text = read_text(text)?;
+    Ok(submit)
+}
+
+/// Refuses a blocked session before anything is queued behind the block.
+async fn take_control(client: &Client, session: &Session, takeover: bool) -> Result<()> {
+    match hold_on(session, &client.invocation()) {
+        Some(hold) if session.state == SessionState::Blocked => Err(hold),
+        _ => client.control(session.id, takeover).await,
+    }
+}
+
+fn way_back(client: &Client, session: SessionId) -> String {
+    let (salaam, id) = (client.invocation(), session.short());
+    format!("`{salaam} attach {id}` returns to it; `{salaam} session cancel {id}` stops it.")
+}
+
+/// Prints one attempt, and leaves out whatever runs ahead of it in the session.
+struct Turn<'a> {
+    client: &'a Client,
+    cx: &'a Context,
+    attempt: Attempt,
+    started: bool,
+    transcript: Transcript,
+    out: Lines,
+    to_terminal: bool,
+}
+
+impl<'a> Turn<'a> {
+    fn new(client: &'a Client, attempt: Attempt, cx: &'a Context) -> Self {
+        client.follow(attempt.session_id, attempt.after);
+        Self {
+            client,
+            cx,
+            attempt,
+            started: false,
+            transcript: Transcript::default(),
+            out: Lines::default(),
+            to_terminal: std::io::stdout().is_terminal(),
+        }
+    }
+
+    async fn watch(mut self, notices: Notices) -> Result<()> {
+        let leave = launch::asked_to_leave()?;
+        let hint = way_back(self.client, self.attempt.session_id);
+        let outcome = tokio::select! {
+            outcome = self.until_ended(notices) => outcome,
+            () = leave => Err(Error::new(Code::Cancelled, "Detached; the work goes on", hint)),
+        };
+        self.out.end_line().and(outcome)
+    }
+
+    async fn until_ended(&mut self, mut notices: Notices) -> Result<()> {
+        while let Some(notice) = notices.recv().await {
+            match notice {
+                Notice::Update(update) => {
+                    if self.take_update(*update)? {
+                        break;
+                    }
+                }
+                Notice::Refollowed(_) => self.transcript.refollow(),
+                Notice::Link(Link::Stopped) => return Err(launch::service_stopped()),
+                Notice::Link(Link::Down(error)) if error.code != Code::Disconnected => {
+                    return Err(error);
+                }
+                Notice::Link(Link::Down(error)) => self.progress(&format!("{error}. Reconnecting."))?,
+                Notice::Warning(warning) => report(&warning, false),
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether the attempt has completed. Any other end is an error.
+    fn take_update(&mut self, update: Update) -> Result<bool> {
+        let hold = (update.session.as_ref()).and_then(|it| hold_on(it, &self.client.invocation()));
+        for event in update.events {
+            if self.cx.json_flag {
+                self.cx.out.json_line(&event)?;
+            }
+            match event.kind {
+                EventKind::AttemptStarted { attempt, .. } if attempt == self.attempt.id => {
+                    self.started = true;
+                }
+                EventKind::AttemptQueued { attempt, .. } if attempt == self.attempt.id => {
+                    self.progress("Queued behind earlier work.")?;
+                }
+                EventKind::AttemptEnded { attempt, state, error } if attempt == self.attempt.id => {
+                    let blocked_by = hold.map(|hold| hold.hint);
+                    return succeeded(state, error).map(|()| true).map_err(|error| match blocked_by {
+                        Some(hint) if error.code == Code::Interrupted => Error { hint, ..error },
+                        _ => error,
+                    });
+                }
+                _ => {}
+            }
+            self.print(vec![event], Vec::new())?;
+        }
+        self.print(Vec::new(), update.deltas)?;
+        let caught_up = |session: &Session| session.cursor <= self.transcript.cursor();
+        match hold {
+            Some(hold) if !self.started && update.session.as_ref().is_some_and(caught_up) => Err(hold),
+            _ if update.deleted => Err(Error::new(Code::NotFound, "The session was deleted", "Run it again.")),
+            _ => Ok(false),
+        }
+    }
+
+    fn print(&mut self, events: Vec<Event>, deltas: Vec<Delta>) -> Result<()> {
+        let changes = self.transcript.apply(events, deltas);
+        if !self.started || self.cx.json_flag {
+            return Ok(());
+        }
+        for change in changes {
+            match change {
+                Change::Text(_, text) if self.to_terminal => self.out.stream(&text)?,
+                Change::Text(_, text) => self.out.verbatim(&text)?,
+                Change::Added(id) | Change::Finished(id) => match self.transcript.get(id) {
+                    Some(Item::Text(_)) => self.out.end_line()?,
+                    Some(Item::Instruction { .. }) | None => {}
+                    Some(item) => describe(item).map_or(Ok(()), |line| self.progress(&line))?,
+                },
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn progress(&mut self, line: &str) -> Result<()> {
+        if self.to_terminal {
+            self.out.end_line()?;
+        }
+        let _ = writeln!(std::io::stderr(), "{}", text::clean(line));
+        Ok(())
+    }
+}

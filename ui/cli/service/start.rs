@@ -1,0 +1,127 @@
+//! `salaam service start`, and the process that it detaches.
+
+use std::os::fd::RawFd;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use salaam::client::start;
+use salaam::protocol::{
+    Code, Env, Error, Health, Result, ServiceOptions, ServiceStatus, StateDir,
+};
+
+use crate::cli::flags::RouteFlags;
+use crate::cli::{Context, Printer, exit_code};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Stay in this process, for a supervisor such as systemd
+    #[arg(long)]
+    foreground: bool,
+    #[command(flatten)]
+    route: RouteFlags,
+    /// The Unix socket of the effect connector
+    #[arg(long, value_name = "PATH")]
+    effect_socket: Option<PathBuf>,
+    /// The connector has no idempotency keys and no receipt lookup
+    #[arg(long, requires = "effect_socket")]
+    effect_opaque: bool,
+}
+
+pub async fn run(args: Args, cx: &Context) -> Result<()> {
+    cx.forward_if_remote()?;
+    let options = ServiceOptions {
+        route: args.route.into(),
+        effect_socket: args.effect_socket.map(std::path::absolute).transpose()?,
+        effect_opaque: args.effect_opaque,
+    };
+    let was_running = start::is_running(&cx.state)?;
+    if args.foreground {
+        return serve_here(options, cx).await;
+    }
+    if !was_running {
+        start::launch(&cx.state, options.clone()).await?;
+    }
+    let client = cx.connect_creating().await?;
+    let health = client.call(ServiceStatus {}).await?;
+    if let Some(flag) = conflict(&options, &health) {
+        return Err(Error::new(
+            Code::RouteConflict,
+            format!("A service (pid {}) is running with another {flag}", health.pid),
+            format!(
+                "`{} service stop` ends it. A new session can also take its own --provider and --model.",
+                client.invocation()
+            ),
+        ));
+    }
+    if !was_running || options != ServiceOptions::default() {
+        start::save_options(&cx.state, &options)?;
+    }
+    super::status::show(&health, cx)
+}
+
+/// The options are saved only once the service has taken them and is listening.
+async fn serve_here(options: ServiceOptions, cx: &Context) -> Result<()> {
+    cx.state.create()?;
+    let (state, taken) = (cx.state.clone(), options.clone());
+    let was_running = start::is_running(&state)?;
+    let service = tokio::task::spawn_blocking(|| salaam::service::run(state, taken));
+    while !service.is_finished() {
+        if !was_running && start::is_running(&cx.state)? {
+            start::save_options(&cx.state, &options)?;
+            break;
+        }
+        tokio::time::sleep(std::time::Duration::from_millis(2)).await;
+    }
+    service.await?
+}
+
+/// The first flag that was given and that the running service does not follow.
+fn conflict(wanted: &ServiceOptions, running: &Health) -> Option<&'static str> {
+    fn differs<T: PartialEq>(wanted: &Option<T>, given: &Option<T>, resolved: Option<T>) -> bool {
+        wanted.is_some() && wanted != given && *wanted != resolved
+    }
+    let (new, old, route) = (&wanted.route, &running.options.route, running.route.clone());
+    let connector = |it: &ServiceOptions| (it.effect_socket.clone(), it.effect_opaque);
+    let limit = route.max_output_tokens;
+    let flags = [
+        ("--provider", differs(&new.provider, &old.provider, Some(route.provider))),
+        ("--model", differs(&new.model, &old.model, Some(route.model))),
+        ("--base-url", differs(&new.base_url, &old.base_url, route.base_url)),
+        ("--effort", differs(&new.effort, &old.effort, route.effort)),
+        ("--max-output-tokens", differs(&new.max_output_tokens, &old.max_output_tokens, limit)),
+        ("effect connector", wanted.effect_socket.is_some() && connector(wanted) != connector(&running.options)),
+    ];
+    flags.into_iter().find_map(|(flag, differs)| differs.then_some(flag))
+}
+
+/// The `main` of a service that a client has spawned. The client reads an error from stdout.
+pub fn detached() -> ExitCode {
+    let _ = rustix::process::setsid();
+    close_inherited_files();
+    match serve_from_arguments() {
+        Err(error) if error.code != Code::AlreadyRunning => {
+            let _ = Printer { json: true }.json_line(&error);
+            exit_code(Err(error), false)
+        }
+        _ => ExitCode::SUCCESS,
+    }
+}
+
+fn serve_from_arguments() -> Result<()> {
+    let mut arguments = std::env::args_os().skip(2);
+    let state = StateDir::locate(arguments.next().map(PathBuf::from), &Env::current())?;
+    let options = arguments.next().unwrap_or_default();
+    salaam::service::run(state, serde_json::from_slice(options.as_encoded_bytes())?)
+}
+
+/// A pipe or lock that the first client's shell had open must not stay open for the service's life.
+fn close_inherited_files() {
+    let entries = std::fs::read_dir("/dev/fd").into_iter().flatten().flatten();
+    let open: Vec<RawFd> = entries
+        .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+        .collect();
+    for file in open.into_iter().filter(|&file| file > libc::STDERR_FILENO) {
+        // SAFETY: this runs first in a new process, so no value owns a descriptor past the standard three.
+        unsafe { libc::close(file) };
+    }
+}

@@ -1,0 +1,27 @@
+//! `salaam session create`.
+
+use salaam::protocol::{Access, CreateSession, Result};
+
+use crate::cli::Context;
+use crate::cli::flags::{CommandFlags, NewSessionFlags};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    session: NewSessionFlags,
+    #[command(flatten)]
+    flags: CommandFlags,
+}
+
+pub async fn run(args: Args, cx: &Context) -> Result<()> {
+    let client = cx.connect_creating().await?;
+    let mut new = args.session.resolve(&client, Access::Read).await?;
+    new.pick_provider = false;
+    let create = args.flags.envelope(CreateSession(new));
+    let session = client.enveloped(create).await?;
+    cx.out.show(&session, || {
+        let (salaam, id) = (client.invocation(), session.id.short());
+        let summary = super::inspect::summary(&session);
+        format!("{summary}\n`{salaam} attach {id}` opens it.")
+    })
+}

@@ -1,0 +1,47 @@
+//! `salaam session list`.
+
+use std::path::PathBuf;
+
+use jiff::tz::TimeZone;
+use salaam::protocol::{ListSessions, Result, Session};
+
+use crate::cli::Context;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Only the sessions of this folder
+    #[arg(long, value_name = "DIR")]
+    cwd: Option<PathBuf>,
+    /// Show archived sessions too
+    #[arg(long, visible_alias = "all")]
+    archived: bool,
+    /// Show at most this many
+    #[arg(long, value_name = "N")]
+    limit: Option<u32>,
+}
+
+pub async fn run(args: Args, cx: &Context) -> Result<()> {
+    // A folder that has been moved or deleted still has sessions.
+    let as_stored = |cwd: PathBuf| match cx.remote {
+        Some(_) => Ok(cwd),
+        None => cwd.canonicalize().or_else(|_| std::path::absolute(cwd)),
+    };
+    let list = ListSessions {
+        cwd: args.cwd.map(as_stored).transpose()?,
+        archived: args.archived,
+        limit: args.limit,
+    };
+    let row = |session: &Session| {
+        let active = session.updated_at.to_zoned(TimeZone::system());
+        [
+            session.id.short(),
+            session.state.to_string(),
+            active.strftime("%F %R").to_string(),
+            session.name.clone(),
+            session.cwd.display().to_string(),
+        ]
+    };
+    let headers = ["ID", "STATE", "ACTIVE", "NAME", "FOLDER"];
+    let if_empty = "No sessions yet. `salaam` opens one.";
+    cx.out.table(&cx.list(list).await?, headers, row, if_empty)
+}

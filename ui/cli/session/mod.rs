@@ -1,0 +1,57 @@
+//! `salaam session`: sessions for scripts, and for recovery.
+
+mod archive;
+mod cancel;
+mod continuation;
+mod create;
+mod delete;
+mod events;
+mod inspect;
+mod list;
+mod probe;
+mod rename;
+mod resume;
+mod submit;
+
+use salaam::protocol::Result;
+
+pub use submit::succeeded;
+
+use super::Context;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    command: Command,
+}
+
+commands! {
+    /// Create a session; this makes no model request
+    Create => create,
+    /// List sessions, the most recently active first
+    List => list,
+    /// Show a session and its attempts
+    Inspect => inspect,
+    /// Give a session an instruction
+    Submit => submit,
+    /// Go on from an interrupted attempt, ahead of the queue
+    Continue => continuation,
+    /// Release a session's queue, and ready a worker
+    Resume => resume,
+    /// Stop an attempt, and pause the queue
+    Cancel => cancel,
+    /// Print a session's events, one JSON object a line
+    Events => events,
+    /// Check a session's worker with one fixed tool call and no model request
+    Probe => probe,
+    /// Give a session another name
+    Rename => rename,
+    /// Hide a session from lists, and keep its history
+    Archive => archive,
+    /// Delete a session and its history for good
+    Delete => delete,
+}
+
+pub async fn run(args: Args, cx: &Context) -> Result<()> {
+    args.command.run(cx).await
+}

@@ -1,0 +1,107 @@
+//! Lines of input, and what each one asks for.
+
+use std::io::{BufRead, Read};
+
+use salaam::protocol::{Code, Error, MAX_INSTRUCTION, Result};
+use tokio::sync::mpsc;
+
+use crate::cli::flags::as_text;
+
+pub const HELP: &str = "\
+Each line is an instruction. Begin it with two colons to send one.
+  :cancel [ATTEMPT]   stop the running attempt, or withdraw a queued one
+  :continue [TEXT]    go on from the latest attempt, ahead of the queue
+  :steer TEXT         deliver TEXT at the next tool boundary
+  :resume             release a paused queue
+  :takeover           take control from another terminal
+  :older              print earlier history
+  :send, :drop        settle an old instruction that was never accepted
+  :help               print this
+  :quit               detach, as Ctrl+C and Ctrl+D do; the work goes on";
+
+#[derive(Debug, PartialEq)]
+pub enum Request {
+    Instruct(String),
+    Steer(String),
+    Continue(String),
+    Cancel(Option<String>),
+    Resume,
+    Takeover,
+    Older,
+    Send,
+    Drop,
+    Help,
+    Quit,
+}
+
+/// `None` for a blank line.
+pub fn parse(line: &str) -> Result<Option<Request>> {
+    let line = line.trim_end_matches(['\r', '\n']);
+    let (word, rest) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
+    let rest = rest.trim().to_owned();
+    Ok(Some(match word.to_ascii_lowercase().as_str() {
+        _ if line.trim().is_empty() => return Ok(None),
+        _ if line.starts_with("::") => Request::Instruct(line[1..].into()),
+        ":steer" => Request::Steer(rest),
+        ":continue" => Request::Continue(rest),
+        ":cancel" => Request::Cancel(Some(rest).filter(|attempt| !attempt.is_empty())),
+        ":resume" => Request::Resume,
+        ":takeover" => Request::Takeover,
+        ":older" => Request::Older,
+        ":send" => Request::Send,
+        ":drop" => Request::Drop,
+        ":help" => Request::Help,
+        ":quit" | ":q" => Request::Quit,
+        _ if looks_like_command(word) => {
+            let cause = format!("{word} is not a command here, and was not sent");
+            return Err(Error::new(Code::InvalidInput, cause, ":help lists them."));
+        }
+        _ => Request::Instruct(line.into()),
+    }))
+}
+
+/// `/model` does; `/src/x.rs` and `:)` do not.
+fn looks_like_command(word: &str) -> bool {
+    word.strip_prefix([':', '/']).is_some_and(|name| {
+        name.starts_with(char::is_alphabetic)
+            && name.chars().all(|c| c.is_alphanumeric() || "-_".contains(c))
+    })
+}
+
+/// Standard input, read on a thread that stays at most one line ahead.
+pub fn lines() -> mpsc::Receiver<Result<String>> {
+    let (sender, lines) = mpsc::channel(1);
+    std::thread::spawn(move || {
+        let mut stdin = std::io::stdin().lock();
+        loop {
+            let mut line = Vec::new();
+            let mut bounded = stdin.by_ref().take(MAX_INSTRUCTION as u64 + 1);
+            if !matches!(bounded.read_until(b'\n', &mut line), Ok(1..)) {
+                break;
+            }
+            if line.len() > MAX_INSTRUCTION && !line.ends_with(b"\n") {
+                let _ = stdin.skip_until(b'\n');
+            }
+            if sender.blocking_send(as_text(line)).is_err() {
+                break;
+            }
+        }
+    });
+    lines
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_mistyped_command_is_refused_and_a_path_is_text() {
+        let instruct = |text: &str| Ok(Some(Request::Instruct(text.into())));
+        assert_eq!(parse("/src/x.rs is broken\r\n"), instruct("/src/x.rs is broken"));
+        assert_eq!(parse(":) thanks\n"), instruct(":) thanks"));
+        assert_eq!(parse("::help\n"), instruct(":help"));
+        assert_eq!(parse(":Cancel ab12\n"), Ok(Some(Request::Cancel(Some("ab12".into())))));
+        assert_eq!(parse(" \r\n"), Ok(None));
+        assert!(parse(":cancle\n").is_err() && parse("/model opus\n").is_err());
+    }
+}
