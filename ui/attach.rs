@@ -31,38 +31,21 @@ pub fn name(path: &Path) -> String {
 
 /// An image file's bytes, scaled here only if they are too many to send; the service checks the rest.
 pub fn read(path: &Path) -> Result<Vec<u8>> {
-    let refuse = |code, cause: &str, hint: &str| {
-        Error::new(code, format!("{}: {cause}", path.display()), hint)
-    };
     let unreadable = |cause: std::io::Error| {
-        refuse(
-            Code::NotFound,
-            &cause.to_string(),
-            "Check the image's path.",
-        )
+        Error::new(Code::NotFound, cause.to_string(), "Check the image's path.")
     };
-    if path.metadata().map_err(unreadable)?.len() > image::MAX_SOURCE {
-        let cause = format!("larger than {} MiB", image::MAX_SOURCE >> 20);
-        return Err(refuse(
-            Code::TooLarge,
-            &cause,
-            "Scale the image down first.",
-        ));
-    }
-    let bytes = head(path, image::MAX_SOURCE).map_err(unreadable)?;
-    if !image::is_image(&bytes) {
-        let hint = "Convert it to one of those, or mention a text file with @.";
-        return Err(refuse(
-            Code::InvalidInput,
-            "not a PNG, JPEG, GIF or WebP image",
-            hint,
-        ));
-    }
-    if bytes.len() <= image::MAX_BYTES {
-        return Ok(bytes);
-    }
-    let fitted = image::fit(bytes).map_err(|error| refuse(error.code, &error.message, &error.hint));
-    Ok(fitted?.bytes)
+    let read = || {
+        image::check_size(path.metadata().map_err(unreadable)?.len())?;
+        let bytes = head(path, image::MAX_SOURCE).map_err(unreadable)?;
+        if image::is_image(&bytes) && bytes.len() <= image::MAX_BYTES {
+            return Ok(bytes);
+        }
+        Ok(image::fit(bytes)?.bytes)
+    };
+    read().map_err(|error: Error| Error {
+        message: format!("{}: {}", path.display(), error.message),
+        ..error
+    })
 }
 
 fn head(path: &Path, limit: u64) -> std::io::Result<Vec<u8>> {

@@ -1,5 +1,6 @@
 mod attach;
 mod clipboard;
+mod text;
 mod tui;
 
 fn main() {}

@@ -34,6 +34,15 @@ pub fn is_image(bytes: &[u8]) -> bool {
     format_of(bytes).is_some()
 }
 
+/// Refuses a file that is too large to read as an image.
+pub fn check_size(bytes: u64) -> Result<()> {
+    if bytes <= MAX_SOURCE {
+        return Ok(());
+    }
+    let message = format!("The image is larger than {} MiB", MAX_SOURCE >> 20);
+    Err(Error::new(Code::TooLarge, message, "Scale it down first."))
+}
+
 /// Decodes the whole image, and changes its bytes only if a provider would refuse or misread them.
 pub fn fit(bytes: Vec<u8>) -> Result<Fitted> {
     let format = format_of(&bytes).ok_or_else(|| refusal("it is not a PNG, JPEG, GIF or WebP"))?;

@@ -55,14 +55,33 @@ impl Upload {
 pub struct CompletePath {
     pub cwd: PathBuf,
     pub query: String,
+    /// Waits for a folder that is being indexed.
+    #[serde(default)]
+    pub wait: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct PathMatches {
     /// Best first. A folder ends in `/`.
     pub paths: Vec<String>,
-    /// The folder is still being indexed, so asking again may find more.
+    /// The folder is still being indexed, so asking again with `wait` may find more.
     pub indexing: bool,
+}
+
+/// Needs the controller. Takes the instruction that was queued last out of the queue.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Recall {
+    pub session: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Recalled {
+    pub text: String,
+    pub uploads: Vec<Upload>,
+}
+
+calls! { Command:
+    Recall = "session.recall" -> Recalled;
 }
 
 calls! { Method:

@@ -137,6 +137,13 @@ pub struct ToolCall {
     pub seal: Option<Seal>,
 }
 
+impl ToolCall {
+    /// Whether this is a `!command`, which the user ran and no model asked for.
+    pub fn is_users(&self, attempt: AttemptId) -> bool {
+        self.id.parse() == Ok(attempt)
+    }
+}
+
 states! {
     /// Why a reply ended.
     Stop {

@@ -179,6 +179,13 @@ pub struct Submit {
     pub continues: Option<String>,
     /// Delivers at the running attempt's next tool boundary, ahead of the queue.
     pub steer: bool,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub uploads: Vec<super::Upload>,
+    /// Byte ranges of `text` that are pasted data, where an `@` mentions nothing.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub verbatim: Vec<std::ops::Range<usize>>,
+    /// Runs `text`, after any `!`, as the user's own command: with no sandbox, at any access, and with no model request.
+    pub command: bool,
 }
 
 /// Needs the controller. Cancelling the running attempt, which is the default, pauses the queue.

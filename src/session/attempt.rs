@@ -10,8 +10,8 @@ use super::{admission, queue, store};
 use crate::journal::{Json, Tx, events};
 use crate::operation;
 use crate::protocol::{
-    Attempt, AttemptId, AttemptState, Block, Code, Cursor, Error, EventKind, Result, SessionId,
-    ToolCall, ToolOutput,
+    Attachment, Attempt, AttemptId, AttemptState, Block, Code, Cursor, Error, EventKind, Result,
+    SessionId, ToolCall, ToolOutput,
 };
 
 const SELECT: &str = "SELECT id, session_id, request_id, state, text, error, continues, accepted_after, started, ended, open FROM attempts";
@@ -188,6 +188,32 @@ pub(super) fn next(tx: &Tx, session: SessionId) -> Result<Option<(AttemptId, boo
     let sql = "SELECT id, steer FROM attempts WHERE session_id = ? AND state = 'queued'
                ORDER BY continues IS NULL, NOT steer, rowid LIMIT 1";
     tx.optional(sql, (session,), |row| Ok((row.get(0)?, row.get(1)?)))
+}
+
+/// The instruction that joined the queue last, with its text and attachments.
+pub fn last_queued(
+    tx: &Tx,
+    session: SessionId,
+) -> Result<Option<(AttemptId, String, Vec<Attachment>)>> {
+    let sql = "SELECT id, text, attachments FROM attempts WHERE session_id = ? AND state = 'queued' ORDER BY rowid DESC LIMIT 1";
+    tx.optional(sql, (session,), |row| {
+        Ok((row.get(0)?, row.get(1)?, row.get::<_, Json<_>>(2)?.0))
+    })
+}
+
+/// Makes an attempt a `!command`. It belongs in the commit that accepts the attempt.
+pub fn mark_command(tx: &Tx, id: AttemptId) -> Result<()> {
+    tx.run("UPDATE attempts SET command = 1 WHERE id = ?", (id,))
+        .map(drop)
+}
+
+/// The attempt's text, if it is a `!command`.
+pub fn command(tx: &Tx, id: AttemptId) -> Result<Option<String>> {
+    tx.optional(
+        "SELECT text FROM attempts WHERE id = ? AND command",
+        (id,),
+        |row| row.get(0),
+    )
 }
 
 pub(super) fn insert(tx: &Tx, session: SessionId, instruction: &Instruction) -> Result<AttemptId> {

@@ -173,7 +173,15 @@ pub async fn run(scope: &Scope, call: &ToolCall) -> ToolOutput {
         .summary
         .truncate(output.summary.floor_char_boundary(MAX_SUMMARY));
     let pages = !output.is_error && entry.is_some_and(|entry| !entry.clip);
-    if output.text.len() > MAX_TEXT && output.artifact.is_none() && !pages {
+    if !pages {
+        clip(scope, &mut output).await;
+    }
+    output
+}
+
+/// Moves long text to an artifact, and leaves its head and tail.
+pub async fn clip(scope: &Scope, output: &mut ToolOutput) {
+    if output.text.len() > MAX_TEXT && output.artifact.is_none() {
         let shortened = head_and_tail(&output.text);
         let (whole, artifacts) = (
             std::mem::replace(&mut output.text, shortened),
@@ -185,7 +193,6 @@ pub async fn run(scope: &Scope, call: &ToolCall) -> ToolOutput {
             .ok()
             .flatten();
     }
-    output
 }
 
 async fn run_entry(entry: &Entry, scope: &Scope, call: &ToolCall) -> Result<ToolOutput> {

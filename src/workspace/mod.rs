@@ -3,6 +3,7 @@
 pub mod changes;
 mod folder;
 pub mod git;
+pub mod index;
 pub mod ledger;
 mod listing;
 mod path;

@@ -39,6 +39,7 @@ CREATE TABLE attempts (
     open INTEGER NOT NULL DEFAULT 0 CHECK (state != 'running' OR open),
     blocks INTEGER NOT NULL DEFAULT 0 CHECK (state = 'interrupted' OR NOT blocks),
     steer INTEGER NOT NULL,
+    command INTEGER NOT NULL DEFAULT 0,
     continues TEXT,
     accepted_after INTEGER NOT NULL,
     started INTEGER,

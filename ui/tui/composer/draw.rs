@@ -54,7 +54,7 @@ impl Composer {
             let (x, _) = buf.set_stringn(
                 x,
                 area.y,
-                search.query.replace(char::is_control, " "),
+                crate::text::line(&search.query),
                 (area.right() - x).into(),
                 look.text,
             );
@@ -194,7 +194,7 @@ fn render_choices(
         .zip(area.y..)
     {
         let item = item[..item.floor_char_boundary(1024)].replace('\n', " ⏎ ");
-        let item = item.replace(char::is_control, " ");
+        let item = crate::text::line(&item);
         let (sign, style) = if index == choices.selected {
             (" › ", look.selected)
         } else {

@@ -76,7 +76,7 @@ impl Composer {
     fn attach_image(&mut self, name: Option<String>, bytes: &[u8]) -> Result<()> {
         let number = self.chips.uploads().count() + 1;
         let name = name
-            .map(|name| format!(": {}", name.replace(char::is_control, " ")))
+            .map(|name| format!(": {}", crate::text::line(&name)))
             .unwrap_or_default();
         let upload = attach::upload(format!("Image {number}{name}"), bytes);
         let sizes = self
