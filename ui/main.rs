@@ -1,6 +1,40 @@
+//! The one executable: the clients, and the hidden entries that make it a service or a worker.
+
 mod attach;
+mod cli;
 mod clipboard;
+mod launch;
+mod plain;
 mod text;
 mod tui;
 
-fn main() {}
+use std::process::ExitCode;
+
+use salaam::client::start::SERVICE_ENTRY;
+use salaam::supervisor;
+
+fn main() -> ExitCode {
+    let entry = std::env::args_os().nth(1).unwrap_or_default();
+    match entry.to_str() {
+        Some(SERVICE_ENTRY) => cli::service::detached(),
+        Some(supervisor::ARGUMENT) => supervisor::run(),
+        _ => cli::main(),
+    }
+}
+
+/// Goes when `salaam::service` joins the library.
+mod pending {
+    use salaam::protocol::{Error, Result, ServiceOptions, StateDir};
+    pub struct Embedded;
+    impl Embedded {
+        pub fn stop(self) -> Result<()> {
+            Ok(())
+        }
+    }
+    pub fn run(_: StateDir, _: ServiceOptions) -> Result<()> {
+        Err(Error::internal("The service is not built yet"))
+    }
+    pub fn start_embedded(state: StateDir, options: ServiceOptions) -> Result<Embedded> {
+        run(state, options).map(|()| Embedded)
+    }
+}

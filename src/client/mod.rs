@@ -9,6 +9,7 @@ mod send;
 mod sessions;
 pub mod ssh;
 pub mod start;
+pub mod view;
 
 use std::pin::Pin;
 use std::sync::{Arc, OnceLock};

@@ -116,6 +116,8 @@ impl Context {
         }
         let interactive = std::io::stdin().is_terminal() && std::io::stdout().is_terminal();
         let terminal = if interactive { "-t" } else { "-T" };
-        Err(ssh::cannot_run(remote.command(&[terminal], &arguments).exec()))
+        Err(ssh::cannot_run(
+            remote.command(&[terminal], &arguments).exec(),
+        ))
     }
 }

@@ -156,5 +156,8 @@ pub fn as_text(bytes: Vec<u8>) -> Result<String> {
             "Convert it, with `iconv -t UTF-8` for one.",
         )
     })?;
-    Ok(text.strip_prefix('\u{feff}').map(String::from).unwrap_or(text))
+    Ok(text
+        .strip_prefix('\u{feff}')
+        .map(String::from)
+        .unwrap_or(text))
 }

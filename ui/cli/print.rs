@@ -116,7 +116,11 @@ pub fn report(error: &Error, json: bool) {
     let Error { message, hint, .. } = error;
     let _ = match json {
         _ if message.is_empty() => Ok(()),
-        true => writeln!(std::io::stderr(), "{}", serde_json::json!({ "error": error })),
+        true => writeln!(
+            std::io::stderr(),
+            "{}",
+            serde_json::json!({ "error": error })
+        ),
         false => writeln!(
             std::io::stderr(),
             "salaam: {}\n{}",

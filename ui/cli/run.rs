@@ -6,7 +6,7 @@ use salaam::client::view::{Change, Item, Transcript};
 use salaam::client::{Client, Link, Notice, Notices, Start, hold_on};
 use salaam::protocol::{
     Access, Attempt, Code, Delta, Error, Event, EventKind, Result, Session, SessionId,
-    SessionState, Submit, Update,
+    SessionState, Submit, Update, Upload,
 };
 
 use super::flags::{CommandFlags, NewSessionFlags, read_text};
@@ -64,7 +64,7 @@ fn instruction(text: String) -> Result<Submit> {
     if text != "-" && !std::io::stdin().is_terminal() {
         let piped = read_text("-".into())?;
         if !piped.trim().is_empty() {
-            submit.uploads.push(salaam::protocol::Upload::Text {
+            submit.uploads.push(Upload::Text {
                 label: "standard input".into(),
                 text: piped,
             });
@@ -135,7 +135,9 @@ impl<'a> Turn<'a> {
                 Notice::Link(Link::Down(error)) if error.code != Code::Disconnected => {
                     return Err(error);
                 }
-                Notice::Link(Link::Down(error)) => self.progress(&format!("{error}. Reconnecting."))?,
+                Notice::Link(Link::Down(error)) => {
+                    self.progress(&format!("{error}. Reconnecting."))?
+                }
                 Notice::Warning(warning) => report(&warning, false),
                 _ => {}
             }
@@ -157,12 +159,20 @@ impl<'a> Turn<'a> {
                 EventKind::AttemptQueued { attempt, .. } if attempt == self.attempt.id => {
                     self.progress("Queued behind earlier work.")?;
                 }
-                EventKind::AttemptEnded { attempt, state, error } if attempt == self.attempt.id => {
+                EventKind::AttemptEnded {
+                    attempt,
+                    state,
+                    error,
+                } if attempt == self.attempt.id => {
                     let blocked_by = hold.map(|hold| hold.hint);
-                    return succeeded(state, error).map(|()| true).map_err(|error| match blocked_by {
-                        Some(hint) if error.code == Code::Interrupted => Error { hint, ..error },
-                        _ => error,
-                    });
+                    return succeeded(state, error).map(|()| true).map_err(
+                        |error| match blocked_by {
+                            Some(hint) if error.code == Code::Interrupted => {
+                                Error { hint, ..error }
+                            }
+                            _ => error,
+                        },
+                    );
                 }
                 _ => {}
             }
@@ -171,8 +181,14 @@ impl<'a> Turn<'a> {
         self.print(Vec::new(), update.deltas)?;
         let caught_up = |session: &Session| session.cursor <= self.transcript.cursor();
         match hold {
-            Some(hold) if !self.started && update.session.as_ref().is_some_and(caught_up) => Err(hold),
-            _ if update.deleted => Err(Error::new(Code::NotFound, "The session was deleted", "Run it again.")),
+            Some(hold) if !self.started && update.session.as_ref().is_some_and(caught_up) => {
+                Err(hold)
+            }
+            _ if update.deleted => Err(Error::new(
+                Code::NotFound,
+                "The session was deleted",
+                "Run it again.",
+            )),
             _ => Ok(false),
         }
     }

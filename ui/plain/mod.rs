@@ -9,8 +9,8 @@ use std::io::IsTerminal;
 use salaam::client::view::Transcript;
 use salaam::client::{Client, Link, Notice, Notices, Role, Unsent, hold_on};
 use salaam::protocol::{
-    AttemptId, AttemptState, Cancel, Code, Command, Delta, Envelope, Error, Event, EventKind, Result, Resume, Session,
-    SessionState, Submit, Update,
+    AttemptId, AttemptState, Cancel, Code, Command, Delta, Envelope, Error, Event, EventKind,
+    Result, Resume, Session, SessionState, Submit, Update,
 };
 
 use crate::cli::session::succeeded;
@@ -87,8 +87,11 @@ impl Plain {
         }
         let title = format!("{} {}", id.short(), self.session.name);
         let title = title.trim_end();
-        (self.out).note(&format!("Session {title}: {standing}. :help lists commands."))?;
-        self.transcript.prepend(self.client.history(id, None).await?);
+        (self.out).note(&format!(
+            "Session {title}: {standing}. :help lists commands."
+        ))?;
+        self.transcript
+            .prepend(self.client.history(id, None).await?);
         if self.transcript.older().is_some() {
             self.out.note(":older prints earlier history.")?;
         }
@@ -133,7 +136,9 @@ impl Plain {
         }
         match hold_on(&self.session, &self.client.invocation()) {
             Some(hold) if !behind && !self.awaited.is_empty() => Err(hold),
-            _ => Ok(behind || !self.awaited.is_empty() || self.session.state == SessionState::Running),
+            _ => Ok(behind
+                || !self.awaited.is_empty()
+                || self.session.state == SessionState::Running),
         }
     }
 
@@ -211,7 +216,13 @@ impl Plain {
 
     async fn latest_attempt(&self) -> Result<String> {
         let session = self.client.session(&self.session.id.to_string()).await?;
-        let none = || Error::new(Code::InvalidState, "Nothing has run yet", "Type an instruction.");
+        let none = || {
+            Error::new(
+                Code::InvalidState,
+                "Nothing has run yet",
+                "Type an instruction.",
+            )
+        };
         Ok(session.latest.ok_or_else(none)?.id.to_string())
     }
 
@@ -241,7 +252,10 @@ impl Plain {
         let Some(unsent) = self.unsent.front() else {
             return Ok(());
         };
-        let note = format!("Never accepted: {}\n:send sends it; :drop drops it.", unsent.text());
+        let note = format!(
+            "Never accepted: {}\n:send sends it; :drop drops it.",
+            unsent.text()
+        );
         self.out.note(&note)
     }
 
@@ -270,7 +284,9 @@ impl Plain {
         match std::mem::replace(&mut self.role, role) {
             before if before == role => Ok(()),
             Role::Observer => self.out.note("This terminal now has control."),
-            Role::Controller => self.out.note("Another terminal took control; :takeover takes it back."),
+            Role::Controller => self
+                .out
+                .note("Another terminal took control; :takeover takes it back."),
         }
     }
 
@@ -282,9 +298,9 @@ impl Plain {
                 self.out.note(&format!("{error}. Reconnecting."))
             }
             Link::Down(error) => Err(error),
-            Link::Stopped if self.interactive => {
-                self.out.note("The service was stopped. An instruction starts it again.")
-            }
+            Link::Stopped if self.interactive => self
+                .out
+                .note("The service was stopped. An instruction starts it again."),
             Link::Stopped => Err(launch::service_stopped()),
         }
     }
@@ -299,7 +315,11 @@ impl Plain {
                 EventKind::AttemptQueued { attempt, text, .. } => {
                     self.out.note(&queued_note(*attempt, text))?;
                 }
-                EventKind::AttemptEnded { attempt, state, error } if self.awaited.contains(attempt) => {
+                EventKind::AttemptEnded {
+                    attempt,
+                    state,
+                    error,
+                } if self.awaited.contains(attempt) => {
                     self.awaited.remove(attempt);
                     self.remember(succeeded(*state, error.clone()));
                 }
@@ -327,11 +347,14 @@ impl Plain {
 
     fn offer_way_out(&mut self) -> Result<()> {
         let latest = self.session.latest.as_ref().map(|latest| latest.state);
-        match (self.session.state, hold_on(&self.session, &self.client.invocation())) {
+        match (
+            self.session.state,
+            hold_on(&self.session, &self.client.invocation()),
+        ) {
             (SessionState::Paused, _) => self.out.note("The queue is paused; :resume releases it."),
-            (SessionState::Blocked, _) if latest == Some(AttemptState::Interrupted) => {
-                self.out.note("New work is held; :continue goes on from the interruption.")
-            }
+            (SessionState::Blocked, _) if latest == Some(AttemptState::Interrupted) => self
+                .out
+                .note("New work is held; :continue goes on from the interruption."),
             (_, Some(hold)) => self.out.problem(&hold),
             _ => Ok(()),
         }
@@ -339,5 +362,9 @@ impl Plain {
 }
 
 fn queued_note(attempt: AttemptId, text: &str) -> String {
-    format!("Queued as {}: {}", attempt.short(), crate::text::fit(text, 60))
+    format!(
+        "Queued as {}: {}",
+        attempt.short(),
+        crate::text::fit(text, 60)
+    )
 }

@@ -73,7 +73,7 @@ pub fn layers<P: Preset>(name: &str, config: Option<&Path>) -> Result<Vec<Layer<
                 .find(|(known, _)| known.eq_ignore_ascii_case(name))
         };
         let own = match config.filter(|_| used.insert(name.clone())) {
-            Some(config) => read(folder::<P>(config).join(format!("{name}.toml")))?,
+            Some(config) => read::<P>(folder::<P>(config).join(format!("{name}.toml")))?,
             None => None,
         };
         let (layer, implied) = match (own, built_in(&name)) {

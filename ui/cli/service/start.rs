@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use salaam::client::start;
 use salaam::protocol::{
-    Code, Env, Error, Health, Result, ServiceOptions, ServiceStatus, StateDir,
+    Code, Env, Error, Health, Result, ServiceOptions, ServiceStatus, StateDir, StopService,
 };
 
 use crate::cli::flags::RouteFlags;
@@ -36,43 +36,51 @@ pub async fn run(args: Args, cx: &Context) -> Result<()> {
     };
     let was_running = start::is_running(&cx.state)?;
     if args.foreground {
-        return serve_here(options, cx).await;
+        return serve_here(options, was_running, cx).await;
     }
     if !was_running {
         start::launch(&cx.state, options.clone()).await?;
     }
-    let client = cx.connect_creating().await?;
-    let health = client.call(ServiceStatus {}).await?;
-    if let Some(flag) = conflict(&options, &health) {
+    super::status::show(&confirm(&options, was_running, cx).await?, cx)
+}
+
+async fn serve_here(options: ServiceOptions, was_running: bool, cx: &Context) -> Result<()> {
+    let (state, taken) = (cx.state.clone(), options.clone());
+    let service = tokio::task::spawn_blocking(|| crate::pending::run(state, taken));
+    while !service.is_finished() && !start::is_running(&cx.state)? {
+        tokio::time::sleep(std::time::Duration::from_millis(2)).await;
+    }
+    if !was_running && !service.is_finished() {
+        confirm(&options, false, cx).await?;
+    }
+    service.await?
+}
+
+/// Saves the options if the service follows them. A new service that cannot use them is stopped.
+async fn confirm(options: &ServiceOptions, was_running: bool, cx: &Context) -> Result<Health> {
+    let client = cx.connect().await?;
+    let health = client.call(ServiceStatus {}).await;
+    if health.is_err() && !was_running && client.call(StopService { if_idle: true }).await.is_ok() {
+        start::wait_for_exit(&cx.state).await?;
+    }
+    let health = health?;
+    if let Some(flag) = conflict(options, &health) {
         return Err(Error::new(
             Code::RouteConflict,
-            format!("A service (pid {}) is running with another {flag}", health.pid),
+            format!(
+                "A service (pid {}) is running with another {flag}",
+                health.pid
+            ),
             format!(
                 "`{} service stop` ends it. A new session can also take its own --provider and --model.",
                 client.invocation()
             ),
         ));
     }
-    if !was_running || options != ServiceOptions::default() {
-        start::save_options(&cx.state, &options)?;
+    if !was_running || *options != ServiceOptions::default() {
+        start::save_options(&cx.state, options)?;
     }
-    super::status::show(&health, cx)
-}
-
-/// The options are saved only once the service has taken them and is listening.
-async fn serve_here(options: ServiceOptions, cx: &Context) -> Result<()> {
-    cx.state.create()?;
-    let (state, taken) = (cx.state.clone(), options.clone());
-    let was_running = start::is_running(&state)?;
-    let service = tokio::task::spawn_blocking(|| salaam::service::run(state, taken));
-    while !service.is_finished() {
-        if !was_running && start::is_running(&cx.state)? {
-            start::save_options(&cx.state, &options)?;
-            break;
-        }
-        tokio::time::sleep(std::time::Duration::from_millis(2)).await;
-    }
-    service.await?
+    Ok(health)
 }
 
 /// The first flag that was given and that the running service does not follow.
@@ -84,14 +92,31 @@ fn conflict(wanted: &ServiceOptions, running: &Health) -> Option<&'static str> {
     let connector = |it: &ServiceOptions| (it.effect_socket.clone(), it.effect_opaque);
     let limit = route.max_output_tokens;
     let flags = [
-        ("--provider", differs(&new.provider, &old.provider, Some(route.provider))),
-        ("--model", differs(&new.model, &old.model, Some(route.model))),
-        ("--base-url", differs(&new.base_url, &old.base_url, route.base_url)),
+        (
+            "--provider",
+            differs(&new.provider, &old.provider, Some(route.provider)),
+        ),
+        (
+            "--model",
+            differs(&new.model, &old.model, Some(route.model)),
+        ),
+        (
+            "--base-url",
+            differs(&new.base_url, &old.base_url, route.base_url),
+        ),
         ("--effort", differs(&new.effort, &old.effort, route.effort)),
-        ("--max-output-tokens", differs(&new.max_output_tokens, &old.max_output_tokens, limit)),
-        ("effect connector", wanted.effect_socket.is_some() && connector(wanted) != connector(&running.options)),
+        (
+            "--max-output-tokens",
+            differs(&new.max_output_tokens, &old.max_output_tokens, limit),
+        ),
+        (
+            "effect connector",
+            wanted.effect_socket.is_some() && connector(wanted) != connector(&running.options),
+        ),
     ];
-    flags.into_iter().find_map(|(flag, differs)| differs.then_some(flag))
+    flags
+        .into_iter()
+        .find_map(|(flag, differs)| differs.then_some(flag))
 }
 
 /// The `main` of a service that a client has spawned. The client reads an error from stdout.
@@ -111,7 +136,7 @@ fn serve_from_arguments() -> Result<()> {
     let mut arguments = std::env::args_os().skip(2);
     let state = StateDir::locate(arguments.next().map(PathBuf::from), &Env::current())?;
     let options = arguments.next().unwrap_or_default();
-    salaam::service::run(state, serde_json::from_slice(options.as_encoded_bytes())?)
+    crate::pending::run(state, serde_json::from_slice(options.as_encoded_bytes())?)
 }
 
 /// A pipe or lock that the first client's shell had open must not stay open for the service's life.

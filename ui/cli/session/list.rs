@@ -32,7 +32,7 @@ pub async fn run(args: Args, cx: &Context) -> Result<()> {
         limit: args.limit,
     };
     let row = |session: &Session| {
-        let active = session.updated_at.to_zoned(TimeZone::system());
+        let active = session.updated_at.to_zoned_datetime(TimeZone::system());
         [
             session.id.short(),
             session.state.to_string(),

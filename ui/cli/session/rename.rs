@@ -27,6 +27,10 @@ pub async fn run(args: Args, cx: &Context) -> Result<()> {
     });
     let session = cx.connect().await?.enveloped(update).await?;
     cx.out.show(&session, || {
-        format!("Session {} is now named {}.", session.id.short(), session.name)
+        format!(
+            "Session {} is now named {}.",
+            session.id.short(),
+            session.name
+        )
     })
 }

@@ -1,6 +1,6 @@
 //! `salaam session submit`.
 
-use salaam::protocol::{Attempt, AttemptState, Code, Error, Result, Submit};
+use salaam::protocol::{AttemptState, Code, Error, Result, Submit};
 
 use crate::cli::Context;
 use crate::cli::flags::{CommandFlags, read_text};
