@@ -5,8 +5,11 @@ pub mod client;
 mod journal;
 mod operation;
 pub mod protocol;
+pub mod provider;
+pub mod service;
 mod session;
 mod tools;
+pub mod worker;
 mod workspace;
 
 pub use tools::command::supervisor;

@@ -17,6 +17,7 @@ pub struct Config {
     pub max_output_tokens: Option<u32>,
     pub requests_per_attempt: Option<std::num::NonZeroU32>,
     pub approval_timeout_seconds: Option<std::num::NonZeroU32>,
+    pub providers: std::collections::BTreeMap<String, super::ProviderConfig>,
     pub theme: Option<String>,
     pub keymap: Option<String>,
 }

@@ -148,7 +148,7 @@ fn lock(state: &StateDir) -> Result<File> {
 async fn serve(service: Arc<Service>, listener: UnixListener) -> Result<()> {
     let listener = tokio::net::UnixListener::from_std(listener)?;
     tokio::spawn(super::handlers::reconcile_all(service.clone()));
-tokio::spawn(supervisor::dispatch(
+    tokio::spawn(supervisor::dispatch(
         service.clone(),
         service.journal.changes.subscribe(None),
     ));

@@ -130,7 +130,10 @@ pub async fn cancel(request: Request<Cancel>) -> Result<Cancelled> {
         queue::cancel(cx, session.id, id)?;
         Ok(Cancelled {
             attempt: attempt::get(cx, id)?,
-            unresolved_operations: operation::store::unknown(cx, Some(session.id))?.iter().map(|operation| operation.id.to_string()).collect(),
+            unresolved_operations: operation::store::unknown(cx, Some(session.id))?
+                .iter()
+                .map(|operation| operation.id.to_string())
+                .collect(),
         })
     });
     let cancelled = cancelled.await?;

@@ -1,0 +1,292 @@
+//! Folds a session's events into its conversation, mending each item as it arrives.
+
+use std::collections::HashSet;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+
+use crate::protocol::{
+    Attachment, Block, Code, Digest, EventKind, Route, Seal, Stop, ToolCall, ToolOutput, Wire,
+};
+use crate::provider::registry::MISTRAL;
+use crate::provider::{self, catalog, route, wire};
+
+/// How much of an instruction is kept once it has been refused for its size.
+const KEPT_OF_OVERSIZED: usize = 16 << 10;
+/// What counts as too large for a model whose context is unknown.
+const ASSUMED_CONTEXT: u64 = 100_000;
+const BYTES_PER_TOKEN: u64 = 3;
+
+#[derive(Default)]
+pub struct History {
+    pub(super) items: Vec<Item>,
+    /// The items from here on have not been in a request that was answered.
+    unanswered: usize,
+    /// Every call ID so far, as the journal has it and as it is sent.
+    call_ids: HashSet<String>,
+}
+
+pub(super) enum Item {
+    Text(String),
+    Attached(Attached),
+    Reply(Vec<Said>),
+}
+
+pub(super) enum Said {
+    Text(String),
+    Reasoning { text: String, seal: Seal },
+    Call(Call),
+}
+
+/// A call that every provider takes back, with its one result.
+pub(super) struct Call {
+    journal_id: String,
+    pub valid: ToolCall,
+    pub result: Option<CallResult>,
+}
+
+pub(super) struct CallResult {
+    pub text: String,
+    pub is_error: bool,
+}
+
+pub struct Attached {
+    pub(super) attachment: Attachment,
+    pub(super) content: Content,
+}
+
+pub(super) enum Content {
+    Unloaded,
+    /// A file's text under its name, or a note on why an attachment is left out.
+    Text(String),
+    Base64(String),
+}
+
+impl History {
+    pub fn apply(&mut self, event: EventKind, route: &Route) {
+        match event {
+            EventKind::AttemptStarted {
+                text, attachments, ..
+            } => {
+                self.items
+                    .extend(attachments.into_iter().map(Attached::item));
+                self.items.push(Item::Text(text));
+            }
+            EventKind::Reply { blocks, stop, .. } => {
+                if stop == Stop::Incomplete && blocks.is_empty() {
+                    return;
+                }
+                let said = blocks
+                    .into_iter()
+                    .filter_map(|block| self.mend(block, route))
+                    .collect();
+                self.items.push(Item::Reply(said));
+                self.unanswered = self.items.len();
+            }
+            EventKind::ToolResult {
+                call_id, output, ..
+            } => self.answer(&call_id, output),
+            EventKind::AttemptEnded {
+                error: Some(error), ..
+            } => self.withdraw(error.code, route),
+            _ => {}
+        }
+    }
+
+    fn mend(&mut self, block: Block, route: &Route) -> Option<Said> {
+        match block {
+            Block::Text { text } => Some(Said::Text(text)),
+            Block::Reasoning { text, seal } => Some(Said::Reasoning { text, seal: seal? }),
+            Block::ToolCall(mut call) => {
+                let journal_id = call.id.clone();
+                if !takes_id(route, &call.id) || self.call_ids.contains(&call.id) {
+                    call.id = self.fresh_id(&call.id);
+                }
+                self.call_ids.extend([journal_id.clone(), call.id.clone()]);
+                if !is_word(&call.name, 64) {
+                    call.name = "unknown_tool".into();
+                }
+                if serde_json::from_str::<serde_json::Map<_, _>>(&call.arguments).is_err() {
+                    call.arguments = "{}".into();
+                }
+                Some(Said::Call(Call {
+                    journal_id,
+                    valid: call,
+                    result: None,
+                }))
+            }
+        }
+    }
+
+    /// Nine letters and digits, which every provider takes; the same for the same history.
+    fn fresh_id(&self, seed: &str) -> String {
+        let mut id = seed.to_owned();
+        loop {
+            id = Digest::of(format!("{id} {}", self.call_ids.len()).as_bytes()).0[..9].to_owned();
+            if !self.call_ids.contains(&id) {
+                return id;
+            }
+        }
+    }
+
+    fn answer(&mut self, call_id: &str, output: ToolOutput) {
+        let replies = self.items.iter_mut().rev().filter_map(|item| match item {
+            Item::Reply(said) => Some(said),
+            _ => None,
+        });
+        let call = replies.flatten().find_map(|said| match said {
+            Said::Call(call) if call.journal_id == call_id && call.result.is_none() => Some(call),
+            _ => None,
+        });
+        let Some(call) = call else { return };
+        call.result = Some(CallResult {
+            text: output.text,
+            is_error: output.is_error,
+        });
+        let label = format!("the image from {}", call.valid.name);
+        let images = output.images.into_iter().map(|image| Attachment::Image {
+            label: label.clone(),
+            image,
+        });
+        self.items.extend(images.map(Attached::item));
+    }
+
+    /// Takes out what may have caused a refusal, so that no item has every later request refused too.
+    fn withdraw(&mut self, refusal: Code, route: &Route) {
+        let whole_context =
+            provider::limits(route).context.unwrap_or(ASSUMED_CONTEXT) * BYTES_PER_TOKEN;
+        let largest_attachment = match refusal {
+            Code::InvalidInput | Code::TooLarge => 0,
+            Code::ContextFull => whole_context,
+            _ => return,
+        };
+        for item in &mut self.items[self.unanswered..] {
+            match item {
+                Item::Attached(attached) if attached.size() > largest_attachment => {
+                    attached.leave_out("a request that held it was refused")
+                }
+                Item::Text(text) if text.len() as u64 > whole_context => {
+                    text.truncate(text.floor_char_boundary(KEPT_OF_OVERSIZED));
+                    text.push_str("\n[The rest is left out: it was too long for this model.]");
+                }
+                _ => {}
+            }
+        }
+    }
+
+    /// Leaves out the oldest images that a request has no room for, and returns what must still be loaded.
+    pub fn unloaded(&mut self, route: &Route) -> Vec<&mut Attached> {
+        let limits = wire::limits(route::wire(route).unwrap_or(Wire::Chat));
+        let sees_images = catalog::of(route).is_none_or(|model| model.images);
+        // Base64 adds a third, and a fifth of the request is kept for text.
+        let room = limits.request_bytes as u64 * 3 / 5;
+        let (mut count, mut bytes) = (0, 0);
+        let mut unloaded = Vec::new();
+        for item in self.items.iter_mut().rev() {
+            let Item::Attached(attached) = item else {
+                continue;
+            };
+            if matches!(attached.attachment, Attachment::Image { .. })
+                && !matches!(attached.content, Content::Text(_))
+            {
+                (count, bytes) = (count + 1, bytes + attached.size());
+                if !sees_images {
+                    attached.leave_out("this model does not take images");
+                } else if count > limits.images || bytes > room {
+                    attached.leave_out("newer images take all the room in a request");
+                }
+            }
+            if matches!(attached.content, Content::Unloaded) {
+                unloaded.push(attached);
+            }
+        }
+        unloaded
+    }
+
+    /// Readies a new reply for the journal: its seals get their origin, and each call an ID of its own.
+    pub fn adopt(&self, blocks: &mut [Block], origin: &str) {
+        let mut seen = HashSet::new();
+        for block in blocks {
+            let seal = match block {
+                Block::Text { .. } => continue,
+                Block::Reasoning { seal, .. } => seal,
+                Block::ToolCall(call) => {
+                    if call.id.is_empty()
+                        || self.call_ids.contains(&call.id)
+                        || !seen.insert(call.id.clone())
+                    {
+                        call.id = uuid::Uuid::new_v4().simple().to_string()[..9].into();
+                    }
+                    &mut call.seal
+                }
+            };
+            if let Some(seal) = seal {
+                seal.origin = origin.into();
+            }
+        }
+    }
+}
+
+fn is_word(text: &str, longest: usize) -> bool {
+    (1..=longest).contains(&text.len())
+        && text
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
+}
+
+fn takes_id(route: &Route, id: &str) -> bool {
+    match route::wire(route) {
+        _ if route.provider == MISTRAL => {
+            id.len() == 9 && id.bytes().all(|byte| byte.is_ascii_alphanumeric())
+        }
+        // Some models' templates read the tool's name back from an ID such as `functions.read:0`.
+        Some(Wire::Chat) => (1..=40).contains(&id.len()),
+        _ => is_word(id, 64),
+    }
+}
+
+impl Attached {
+    fn item(attachment: Attachment) -> Item {
+        Item::Attached(Self {
+            attachment,
+            content: Content::Unloaded,
+        })
+    }
+
+    fn parts(&self) -> (&str, &Digest, u64) {
+        match &self.attachment {
+            Attachment::Text {
+                label,
+                artifact,
+                size,
+            } => (label, artifact, *size),
+            Attachment::Image { label, image } => (label, &image.artifact, image.size),
+        }
+    }
+
+    pub fn artifact(&self) -> &Digest {
+        self.parts().1
+    }
+
+    fn size(&self) -> u64 {
+        self.parts().2
+    }
+
+    /// `None` if its artifact could not be read.
+    pub fn load(&mut self, bytes: Option<Vec<u8>>) {
+        let Some(bytes) = bytes else {
+            return self.leave_out("it could not be read");
+        };
+        self.content = match &self.attachment {
+            Attachment::Image { .. } => Content::Base64(BASE64_STANDARD.encode(bytes)),
+            Attachment::Text { label, .. } => Content::Text(format!(
+                "<attachment name={label:?}>\n{}\n</attachment>",
+                String::from_utf8_lossy(&bytes)
+            )),
+        };
+    }
+
+    fn leave_out(&mut self, reason: &str) {
+        self.content = Content::Text(format!("[{:?} is left out: {reason}.]", self.parts().0));
+    }
+}
