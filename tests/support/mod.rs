@@ -2,11 +2,13 @@
 
 pub mod connector;
 mod home;
+pub mod mock;
 mod process;
 mod terminal;
 mod wait;
 
 pub use home::*;
+pub use mock::{Gate, Mock, Reply, Request};
 pub use process::*;
 pub use serde_json::{Value, json};
 pub use terminal::*;
