@@ -5,6 +5,7 @@ mod cli;
 mod clipboard;
 mod launch;
 mod plain;
+mod review;
 mod text;
 mod tui;
 

@@ -107,7 +107,7 @@ impl Client {
 pub fn hold_on(session: &Session, salaam: &str) -> Option<Error> {
     let id = session.id.short();
     let interrupted =
-        (session.latest.as_ref()).filter(|latest| latest.state == AttemptState::Interrupted);
+        (session.latest.as_ref()).filter(|latest| latest.state == AttemptState::Interrupted && session.unknown_operations == 0);
     let (cause, hint) = match (session.state, interrupted) {
         (SessionState::Paused, _) => (
             "is paused",

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::rpc::calls;
-use super::{Attempt, AttemptId, Code, Digest, Error, ServiceOptions, SessionId, ids, states};
+use super::{Attempt, AttemptId, Code, Digest, Error, ServiceOptions, Session, SessionId, ids, states};
 
 ids! { OperationId, ApprovalId, RuleId }
 
@@ -253,6 +253,14 @@ pub struct Approval {
     pub offer: Vec<Pattern>,
     /// What a denial told the model.
     pub message: Option<String>,
+}
+
+impl Session {
+/// Whether [`RenewApproval`] has something to renew.
+pub fn has_expired_approval(&self) -> bool {
+let error = self.latest.as_ref().and_then(|latest| latest.error.as_ref());
+error.is_some_and(|error| error.code == Code::ApprovalExpired)
+}
 }
 
 /// What a command may have beyond the plain sandbox.

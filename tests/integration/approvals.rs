@@ -174,3 +174,43 @@ fn a_bad_call_is_an_error_result_and_long_output_an_artifact() {
     let whole = std::fs::read(home.state().join("artifacts").join(text(&long["artifact"]))).unwrap();
     assert!(whole.len() > 100_000);
 }
+
+#[test]
+fn run_without_a_terminal_prints_the_command_and_waits() {
+    let home = Home::new();
+    let mut run = home.spawn(&["run", "--access", "ask", &format!("[tool] write {}", write("a.txt"))]);
+    run.close_input();
+    let printed = run.stderr_has("approvals deny");
+    assert!(printed.contains("+text"), "{printed}");
+    let command = printed.lines().find_map(|line| line.strip_prefix("salaam approvals approve ")).unwrap();
+    home.json(&["approvals", "approve"].into_iter().chain(command.split(' ')).collect::<Vec<_>>());
+    assert_eq!(run.finish().code, 0);
+    assert_eq!(home.read("a.txt"), "text\n");
+}
+
+#[test]
+fn run_on_a_terminal_asks_and_takes_no_answer_typed_before() {
+    let home = Home::new();
+    let mut terminal = home.terminal(&["run", "[review] alpha,beta"], 120, 40);
+    terminal.send("y\r");
+    let asked = |times| move |screen: &str| screen.matches("Approve?").count() == times;
+    terminal.wait_screen("the question", asked(1));
+    terminal.send("n wrong target\r");
+    terminal.wait_screen("the second question", asked(2));
+    terminal.send("y\r");
+    assert_eq!(terminal.wait_exit(), 0);
+    let all = home.json(&["approvals", "list", "--all"]);
+    assert_eq!((&all[0]["message"], &all[1]["state"]), (&json!("wrong target"), &json!("approved")));
+}
+
+#[test]
+fn an_observer_approves_in_the_plain_client() {
+    let (home, session, approval) = reviewing("alpha");
+    let mut plain = home.spawn(&["attach", &session, "--plain", "--observe"]);
+    let printed = plain.stdout_has(":deny");
+    let line = printed.lines().find(|line| line.starts_with(":approve")).unwrap();
+    plain.send(format!("{line}\n"));
+    let output = plain.finish();
+    assert!(output.code == 0 && output.stdout.contains("review of alpha was approved"), "{output:?}");
+    assert_states(&home, &approval, ["approved", "succeeded"]);
+}

@@ -2,3 +2,7 @@
 
 #[path = "../support/mod.rs"]
 pub mod support;
+
+mod approvals;
+mod edits;
+mod effects;

@@ -35,6 +35,10 @@ macro_rules! commands {
 }
 
 // These come after the macro so that they can use it.
+mod approvals;
+mod asking;
+mod operations;
+mod rules;
 mod attach;
 mod run;
 pub mod service;
@@ -48,6 +52,12 @@ commands! {
     Run => run,
     /// Create, inspect and instruct sessions
     Session => session,
+    /// Review and answer what waits for approval
+    Approvals => approvals,
+    /// Inspect what was done, and settle unknown outcomes
+    Operations => operations,
+    /// List, add and remove the rules that answer approvals in advance
+    Rules => rules,
     /// Start, inspect and stop the service that does the work
     Service => service,
     /// Carry the service's protocol on standard input and output, as --host does

@@ -9,6 +9,7 @@ use salaam::protocol::{
     SessionState, Submit, Update, Upload,
 };
 
+use super::asking::Asking;
 use super::flags::{CommandFlags, NewSessionFlags, read_text};
 use super::session::succeeded;
 use super::{Context, report};
@@ -123,12 +124,18 @@ impl<'a> Turn<'a> {
     }
 
     async fn until_ended(&mut self, mut notices: Notices) -> Result<()> {
-        while let Some(notice) = notices.recv().await {
-            match notice {
-                Notice::Update(update) => {
-                    if self.take_update(*update)? {
-                        break;
-                    }
+        let mut asking = Asking::default();
+loop {
+let notice = tokio::select! {
+                notice = notices.recv() => notice,
+                line = asking.line() => {
+                    asking.answer(self.client, line).await;
+                    continue;
+                }
+            };
+let Some(notice) = notice else { break };
+match notice { Notice::Update(update) => { let session = update.session.clone(); if self.take_update(*update)? { break; }
+if let Some(session) = session { asking.refresh(self.client, &session).await?; }
                 }
                 Notice::Refollowed(_) => self.transcript.refollow(),
                 Notice::Link(Link::Stopped) => return Err(launch::service_stopped()),

@@ -2,7 +2,7 @@
 
 use std::io::{BufRead, Read};
 
-use salaam::protocol::{Code, Error, MAX_INSTRUCTION, Result};
+use salaam::protocol::{Code, Error, MAX_INSTRUCTION, Result, Verdict};
 use tokio::sync::mpsc;
 
 use crate::cli::flags::as_text;
@@ -12,6 +12,8 @@ Each line is an instruction. Begin it with two colons to send one.
   :cancel [ATTEMPT]   stop the running attempt, or withdraw a queued one
   :continue [TEXT]    go on from the latest attempt, ahead of the queue
   :steer TEXT         deliver TEXT at the next tool boundary
+  :approve, :deny     answer the approval that waits, or the one named by ID DIGEST REVISION
+  :renew              ask again for an approval that expired
   :resume             release a paused queue
   :takeover           take control from another terminal
   :older              print earlier history
@@ -25,8 +27,7 @@ pub enum Request {
     Steer(String),
     Continue(String),
     Cancel(Option<String>),
-    Resume,
-    Takeover,
+    Decide(Verdict, String), Renew, Resume, Takeover,
     Older,
     Send,
     Drop,
@@ -45,7 +46,10 @@ pub fn parse(line: &str) -> Result<Option<Request>> {
         ":steer" => Request::Steer(rest),
         ":continue" => Request::Continue(rest),
         ":cancel" => Request::Cancel(Some(rest).filter(|attempt| !attempt.is_empty())),
-        ":resume" => Request::Resume,
+        ":approve" => Request::Decide(Verdict::Allow, rest),
+":deny" => Request::Decide(Verdict::Deny, rest),
+":renew" => Request::Renew,
+":resume" => Request::Resume,
         ":takeover" => Request::Takeover,
         ":older" => Request::Older,
         ":send" => Request::Send,
