@@ -3,7 +3,9 @@
 use std::path::Path;
 
 use jiff::Timestamp;
-use salaam::protocol::{Action, Approval, ApprovalState, Decide, Operation, Pattern, RuleScope, Verdict};
+use salaam::protocol::{
+    Action, Approval, ApprovalState, Decide, Operation, Pattern, RuleScope, Verdict,
+};
 
 use crate::text;
 
@@ -12,39 +14,75 @@ pub fn facts(action: &Action) -> Vec<(&'static str, String)> {
     let shown = |path: &Path| path.display().to_string();
     let facts = match action {
         Action::Read { path, .. } | Action::Edit { path, .. } => vec![("File", shown(path))],
-        Action::Command { cwd, background, .. } => {
+        Action::Command {
+            cwd, background, ..
+        } => {
             let reach = action.reach();
             let confinement = match reach.to_string() {
                 _ if reach.unsandboxed => "with no sandbox: it can do all that you can".into(),
                 extra if extra.is_empty() => "in the sandbox".into(),
                 extra => format!("in the sandbox, with {extra}"),
             };
-            vec![("Folder", shown(cwd)), ("Runs", if *background { format!("in the background, {confinement}") } else { confinement })]
+            vec![
+                ("Folder", shown(cwd)),
+                (
+                    "Runs",
+                    if *background {
+                        format!("in the background, {confinement}")
+                    } else {
+                        confinement
+                    },
+                ),
+            ]
         }
         Action::Fetch { .. } => Vec::new(),
         Action::Review { target } => vec![("Target", target.clone())],
-        Action::Effect { target, version, connector } => {
-            vec![("Target", format!("{target}, at version {version}")), ("Through", shown(&connector.socket))]
+        Action::Effect {
+            target,
+            version,
+            connector,
+        } => {
+            vec![
+                ("Target", format!("{target}, at version {version}")),
+                ("Through", shown(&connector.socket)),
+            ]
         }
     };
-    facts.into_iter().map(|(label, value)| (label, text::line(&value).into_owned())).collect()
+    facts
+        .into_iter()
+        .map(|(label, value)| (label, text::line(&value).into_owned()))
+        .collect()
 }
 
 /// The diff, the command or the address, whole and not yet filtered.
 pub fn body(action: &Action) -> Option<&str> {
     match action {
-        Action::Edit { diff: text, .. } | Action::Command { command: text, .. } | Action::Fetch { url: text } => Some(text),
+        Action::Edit { diff: text, .. }
+        | Action::Command { command: text, .. }
+        | Action::Fetch { url: text } => Some(text),
         Action::Read { .. } | Action::Review { .. } | Action::Effect { .. } => None,
     }
 }
 
 /// The rules that a decision can save, on one line.
 pub fn offer(approval: &Approval) -> String {
-    text::line(&approval.offer.iter().map(Pattern::to_string).collect::<Vec<_>>().join("; ")).into_owned()
+    text::line(
+        &approval
+            .offer
+            .iter()
+            .map(Pattern::to_string)
+            .collect::<Vec<_>>()
+            .join("; "),
+    )
+    .into_owned()
 }
 
 pub fn time_left(approval: &Approval) -> String {
-    let seconds = approval.expires_at.duration_since(Timestamp::now()).as_secs().max(0);
+    let seconds = approval
+        .expires_at
+        .duration_since(Timestamp::now())
+        .as_secs()
+        .max(0);
     match seconds / 3600 {
         0 => format!("{}:{:02}", seconds / 60, seconds % 60),
         hours => format!("{hours} h {} min", seconds % 3600 / 60),
@@ -54,8 +92,18 @@ pub fn time_left(approval: &Approval) -> String {
 fn page(title: &str, mut facts: Vec<(&'static str, String)>, action: &Action) -> String {
     facts.splice(0..0, self::facts(action));
     let mut lines = vec![text::line(title).into_owned()];
-    lines.extend(facts.iter().filter(|fact| !fact.1.is_empty()).map(|(label, value)| format!("  {label:<8} {}", text::line(value))));
-    lines.extend(body(action).iter().flat_map(|body| body.lines()).map(|line| format!("  │ {}", text::clean(line))));
+    lines.extend(
+        facts
+            .iter()
+            .filter(|fact| !fact.1.is_empty())
+            .map(|(label, value)| format!("  {label:<8} {}", text::line(value))),
+    );
+    lines.extend(
+        body(action)
+            .iter()
+            .flat_map(|body| body.lines())
+            .map(|line| format!("  │ {}", text::clean(line))),
+    );
     lines.join("\n")
 }
 
@@ -63,22 +111,65 @@ fn page(title: &str, mut facts: Vec<(&'static str, String)>, action: &Action) ->
 pub fn approval(approval: &Approval) -> String {
     let mut facts = vec![("Why", approval.reason.clone())];
     if approval.state == ApprovalState::Pending {
-        facts.extend([("Rule", offer(approval)), ("Expires", format!("in {}", time_left(approval)))]);
+        facts.extend([
+            ("Rule", offer(approval)),
+            ("Expires", format!("in {}", time_left(approval))),
+        ]);
     }
-    page(&format!("Approval {} is {}: {}", approval.id.short(), approval.state, approval.summary), facts, &approval.action)
+    page(
+        &format!(
+            "Approval {} is {}: {}",
+            approval.id.short(),
+            approval.state,
+            approval.summary
+        ),
+        facts,
+        &approval.action,
+    )
 }
 
 pub fn operation(operation: &Operation) -> String {
-    let mut facts = vec![("Digest", operation.digest.to_string()), ("Revision", operation.revision.to_string())];
-    facts.extend(operation.receipt.iter().map(|receipt| ("Receipt", format!("{} ({})", receipt.summary, receipt.source))));
-    facts.extend(operation.attestation.iter().map(|attestation| ("Attested", attestation.evidence.clone())));
-    page(&format!("Operation {} is {}: {}", operation.id.short(), operation.state, operation.summary), facts, &operation.action)
+    let mut facts = vec![
+        ("Digest", operation.digest.to_string()),
+        ("Revision", operation.revision.to_string()),
+    ];
+    facts.extend(operation.receipt.iter().map(|receipt| {
+        (
+            "Receipt",
+            format!("{} ({})", receipt.summary, receipt.source),
+        )
+    }));
+    facts.extend(
+        operation
+            .attestation
+            .iter()
+            .map(|attestation| ("Attested", attestation.evidence.clone())),
+    );
+    page(
+        &format!(
+            "Operation {} is {}: {}",
+            operation.id.short(),
+            operation.state,
+            operation.summary
+        ),
+        facts,
+        &operation.action,
+    )
 }
 
 /// The commands that answer it. `salaam` is how a command line that reaches its service begins.
 pub fn commands(approval: &Approval, salaam: &str) -> String {
-    let Approval { id, digest, revision, .. } = approval;
-    ["approve", "deny"].map(|verb| format!("{salaam} approvals {verb} {id} --digest {digest} --revision {revision}")).join("\n")
+    let Approval {
+        id,
+        digest,
+        revision,
+        ..
+    } = approval;
+    ["approve", "deny"]
+        .map(|verb| {
+            format!("{salaam} approvals {verb} {id} --digest {digest} --revision {revision}")
+        })
+        .join("\n")
 }
 
 /// What a key decides, in the dialog and at a prompt.
@@ -92,5 +183,8 @@ pub fn decision(approval: &Approval, key: char) -> Option<Decide> {
         'D' => (Verdict::Deny, Some(RuleScope::Folder)),
         _ => return None,
     };
-    Some(Decide { save, ..Decide::on(approval, verdict) })
+    Some(Decide {
+        save,
+        ..Decide::on(approval, verdict)
+    })
 }

@@ -106,8 +106,9 @@ impl Client {
 /// Why a session's queue does not move, with the command that frees it. `salaam` begins that command.
 pub fn hold_on(session: &Session, salaam: &str) -> Option<Error> {
     let id = session.id.short();
-    let interrupted =
-        (session.latest.as_ref()).filter(|latest| latest.state == AttemptState::Interrupted && session.unknown_operations == 0);
+    let interrupted = (session.latest.as_ref()).filter(|latest| {
+        latest.state == AttemptState::Interrupted && session.unknown_operations == 0
+    });
     let (cause, hint) = match (session.state, interrupted) {
         (SessionState::Paused, _) => (
             "is paused",

@@ -7,7 +7,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::rpc::calls;
-use super::{Attempt, AttemptId, Code, Digest, Error, ServiceOptions, Session, SessionId, ids, states};
+use super::{
+    Attempt, AttemptId, Code, Digest, Error, ServiceOptions, Session, SessionId, ids, states,
+};
 
 ids! { OperationId, ApprovalId, RuleId }
 
@@ -256,11 +258,14 @@ pub struct Approval {
 }
 
 impl Session {
-/// Whether [`RenewApproval`] has something to renew.
-pub fn has_expired_approval(&self) -> bool {
-let error = self.latest.as_ref().and_then(|latest| latest.error.as_ref());
-error.is_some_and(|error| error.code == Code::ApprovalExpired)
-}
+    /// Whether [`RenewApproval`] has something to renew.
+    pub fn has_expired_approval(&self) -> bool {
+        let error = self
+            .latest
+            .as_ref()
+            .and_then(|latest| latest.error.as_ref());
+        error.is_some_and(|error| error.code == Code::ApprovalExpired)
+    }
 }
 
 /// What a command may have beyond the plain sandbox.

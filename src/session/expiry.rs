@@ -31,7 +31,10 @@ pub fn expire(tx: &Tx, operation: OperationId) -> Result<()> {
 
 /// Starts an attempt whose first reply is the saved calls, so that they are judged and bound afresh.
 pub fn renew(tx: &Tx, session: &Session, request_id: RequestId) -> Result<AttemptId> {
-    let latest = session.latest.as_ref().filter(|_| session.has_expired_approval());
+    let latest = session
+        .latest
+        .as_ref()
+        .filter(|_| session.has_expired_approval());
     let Some(expired) = latest.map(|latest| latest.id) else {
         let hint = format!(
             "Send a new instruction with `salaam session submit {} --text TEXT`.",

@@ -6,7 +6,8 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 
 use crate::protocol::{
-    Attachment, Block, Code, Digest, EventKind, OperationState,  Route, Seal, Stop, ToolCall, ToolOutput, Wire,
+    Attachment, Block, Code, Digest, EventKind, OperationState, Route, Seal, Stop, ToolCall,
+    ToolOutput, Wire,
 };
 use crate::provider::registry::MISTRAL;
 use crate::provider::{self, catalog, route, wire};
@@ -89,11 +90,24 @@ impl History {
             EventKind::AttemptEnded {
                 error: Some(error), ..
             } => self.withdraw(error.code, route),
-EventKind::OperationChanged { summary, state, attested, .. } if state != OperationState::OutcomeUnknown => {
-let source = if attested { "The user says" } else { "A receipt shows" };
-let outcome = if state == OperationState::Succeeded { "succeeded" } else { "failed" };
-self.items.push(Item::Text(format!("[{source} that this operation, whose outcome was unknown, {outcome}: {summary}]")));
-}
+            EventKind::OperationChanged {
+                summary,
+                state,
+                attested,
+                ..
+            } if state != OperationState::OutcomeUnknown => {
+                let source = if attested {
+                    "The user says"
+                } else {
+                    "A receipt shows"
+                };
+                let outcome = if state == OperationState::Succeeded {
+                    "succeeded"
+                } else {
+                    "failed"
+                };
+                self.items.push(Item::Text(format!("[{source} that this operation, whose outcome was unknown, {outcome}: {summary}]")));
+            }
             _ => {}
         }
     }

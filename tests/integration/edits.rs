@@ -40,7 +40,10 @@ fn links_and_modes_survive_an_edit() {
     symlink("bin/run.sh", home.project().join("link")).unwrap();
     home.tool(&session, "edit", edit("link", "a", "b"));
     assert!(home.project().join("link").is_symlink());
-    assert_eq!(script.metadata().unwrap().permissions().mode() & 0o777, 0o755);
+    assert_eq!(
+        script.metadata().unwrap().permissions().mode() & 0o777,
+        0o755
+    );
 
     fs::hard_link(&script, home.project().join("twin")).unwrap();
     home.tool(&session, "edit", edit("twin", "b", "b c"));
@@ -52,7 +55,11 @@ fn links_and_modes_survive_an_edit() {
 fn access_is_judged_on_the_real_target() {
     let (home, session) = session("auto");
     symlink(home.path().join("outside.txt"), home.project().join("link")).unwrap();
-    for (path, concern) in [("link", "outside"), (".env", "secret"), (".git/hooks/pre-commit", "runs_later")] {
+    for (path, concern) in [
+        ("link", "outside"),
+        (".env", "secret"),
+        (".git/hooks/pre-commit", "runs_later"),
+    ] {
         home.start_tool(&session, "write", json!({"path": path, "content": "x"}));
         let approval = home.approval(&session);
         assert_eq!(approval["action"]["concern"], concern);
@@ -74,22 +81,42 @@ fn a_failed_search_does_not_quote_a_secret_unasked() {
 #[test]
 fn a_failed_search_says_how_to_recover() {
     let (home, session) = session("auto");
-    home.write("a.go", "func f() {\n\tif x {\n\t\treturn\n\t}\n\treturn\n}\n");
-    let spaces = home.tool(&session, "edit", edit("a.go", "    if x {\n        return", "y"));
-    assert!(refusal(&spaces).contains("line 2:\n\tif x {\n\t\treturn\n"), "{spaces}");
-    assert!(refusal(&home.tool(&session, "edit", edit("a.go", "return", "y"))).contains("lines 3, 5"));
+    home.write(
+        "a.go",
+        "func f() {\n\tif x {\n\t\treturn\n\t}\n\treturn\n}\n",
+    );
+    let spaces = home.tool(
+        &session,
+        "edit",
+        edit("a.go", "    if x {\n        return", "y"),
+    );
+    assert!(
+        refusal(&spaces).contains("line 2:\n\tif x {\n\t\treturn\n"),
+        "{spaces}"
+    );
+    assert!(
+        refusal(&home.tool(&session, "edit", edit("a.go", "return", "y"))).contains("lines 3, 5")
+    );
     assert!(refusal(&home.tool(&session, "edit", edit("b.go", "x", "y"))).contains("use write"));
-    assert!(refusal(&home.tool(&session, "edit", edit(".", "x", "y"))).contains("not a regular file"));
+    assert!(
+        refusal(&home.tool(&session, "edit", edit(".", "x", "y"))).contains("not a regular file")
+    );
     assert!(refusal(&home.tool(&session, "edit", json!({"path": "a.go"}))).contains("old_string"));
 
-    home.tool(&session, "edit", json!({"path": "a.go", "old_string": "return", "new_string": "y", "replace_all": true}));
+    home.tool(
+        &session,
+        "edit",
+        json!({"path": "a.go", "old_string": "return", "new_string": "y", "replace_all": true}),
+    );
     assert_eq!(home.read("a.go").matches('y').count(), 2);
 }
 
 #[test]
 fn write_replaces_only_what_the_model_has_read() {
     let (home, session) = session("auto");
-    let write = |path: &str, content: &str| home.tool(&session, "write", json!({"path": path, "content": content}));
+    let write = |path: &str, content: &str| {
+        home.tool(&session, "write", json!({"path": path, "content": content}))
+    };
     home.write("notes.txt", "mine\r\n");
     assert!(refusal(&write("notes.txt", "x\n")).contains("have not read"));
     home.tool(&session, "read", json!({"path": "notes.txt"}));
@@ -125,7 +152,11 @@ fn an_edit_is_stale_after_a_change_but_not_after_a_touch() {
 #[test]
 fn a_folder_swapped_for_a_link_after_review_is_not_followed() {
     let (home, session) = session("ask");
-    home.start_tool(&session, "write", json!({"path": "sub/a.txt", "content": "x"}));
+    home.start_tool(
+        &session,
+        "write",
+        json!({"path": "sub/a.txt", "content": "x"}),
+    );
     let approval = home.approval(&session);
     symlink(home.path(), home.project().join("sub")).unwrap();
     home.decide(&approval, "approve");

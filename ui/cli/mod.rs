@@ -37,9 +37,9 @@ macro_rules! commands {
 // These come after the macro so that they can use it.
 mod approvals;
 mod asking;
+mod attach;
 mod operations;
 mod rules;
-mod attach;
 mod run;
 pub mod service;
 pub mod session;

@@ -68,19 +68,29 @@ struct Words(Vec<String>);
 
 fn words(text: &str) -> Result<Words, &'static str> {
     match shlex::split(text) {
-        Some(words) if words.iter().any(|word| word.contains(['*', '|', ';', '&'])) => Err("give the first words of one command; any arguments may follow them"),
+        Some(words) if words.iter().any(|word| word.contains(['*', '|', ';', '&'])) => {
+            Err("give the first words of one command; any arguments may follow them")
+        }
         Some(words) if !words.is_empty() => Ok(Words(words)),
         _ => Err("give a command's first words, with every quote closed"),
     }
 }
 
 fn origin(text: &str) -> Result<String, &'static str> {
-    let site = url::Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https") && url.path() == "/");
-    Ok(site.ok_or("give a site with no path, such as https://docs.rs")?.origin().ascii_serialization())
+    let site = url::Url::parse(text)
+        .ok()
+        .filter(|url| matches!(url.scheme(), "http" | "https") && url.path() == "/");
+    Ok(site
+        .ok_or("give a site with no path, such as https://docs.rs")?
+        .origin()
+        .ascii_serialization())
 }
 
 fn scope_of(rule: &Rule) -> String {
-    rule.session_id.map_or_else(|| rule.folder.display().to_string(), |session| format!("session {}", session.short()))
+    rule.session_id.map_or_else(
+        || rule.folder.display().to_string(),
+        |session| format!("session {}", session.short()),
+    )
 }
 
 pub async fn run(args: Args, cx: &Context) -> Result<()> {
@@ -89,17 +99,43 @@ pub async fn run(args: Args, cx: &Context) -> Result<()> {
             let mut rules = Vec::new();
             if cx.require_state().is_ok() {
                 let client = cx.connect().await?;
-                let folder = if all { None } else { Some(client.folder(cwd.as_deref()).await?) };
+                let folder = if all {
+                    None
+                } else {
+                    Some(client.folder(cwd.as_deref()).await?)
+                };
                 rules = client.call(ListRules { folder }).await?;
             }
-            let row = |rule: &Rule| [rule.id.short(), scope_of(rule), format!("{} {}", rule.verdict, rule.pattern)];
-            return cx.out.table(&rules, ["ID", "FOR", "RULE"], row, "No rules. `salaam rules allow --help` shows how to add one.");
+            let row = |rule: &Rule| {
+                [
+                    rule.id.short(),
+                    scope_of(rule),
+                    format!("{} {}", rule.verdict, rule.pattern),
+                ]
+            };
+            return cx.out.table(
+                &rules,
+                ["ID", "FOR", "RULE"],
+                row,
+                "No rules. `salaam rules allow --help` shows how to add one.",
+            );
         }
         Command::Allow(new) => ("Saved", add(new, Verdict::Allow, cx).await?),
         Command::Deny(new) => ("Saved", add(new, Verdict::Deny, cx).await?),
-        Command::Remove { rule } => ("Removed", cx.connect().await?.command(RemoveRule { rule }).await?),
+        Command::Remove { rule } => (
+            "Removed",
+            cx.connect().await?.command(RemoveRule { rule }).await?,
+        ),
     };
-    cx.out.show(&rule, || format!("{done} rule {} for {}: {} {}", rule.id.short(), scope_of(&rule), rule.verdict, rule.pattern))
+    cx.out.show(&rule, || {
+        format!(
+            "{done} rule {} for {}: {} {}",
+            rule.id.short(),
+            scope_of(&rule),
+            rule.verdict,
+            rule.pattern
+        )
+    })
 }
 
 async fn add(new: New, verdict: Verdict, cx: &Context) -> Result<Rule> {
@@ -109,10 +145,21 @@ async fn add(new: New, verdict: Verdict, cx: &Context) -> Result<Rule> {
         (.., Some(origin)) => Pattern::Fetch { origin },
         _ => Pattern::Command {
             words: new.command.map(|words| words.0).unwrap_or_default(),
-            reach: Reach { network: new.network, unsandboxed: new.unsandboxed, ..Reach::default() },
+            reach: Reach {
+                network: new.network,
+                unsandboxed: new.unsandboxed,
+                ..Reach::default()
+            },
         },
     };
     let client = cx.connect_creating().await?;
     let folder = client.folder(new.cwd.as_deref()).await?;
-    client.command(AddRule { verdict, pattern, folder, session: new.session }).await
+    client
+        .command(AddRule {
+            verdict,
+            pattern,
+            folder,
+            session: new.session,
+        })
+        .await
 }

@@ -125,17 +125,24 @@ impl<'a> Turn<'a> {
 
     async fn until_ended(&mut self, mut notices: Notices) -> Result<()> {
         let mut asking = Asking::default();
-loop {
-let notice = tokio::select! {
+        loop {
+            let notice = tokio::select! {
                 notice = notices.recv() => notice,
                 line = asking.line() => {
                     asking.answer(self.client, line).await;
                     continue;
                 }
             };
-let Some(notice) = notice else { break };
-match notice { Notice::Update(update) => { let session = update.session.clone(); if self.take_update(*update)? { break; }
-if let Some(session) = session { asking.refresh(self.client, &session).await?; }
+            let Some(notice) = notice else { break };
+            match notice {
+                Notice::Update(update) => {
+                    let session = update.session.clone();
+                    if self.take_update(*update)? {
+                        break;
+                    }
+                    if let Some(session) = session {
+                        asking.refresh(self.client, &session).await?;
+                    }
                 }
                 Notice::Refollowed(_) => self.transcript.refollow(),
                 Notice::Link(Link::Stopped) => return Err(launch::service_stopped()),

@@ -11,7 +11,7 @@ use salaam::client::view::Transcript;
 use salaam::client::{Client, Link, Notice, Notices, Role, Unsent, hold_on};
 use salaam::protocol::{
     AttemptId, AttemptState, Cancel, Code, Command, Delta, Envelope, Error, Event, EventKind,
-    RenewApproval, InspectApproval, Result, Resume, Session, SessionState, Submit, Update,
+    InspectApproval, RenewApproval, Result, Resume, Session, SessionState, Submit, Update,
 };
 
 use crate::cli::session::succeeded;
@@ -31,7 +31,7 @@ struct Plain {
     /// The attempts that were begun here and have not ended.
     awaited: HashSet<AttemptId>,
     unsent: VecDeque<Unsent>,
-waiting: approvals::Waiting,
+    waiting: approvals::Waiting,
     /// The first thing that went wrong with piped input, which decides the exit status.
     failure: Option<Error>,
 }
@@ -53,7 +53,7 @@ pub async fn attach(
         linked: true,
         awaited: HashSet::new(),
         unsent: VecDeque::new(),
-waiting: approvals::Waiting::default(),
+        waiting: approvals::Waiting::default(),
         failure: None,
     };
     let leave = launch::asked_to_leave()?;
@@ -109,7 +109,7 @@ impl Plain {
     async fn converse(&mut self, mut notices: Notices) -> Result<()> {
         let (mut lines, mut reading) = (input::lines(), true);
         while reading || self.expects_more()? {
-self.show_approvals().await?;
+            self.show_approvals().await?;
             tokio::select! {
                 biased;
                 Some(notice) = notices.recv() => self.take_notice(notice)?,
@@ -179,13 +179,29 @@ self.show_approvals().await?;
                 })
             }
             Request::Decide(verdict, arguments) => {
-let decision = self.waiting.decision(verdict, &arguments)?;
-let approval = self.client.call(InspectApproval { approval: decision.approval.clone() }).await?;
-let decided = self.client.send(approval.session_id, Envelope::new(decision)).await?;
-self.out.note(&format!("Approval {} is {}.", decided.id.short(), decided.state))
-}
-Request::Renew => { let attempt = self.send(RenewApproval { session }).await?; self.awaited.insert(attempt.id); Ok(()) }
-Request::Resume => self.send(Resume { session }).await.map(drop),
+                let decision = self.waiting.decision(verdict, &arguments)?;
+                let approval = self
+                    .client
+                    .call(InspectApproval {
+                        approval: decision.approval.clone(),
+                    })
+                    .await?;
+                let decided = self
+                    .client
+                    .send(approval.session_id, Envelope::new(decision))
+                    .await?;
+                self.out.note(&format!(
+                    "Approval {} is {}.",
+                    decided.id.short(),
+                    decided.state
+                ))
+            }
+            Request::Renew => {
+                let attempt = self.send(RenewApproval { session }).await?;
+                self.awaited.insert(attempt.id);
+                Ok(())
+            }
+            Request::Resume => self.send(Resume { session }).await.map(drop),
             Request::Takeover => {
                 self.client.control(self.session.id, true).await?;
                 self.take_role(Role::Controller)
@@ -198,14 +214,17 @@ Request::Resume => self.send(Resume { session }).await.map(drop),
     }
 
     async fn show_approvals(&mut self) -> Result<()> {
-for approval in self.waiting.refresh(&self.client, &self.session).await? {
-let named = format!("{} {} {}", approval.id, approval.digest, approval.revision);
-self.out.say(&format!("{}\n:approve {named}\n:deny {named}", review::approval(&approval)))?;
-}
-Ok(())
-}
+        for approval in self.waiting.refresh(&self.client, &self.session).await? {
+            let named = format!("{} {} {}", approval.id, approval.digest, approval.revision);
+            self.out.say(&format!(
+                "{}\n:approve {named}\n:deny {named}",
+                review::approval(&approval)
+            ))?;
+        }
+        Ok(())
+    }
 
-async fn submit(&mut self, text: String, steer: bool, continues: Option<String>) -> Result<()> {
+    async fn submit(&mut self, text: String, steer: bool, continues: Option<String>) -> Result<()> {
         let submit = Submit {
             session: self.session.id.to_string(),
             text,
@@ -371,11 +390,17 @@ async fn submit(&mut self, text: String, steer: bool, continues: Option<String>)
             hold_on(&self.session, &self.client.invocation()),
         ) {
             (SessionState::Paused, _) => self.out.note("The queue is paused; :resume releases it."),
-            (SessionState::Blocked, _) if latest == Some(AttemptState::Interrupted) && self.session.unknown_operations == 0 => self
-                .out
-                .note("New work is held; :continue goes on from the interruption."),
+            (SessionState::Blocked, _)
+                if latest == Some(AttemptState::Interrupted)
+                    && self.session.unknown_operations == 0 =>
+            {
+                self.out
+                    .note("New work is held; :continue goes on from the interruption.")
+            }
             (_, Some(hold)) => self.out.problem(&hold),
-(SessionState::Ready, _) if self.session.has_expired_approval() => self.out.note(":renew asks for the expired approval again."),
+            (SessionState::Ready, _) if self.session.has_expired_approval() => {
+                self.out.note(":renew asks for the expired approval again.")
+            }
             _ => Ok(()),
         }
     }
