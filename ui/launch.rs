@@ -88,10 +88,7 @@ pub async fn full_screen(
         embedded,
         open,
     };
-    let outcome = Err(Error::internal(format!(
-        "The screen is not built yet: {}",
-        launch.embedded
-    )));
+    let outcome = crate::tui::run(launch).await;
     client.close().await;
     outcome
 }

@@ -1,7 +1,40 @@
-//! The full-screen client.
+//! The full-screen client. `app` is the loop, `dispatch` what each action does, and `draw` a frame.
 
-pub mod composer;
-pub mod input;
+mod action;
+mod app;
+mod bars;
+mod composer;
+mod cx;
+mod diff;
+mod dispatch;
+mod draw;
+mod field;
+mod find;
+mod highlight;
+mod input;
+mod keymap;
+mod keys;
+mod layout;
+mod mark;
+mod mouse;
+mod news;
+mod overlay;
+mod pane;
+mod panes;
+mod picker;
 mod preset;
+mod question;
+mod roster;
+mod saved;
+mod send;
+mod settings;
+mod sidebar;
+mod slash;
+mod switcher;
 mod terminal;
-pub mod theme;
+mod theme;
+mod transcript;
+mod update;
+mod wrap;
+
+pub use app::run;

@@ -64,6 +64,16 @@ impl Composer {
         self.buffer.text().starts_with('!')
     }
 
+    /// The draft as it is drawn, with one mark for each chip.
+    pub fn shown(&self) -> &str {
+        self.buffer.text()
+    }
+
+    /// Whether a list is open or may be about to be.
+    pub fn has_list(&self) -> bool {
+        self.search.is_some() || self.completion.is_some()
+    }
+
     /// The draft with its pastes spelled out.
     pub fn text(&self) -> String {
         self.chips.expand(self.buffer.text(), |_, _| {})

@@ -3,7 +3,7 @@
 //! crossterm's reader is not used: it drops `modifyOtherKeys` keys, types out late answers to queries,
 //! and hides which keys arrived together, which is how a paste without brackets is known.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers, MouseButton, MouseEvent, MouseEventKind};
 
@@ -28,11 +28,17 @@ pub struct Decoder {
     pending: Vec<u8>,
     /// How much of an unfinished paste is known not to hold its end.
     searched: usize,
+    last_read: Option<Instant>,
 }
 
 impl Decoder {
     pub fn push(&mut self, bytes: &[u8]) {
         self.pending.extend_from_slice(bytes);
+        self.last_read = Some(Instant::now());
+    }
+
+    pub fn is_overdue(&self) -> bool {
+        self.patience() == Some(Duration::ZERO)
     }
 
     /// How long to wait for more before [`Self::reports`] is called with `idle`.
@@ -45,7 +51,7 @@ impl Decoder {
             bytes if bytes.len() >= BURST => 20,
             _ => 500,
         };
-        Some(Duration::from_millis(millis))
+        Some(Duration::from_millis(millis).saturating_sub(self.last_read?.elapsed()))
     }
 
     /// Everything that is complete. If the terminal is `idle`, the rest is taken as it stands.

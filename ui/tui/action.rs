@@ -1,0 +1,164 @@
+//! The action table. Keymaps, the palette, `/` commands and docs/keys.md are all made from it.
+
+use strum::IntoEnumIterator;
+
+use super::composer::Edit;
+
+/// What must hold of the focused pane for an action to be available.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum When {
+    Always,
+    /// The session has had its first instruction.
+    Stored,
+    Controlling,
+    Observing,
+    Running,
+    /// The pane's banner names this action as the way on.
+    Offered,
+    Split,
+    Tabs,
+}
+
+macro_rules! actions {
+    ($($variant:ident $name:literal $when:ident $help:literal;)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum Action {
+            $($variant,)*
+            Edit(Edit),
+            /// Counted from 1.
+            Tab(u8),
+        }
+
+        impl Action {
+            /// The actions that the palette lists and that `/name` performs.
+            pub fn commands() -> impl Iterator<Item = Self> {
+                [$(Self::$variant),*].into_iter()
+            }
+
+            pub fn name(self) -> std::borrow::Cow<'static, str> {
+                match self {
+                    $(Self::$variant => $name.into(),)*
+                    Self::Edit(edit) => <&str>::from(edit).replace('_', "-").into(),
+                    Self::Tab(number) => format!("tab-{number}").into(),
+                }
+            }
+
+            pub fn help(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $help,)*
+                    Self::Edit(edit) => edit.help(),
+                    Self::Tab(_) => "Go to a tab by its number",
+                }
+            }
+
+            pub fn when(self) -> When {
+                match self {
+                    $(Self::$variant => When::$when,)*
+                    Self::Edit(_) | Self::Tab(_) => When::Always,
+                }
+            }
+        }
+    };
+}
+
+actions! {
+    Sessions "sessions" Always "Switch session, or search all transcripts";
+    New "new" Always "Start a new session in this pane";
+    NextWaiting "next" Always "Go to the next session that needs you";
+    Access "access" Controlling "Step through read, ask and auto access";
+    Send "send" Always "Send the draft, or queue it during a turn";
+    Steer "steer" Always "Deliver the draft at the next tool boundary";
+    Stop "stop" Running "Stop the turn and hold the queue";
+    Continue "continue" Offered "Continue the turn that failed or was cut off";
+    Resume "resume" Offered "Send the queued instructions";
+    Takeover "takeover" Observing "Take control of this session";
+    Observe "observe" Controlling "Give up control and keep watching";
+    Unsent "unsent" Offered "Review an instruction that was never sent";
+    Reconnect "reconnect" Offered "Start the service again";
+    Rename "rename" Stored "Rename this session";
+    Folder "folder" Stored "Point this session at its moved folder";
+    Archive "archive" Stored "Archive this session, or bring it back";
+    Delete "delete" Stored "Delete this session";
+
+    Find "find" Always "Search this transcript";
+    Details "details" Always "Expand or fold reasoning and tool calls";
+    CopyReply "copy" Always "Copy the last reply";
+    CopyCode "copy-code" Always "Copy the last code block";
+    PageUp "page-up" Always "Scroll up a page";
+    PageDown "page-down" Always "Scroll down a page";
+    PreviousTurn "previous-turn" Always "Scroll to the previous instruction";
+    NextTurn "next-turn" Always "Scroll to the next instruction";
+    Top "top" Always "Scroll to the oldest loaded text";
+    Bottom "bottom" Always "Scroll to the end and follow it";
+
+    SplitRight "split-right" Always "Split right with a new session";
+    SplitBelow "split-below" Always "Split below with a new session";
+    NextPane "next-pane" Split "Focus the next pane";
+    FocusLeft "focus-left" Split "Focus the pane on the left";
+    FocusDown "focus-down" Split "Focus the pane below";
+    FocusUp "focus-up" Split "Focus the pane above";
+    FocusRight "focus-right" Split "Focus the pane on the right";
+    ResizeLeft "resize-left" Split "Move the divider left";
+    ResizeDown "resize-down" Split "Move the divider down";
+    ResizeUp "resize-up" Split "Move the divider up";
+    ResizeRight "resize-right" Split "Move the divider right";
+    Zoom "zoom" Split "Zoom this pane in or out";
+    Close "close" Always "Close this pane; its work goes on";
+    NewTab "new-tab" Always "Open a tab with a new session";
+    NextTab "next-tab" Tabs "Go to the next tab";
+    PreviousTab "previous-tab" Tabs "Go to the previous tab";
+    Sidebar "sidebar" Always "Show or hide the sidebar";
+
+    Actions "help" Always "List every action with its key";
+    Theme "theme" Always "Try another theme";
+    Keymap "keymap" Always "Try another keymap";
+    Redraw "redraw" Always "Redraw the screen";
+    Suspend "suspend" Always "Suspend to the shell";
+    Detach "detach" Always "Leave; all work goes on";
+}
+
+impl Action {
+    pub fn all() -> impl Iterator<Item = Self> {
+        Self::commands()
+            .chain(Edit::iter().map(Self::Edit))
+            .chain((1..=9).map(Self::Tab))
+    }
+
+    pub fn named(name: &str) -> Option<Self> {
+        let name = name.to_lowercase().replace('_', "-");
+        let edit = || name.replace('-', "_").parse().ok().map(Self::Edit);
+        let tab = || {
+            name.strip_prefix("tab-")?
+                .parse()
+                .ok()
+                .filter(|&number| number > 0)
+                .map(Self::Tab)
+        };
+        let habit = || matches!(&*name, "quit" | "exit").then_some(Self::Detach);
+        Self::commands()
+            .find(|action| action.name() == name)
+            .or_else(edit)
+            .or_else(tab)
+            .or_else(habit)
+    }
+}
+
+/// What a key does in a list or a dialog.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::Display, strum::EnumIter)]
+#[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
+pub enum Nav {
+    Up,
+    Down,
+    PageUp,
+    PageDown,
+    First,
+    Last,
+    Accept,
+    Close,
+    Next,
+    Previous,
+    OpenRight,
+    OpenBelow,
+    OpenTab,
+    Observe,
+}

@@ -1,0 +1,92 @@
+//! How a session is summed up in a glyph or a few words, the same everywhere on the screen.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use salaam::protocol::{AttemptState, Session, SessionState};
+
+use super::theme::Scope;
+
+pub const SPINNER_STEP: Duration = Duration::from_millis(120);
+
+pub fn name(session: &Session) -> &str {
+    if session.name.is_empty() {
+        "new session"
+    } else {
+        &session.name
+    }
+}
+
+pub fn has_failed(session: &Session) -> bool {
+    session
+        .latest
+        .as_ref()
+        .is_some_and(|latest| latest.state == AttemptState::Failed)
+}
+
+pub fn is_busy(session: &Session) -> bool {
+    matches!(session.state, SessionState::Running | SessionState::Waiting)
+}
+
+pub fn needs_person(session: &Session) -> bool {
+    matches!(
+        session.state,
+        SessionState::Waiting | SessionState::Blocked | SessionState::Paused
+    )
+}
+
+pub fn glyph(session: &Session, unread: bool) -> (&'static str, Scope) {
+    match session.state {
+        SessionState::Running => ("●", Scope::Accent),
+        SessionState::Waiting | SessionState::Blocked | SessionState::Paused => {
+            ("◆", Scope::Warning)
+        }
+        SessionState::Archived => ("▫", Scope::Faint),
+        SessionState::Ready if has_failed(session) => ("✗", Scope::Error),
+        SessionState::Ready if unread => ("✓", Scope::Success),
+        SessionState::Ready => ("○", Scope::Faint),
+    }
+}
+
+/// What a person should hear of a change, completing "NAME …".
+pub fn news(before: &Session, now: &Session) -> Option<&'static str> {
+    let latest = now.latest.as_ref()?;
+    match (now.state, latest.state) {
+        _ if before.state == now.state && before.latest == now.latest => None,
+        (SessionState::Waiting, _) => Some("needs an approval"),
+        (SessionState::Blocked, _) => Some("needs you"),
+        _ if before.state == SessionState::Archived => None,
+        (SessionState::Ready, AttemptState::Completed) => Some("has finished"),
+        (SessionState::Ready | SessionState::Paused, AttemptState::Failed) => Some("has failed"),
+        _ => None,
+    }
+}
+
+pub fn cost(session: &Session) -> Option<String> {
+    match session.cost_usd {
+        cost if cost >= 0.005 => Some(format!("${cost:.2}")),
+        cost => (cost > 0.0).then(|| "<$0.01".into()),
+    }
+}
+
+pub fn age(since: Timestamp) -> String {
+    match Timestamp::now().duration_since(since).as_secs() {
+        ..60 => "now".into(),
+        seconds @ ..3600 => format!("{}m", seconds / 60),
+        seconds @ ..86_400 => format!("{}h", seconds / 3600),
+        seconds => format!("{}d", seconds / 86_400),
+    }
+}
+
+/// A spinner and the time that a turn has taken.
+pub fn progress(since: Option<Timestamp>) -> (char, String) {
+    const FRAMES: [char; 8] = ['⠋', '⠙', '⠸', '⢰', '⣠', '⣄', '⡆', '⠇'];
+    let now = Timestamp::now();
+    let step = now.as_millisecond() as usize / SPINNER_STEP.as_millis() as usize;
+    let elapsed = match since.map_or(0, |since| now.duration_since(since).as_secs()) {
+        ..1 => String::new(),
+        seconds @ ..60 => format!(" {seconds}s"),
+        seconds => format!(" {}m {:02}s", seconds / 60, seconds % 60),
+    };
+    (FRAMES[step % FRAMES.len()], elapsed)
+}

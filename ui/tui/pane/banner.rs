@@ -1,0 +1,135 @@
+//! The line above the composer that says why nothing moves, and which key moves on.
+
+use salaam::client::{Link, Role};
+use salaam::protocol::{AttemptState, Code, SessionState};
+
+use super::Pane;
+use crate::tui::action::Action;
+use crate::tui::theme::Scope;
+
+pub struct Banner {
+    pub scope: Scope,
+    pub text: String,
+    pub action: Action,
+    /// Completes "KEY …".
+    pub does: &'static str,
+    /// Whether Enter performs the action when the draft is empty.
+    pub on_enter: bool,
+}
+
+impl Banner {
+    fn enter(scope: Scope, text: impl Into<String>, action: Action, does: &'static str) -> Self {
+        Self {
+            scope,
+            text: text.into(),
+            action,
+            does,
+            on_enter: true,
+        }
+    }
+
+    /// For an action that a stray Enter must not perform.
+    fn key(scope: Scope, text: impl Into<String>, action: Action, does: &'static str) -> Self {
+        Self {
+            on_enter: false,
+            ..Self::enter(scope, text, action, does)
+        }
+    }
+}
+
+impl Pane {
+    pub fn banner(&self, link: &Link) -> Option<Banner> {
+        match link {
+            Link::Up => {}
+            Link::Stopped => {
+                return Some(Banner::enter(
+                    Scope::Warning,
+                    "The service was stopped",
+                    Action::Reconnect,
+                    "starts it",
+                ));
+            }
+            Link::Down(error) => {
+                return Some(Banner::enter(
+                    Scope::Warning,
+                    format!("Reconnecting: {}. {}", error.message, error.hint),
+                    Action::Reconnect,
+                    "tries now",
+                ));
+            }
+        }
+        if self.role == Role::Observer {
+            let held = self
+                .session
+                .as_ref()
+                .is_some_and(|session| session.controller.is_some());
+            let text = if held && !self.observe {
+                "Observing: another terminal has control"
+            } else {
+                "Observing"
+            };
+            return Some(Banner::key(
+                Scope::Muted,
+                text,
+                Action::Takeover,
+                "takes over",
+            ));
+        }
+        if !self.unsent.is_empty() {
+            return Some(Banner::enter(
+                Scope::Warning,
+                "An earlier instruction was never sent",
+                Action::Unsent,
+                "shows it",
+            ));
+        }
+        let session = self.stored().filter(|_| self.sending.is_empty())?;
+        let latest = session.latest.as_ref();
+        Some(match (session.state, latest.map(|latest| latest.state)) {
+            (SessionState::Running | SessionState::Waiting, _) => return None,
+            (SessionState::Archived, _) => {
+                Banner::enter(Scope::Muted, "Archived", Action::Archive, "brings it back")
+            }
+            _ if self.folder_missing => Banner::enter(
+                Scope::Warning,
+                format!("The folder {} is gone", session.cwd.display()),
+                Action::Folder,
+                "asks where it is now",
+            ),
+            (SessionState::Blocked, _) => Banner::enter(
+                Scope::Warning,
+                "Interrupted; nothing was repeated",
+                Action::Continue,
+                "continues",
+            ),
+            (SessionState::Paused, _) if session.queued == 1 => Banner::enter(
+                Scope::Warning,
+                "1 queued instruction is held",
+                Action::Resume,
+                "sends it",
+            ),
+            (SessionState::Paused, _) => Banner::enter(
+                Scope::Warning,
+                format!("{} queued instructions are held", session.queued),
+                Action::Resume,
+                "sends them",
+            ),
+            (_, Some(AttemptState::Failed)) => match latest?.error.as_ref().map(|error| error.code)
+            {
+                Some(Code::BudgetExhausted) => Banner::enter(
+                    Scope::Warning,
+                    "The turn used up its requests",
+                    Action::Continue,
+                    "grants more",
+                ),
+                _ => Banner::enter(
+                    Scope::Error,
+                    "The turn failed",
+                    Action::Continue,
+                    "tries again",
+                ),
+            },
+            _ => return None,
+        })
+    }
+}

@@ -1,0 +1,173 @@
+//! Chooses the theme and the keymap, and reads them again when a file is saved.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use notify::{RecursiveMode, Watcher};
+use salaam::protocol::{Config, Env, Error, config_dir, read_toml};
+use tokio::sync::Notify;
+
+use super::app::{App, Dirty};
+use super::keymap::{Keymap, KeymapFile};
+use super::picker::{Item, Picker};
+use super::preset::{self, Preset};
+use super::theme::{Depth, Theme, ThemeFile};
+
+/// An editor's save is several file events.
+const SETTLE: Duration = Duration::from_millis(40);
+
+pub struct Settings {
+    folder: Option<PathBuf>,
+    depth: Depth,
+    light_background: bool,
+    /// Chosen on the screen, for this run.
+    theme: Option<String>,
+    keymap: Option<String>,
+}
+
+impl Settings {
+    pub fn new(env: &Env) -> Self {
+        let light_background = env
+            .get("COLORFGBG")
+            .is_some_and(|colours| colours.ends_with(";15") || colours.ends_with(";7"));
+        Self {
+            folder: config_dir(env).ok(),
+            depth: Depth::of(env),
+            light_background,
+            theme: None,
+            keymap: None,
+        }
+    }
+
+    /// A file that is wrong is reported, and the default takes its place.
+    pub fn load(&self) -> (Theme, Keymap, Option<Error>) {
+        let folder = self.folder.as_deref();
+        let mut problem = None;
+        let config = folder.map_or(Ok(None), |folder| {
+            read_toml::<Config>(&folder.join("config.toml"))
+        });
+        let config = config
+            .map_err(|error| problem = Some(error))
+            .ok()
+            .flatten()
+            .unwrap_or_default();
+        let theme = |named, folder| {
+            Theme::load(
+                self.depth.theme(named, self.light_background),
+                folder,
+                self.depth,
+            )
+        };
+        let theme = theme(self.theme.as_deref().or(config.theme.as_deref()), folder)
+            .unwrap_or_else(|error| {
+                problem = Some(error);
+                theme(None, None).unwrap_or_default()
+            });
+        let keymap = Keymap::load(
+            self.keymap
+                .as_deref()
+                .or(config.keymap.as_deref())
+                .unwrap_or("default"),
+            folder,
+        );
+        let keymap = keymap
+            .map_err(|error| problem = Some(error))
+            .unwrap_or_default();
+        (theme, keymap, problem)
+    }
+
+    fn chosen(&mut self, kind: &str) -> &mut Option<String> {
+        if kind == ThemeFile::KIND {
+            &mut self.theme
+        } else {
+            &mut self.keymap
+        }
+    }
+}
+
+impl App {
+    fn reload_settings(&mut self) {
+        (self.cx.theme, self.cx.keymap, self.error) = self.settings.load();
+        self.panes
+            .values_mut()
+            .for_each(|pane| pane.follow_keymap(&self.cx.keymap));
+        self.dirty = Dirty::Everything;
+    }
+
+    pub(super) fn suit_background(&mut self, light: bool) {
+        if std::mem::replace(&mut self.settings.light_background, light) != light {
+            self.cx.theme = self.settings.load().0;
+            self.dirty = Dirty::Everything;
+        }
+    }
+
+    pub(super) fn watch_settings(&self) {
+        let Some(folder) = self
+            .settings
+            .folder
+            .clone()
+            .filter(|folder| folder.is_dir())
+        else {
+            return;
+        };
+        let (saved, jobs) = (Arc::new(Notify::new()), self.cx.jobs.clone());
+        let signal = saved.clone();
+        let on_event = move |event: notify::Result<notify::Event>| {
+            let is_settings = |path: &PathBuf| {
+                path.extension()
+                    .is_some_and(|extension| extension == "toml")
+                    || path.ends_with("themes")
+                    || path.ends_with("keymaps")
+            };
+            if event
+                .is_ok_and(|event| !event.kind.is_access() && event.paths.iter().any(is_settings))
+            {
+                signal.notify_one();
+            }
+        };
+        tokio::task::spawn_local(async move {
+            // Without a watcher, files are still read at each start.
+            let Ok(mut watcher) = notify::recommended_watcher(on_event) else {
+                return;
+            };
+            while watcher.watch(&folder, RecursiveMode::Recursive).is_ok() {
+                saved.notified().await;
+                tokio::time::sleep(SETTLE).await;
+                let _ = jobs.send(Box::new(App::reload_settings));
+            }
+        });
+    }
+
+    pub(super) fn choose_theme(&mut self, name: &str) {
+        self.choose::<ThemeFile>(name);
+    }
+
+    pub(super) fn choose_keymap(&mut self, name: &str) {
+        self.choose::<KeymapFile>(name);
+    }
+
+    fn choose<P: Preset + 'static>(&mut self, name: &str) {
+        if name.is_empty() {
+            let names = preset::names::<P>(self.settings.folder.as_deref());
+            let items = names
+                .into_iter()
+                .map(|name| Item::new(name.clone(), name))
+                .collect();
+            return self.cx.push(Picker::new(
+                format!("Choose a {}", P::KIND),
+                items,
+                |name: String, cx| cx.later(move |app| app.choose::<P>(&name)),
+            ));
+        }
+        if let Err(error) = preset::layers::<P>(name, self.settings.folder.as_deref()) {
+            return self.fail(&error);
+        }
+        *self.settings.chosen(P::KIND) = Some(name.into());
+        self.reload_settings();
+        self.notice(format!(
+            "To keep it, put {} = \"{name}\" in config.toml",
+            P::KIND
+        ));
+    }
+}

@@ -1,0 +1,131 @@
+//! The sidebar: recent sessions by folder, with their state, unread marks and cost.
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+use ratatui::text::{Line, Span};
+use salaam::protocol::{Session, SessionState};
+
+use super::app::App;
+use super::mark;
+use super::mouse::Target;
+use super::overlay::line;
+use super::theme::Scope;
+use crate::text;
+
+/// With the line at its right.
+pub const WIDTH: u16 = 30;
+const MAX_SESSIONS: usize = 100;
+
+impl App {
+    /// Unless the user has chosen, it shows when there is room for it and more than one session to list.
+    pub(super) fn shows_sidebar(&self) -> bool {
+        let columns = self.terminal.size().width;
+        let wanted = (columns >= 130 && self.panes.len() > 1)
+            || (columns >= 160 && self.roster.recent().nth(1).is_some());
+        columns >= 2 * WIDTH && self.sidebar.unwrap_or(wanted)
+    }
+
+    pub(super) fn draw_sidebar(&mut self, area: Rect, buf: &mut Buffer) {
+        let area = Rect {
+            width: area.width - 1,
+            ..area
+        };
+        let theme = &self.cx.theme;
+        self.targets.push((area, Target::Sidebar));
+        line(buf, area, 0, Span::styled(" SESSIONS", theme[Scope::Faint]));
+        let mut sessions: Vec<_> = self
+            .roster
+            .recent()
+            .filter(|session| session.state != SessionState::Archived)
+            .take(MAX_SESSIONS)
+            .collect();
+        // Not by activity, so that a row stays under the pointer.
+        sessions.sort_by_key(|session| (&session.cwd, std::cmp::Reverse(session.created_at)));
+        let rows = sessions.chunk_by(|a, b| a.cwd == b.cwd).flat_map(|group| {
+            [Row::Gap, Row::Folder(group[0])]
+                .into_iter()
+                .chain(group.iter().map(|session| Row::Session(session)))
+        });
+        let rows: Vec<_> = rows.skip(1).collect();
+        self.sidebar_offset = self
+            .sidebar_offset
+            .min((rows.len() + 1).saturating_sub(area.height.into()));
+        for (y, row) in (1..area.height).zip(&rows[self.sidebar_offset..]) {
+            let place = Rect {
+                y: area.y + y,
+                height: 1,
+                ..area
+            };
+            match row {
+                Row::Gap => {}
+                Row::Folder(session) => line(
+                    buf,
+                    place,
+                    0,
+                    Span::styled(
+                        format!(
+                            " {}",
+                            tail(&self.cx.folder(&session.cwd), usize::from(area.width - 2))
+                        ),
+                        theme[Scope::Muted],
+                    ),
+                ),
+                Row::Session(session) => {
+                    let (glyph, scope) = self.roster.glyph(session);
+                    let cost = mark::cost(session)
+                        .map(|cost| format!(" {cost}"))
+                        .unwrap_or_default();
+                    let name = text::fit(
+                        mark::name(session),
+                        usize::from(area.width - 4).saturating_sub(cost.len()),
+                    );
+                    let weight = if self.roster.is_unread(session) {
+                        Scope::Strong
+                    } else if self.panes.contains_key(&session.id) {
+                        Scope::Text
+                    } else {
+                        Scope::Muted
+                    };
+                    line(
+                        buf,
+                        place,
+                        0,
+                        Line::from(vec![
+                            Span::styled(format!(" {glyph} "), theme[scope]),
+                            Span::styled(name, theme[weight]),
+                        ]),
+                    );
+                    line(
+                        buf,
+                        place,
+                        0,
+                        Line::from(Span::styled(format!("{cost} "), theme[Scope::Faint]))
+                            .right_aligned(),
+                    );
+                    if session.id == self.layout.focused() {
+                        buf.set_style(place, theme[Scope::Selection]);
+                    }
+                    self.targets.push((place, Target::Session(session.id)));
+                }
+            }
+        }
+    }
+}
+
+enum Row<'a> {
+    Gap,
+    Folder(&'a Session),
+    Session(&'a Session),
+}
+
+/// The end of a path, which says more than its start.
+fn tail(path: &str, columns: usize) -> String {
+    let path = text::line(path);
+    match path
+        .char_indices()
+        .find(|(at, _)| text::width(&path[*at..]) < columns)
+    {
+        Some((at @ 1.., _)) => format!("…{}", &path[at..]),
+        _ => path.into_owned(),
+    }
+}
