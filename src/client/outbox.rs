@@ -46,7 +46,7 @@ struct Gist {
 }
 
 impl Record {
-    pub fn new<C: Command>(session: SessionId, envelope: &Envelope<C>) -> Result<Self> {
+    fn new<C: Command>(session: SessionId, envelope: &Envelope<C>) -> Result<Self> {
         Ok(Self {
             saved_at: Timestamp::now(),
             session,
@@ -178,9 +178,10 @@ impl Outbox {
     }
 
     /// Once this returns, the record survives a power cut.
-    pub fn save(&self, record: Record) -> Result<Unsent> {
+    pub fn save<C: Command>(&self, session: SessionId, envelope: &Envelope<C>) -> Result<Unsent> {
+        let record = Record::new(session, envelope)?;
         let name = format!("{}.json", record.envelope.request_id);
-        self.check_unchanged(&name, &record)?;
+        self.check_unchanged::<C>(&name, &record)?;
         let bytes = serde_json::to_vec(&record)?;
         let slot = self.slot().take();
         let mut locked = slot.map_or_else(|| self.new_slot(), Ok)?;
@@ -196,13 +197,16 @@ impl Outbox {
         }
     }
 
-    fn check_unchanged(&self, name: &str, record: &Record) -> Result<()> {
+    fn check_unchanged<C: Command>(&self, name: &str, record: &Record) -> Result<()> {
         let bytes = std::fs::read(self.folder.join(name)).unwrap_or_default();
         let Ok(earlier) = serde_json::from_slice::<Record>(&bytes) else {
             return Ok(());
         };
+        // Another release may have spelled the same command differently.
+        let respelled = serde_json::from_str::<C>(earlier.envelope.command.get())
+            .and_then(|command| serde_json::to_string(&command));
         if earlier.method == record.method
-            && earlier.envelope.command.get() == record.envelope.command.get()
+            && respelled.is_ok_and(|command| command == record.envelope.command.get())
         {
             return Ok(());
         }

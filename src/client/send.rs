@@ -19,7 +19,7 @@ impl Client {
     /// After `disconnected` it is still there, for the session's next controller. After any other
     /// error it was not accepted.
     pub fn send<C: Command>(&self, session: SessionId, envelope: Envelope<C>) -> Pending<C::Reply> {
-        match Record::new(session, &envelope).and_then(|record| self.0.outbox.save(record)) {
+        match self.0.outbox.save(session, &envelope) {
             Ok(unsent) => self.deliver(unsent),
             Err(error) => Pending::new(async { Err(error) }),
         }

@@ -2,3 +2,6 @@
 
 #[path = "../support/mod.rs"]
 pub mod support;
+
+mod llama;
+mod ssh;

@@ -13,10 +13,10 @@ pub struct Args {
 }
 
 pub async fn run(Args { if_idle }: Args, cx: &Context) -> Result<()> {
-    cx.forward_if_remote()?;
     let (client, _) = cx.listen(Start::Never).await?;
     match client.call(StopService { if_idle }).await {
         Err(error) if error.code != Code::Disconnected => return Err(error),
+        _ if cx.remote.is_some() => {}
         _ => start::wait_for_exit(&cx.state).await?,
     }
     let stopped = serde_json::json!({ "stopped": true });

@@ -1,0 +1,70 @@
+//! `--host`, with a script in OpenSSH's place that runs the remote command as another user of the test.
+
+use std::os::unix::fs::{PermissionsExt, symlink};
+
+use crate::support::*;
+
+/// A user whose `ssh` is `script`, with the remote command in `$command`.
+fn with_ssh(script: &str) -> Home {
+    let home = Home::new();
+    let ssh = home.write("../bin/ssh", format!("#!/bin/sh\nfor command; do :; done\n{script}\n"));
+    std::fs::set_permissions(ssh, std::fs::Permissions::from_mode(0o755)).unwrap();
+    let path = format!("{}/bin:/usr/bin:/bin", home.path().display());
+    home.with_env("PATH", path)
+}
+
+fn logging_in_to(far: &Home) -> Home {
+    let far = far.path().display();
+    with_ssh(&format!(
+        "cd '{far}'; printf 'Last login: today\\n{{}}\\nno newline'\n\
+         exec env -i HOME='{far}' PATH=/usr/bin:/bin sh -c \"$command\""
+    ))
+}
+
+fn with_salaam_installed() -> Home {
+    let far = Home::new();
+    std::fs::create_dir_all(far.path().join(".cargo/bin")).unwrap();
+    symlink(SALAAM, far.path().join(".cargo/bin/salaam")).unwrap();
+    far
+}
+
+#[test]
+fn commands_reach_the_far_service_past_a_banner_and_local_keys_stay_here() {
+    let far = with_salaam_installed();
+    let near = logging_in_to(&far).with_env("ANTHROPIC_API_KEY", "local");
+    let status = ["service", "status", "--host", "far"];
+    assert_eq!(near.error(&status)["code"], "service_not_running");
+
+    let output = near.run(&["--host", "far", "run", "--cwd", "~/project", "hello"]);
+    assert_eq!(output.stdout, "Offline reply: hello\n", "{output:#?}");
+    assert_eq!(far.json(&["session", "list"])[0]["cwd"], json!(far.project()));
+    assert_eq!(near.json(&status)["pid"], far.json(&["service", "status"])["pid"]);
+
+    assert_eq!(near.json(&["service", "stop", "--host", "far"])["stopped"], true);
+    assert_eq!(far.error(&["service", "status"])["code"], "service_not_running");
+}
+
+#[test]
+fn a_state_folder_with_shell_characters_arrives_as_typed() {
+    let far = with_salaam_installed();
+    let near = logging_in_to(&far);
+    let state = far.path().join("it's $HOME; here");
+    let state = state.to_str().unwrap();
+    let session = near.session(&["--host", "far", "--state", state]);
+
+    let listed = far.json(&["session", "list", "--state", state]);
+    far.json(&["service", "stop", "--state", state]);
+    assert_eq!(listed[0]["id"], session);
+}
+
+#[test]
+fn a_missing_binary_an_unreachable_host_and_a_bad_name_are_explained() {
+    let list = ["session", "list", "--host", "far"];
+    let missing = with_ssh("exit 127").error(&list);
+    assert_eq!(missing["message"], "Salaam is not installed on far");
+
+    let unreachable = with_ssh("echo 'Connection refused' >&2; exit 255");
+    assert!(text(&unreachable.error(&list)["message"]).ends_with("Connection refused"));
+    let option = unreachable.error(&["session", "list", "--host=-v"]);
+    assert_eq!(option["code"], "invalid_input");
+}
