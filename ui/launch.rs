@@ -60,7 +60,7 @@ pub async fn hosting(
     }
     let options = start::saved_options(&cx.state)?;
     let state = cx.state.clone();
-    let starting = tokio::task::spawn_blocking(|| crate::pending::start_embedded(state, options));
+    let starting = tokio::task::spawn_blocking(|| salaam::service::start_embedded(state, options));
     let service = starting.await?.map_err(|error| {
         let hint = "Leave out --embedded to use it, or choose another folder with --state DIR.";
         match error.code {

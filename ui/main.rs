@@ -19,23 +19,7 @@ fn main() -> ExitCode {
     match entry.to_str() {
         Some(SERVICE_ENTRY) => cli::service::detached(),
         Some(supervisor::ARGUMENT) => supervisor::run(),
+        Some("__worker") => cli::exit_code(salaam::worker::run(), false),
         _ => cli::main(),
-    }
-}
-
-/// Goes when `salaam::service` joins the library.
-mod pending {
-    use salaam::protocol::{Error, Result, ServiceOptions, StateDir};
-    pub struct Embedded;
-    impl Embedded {
-        pub fn stop(self) -> Result<()> {
-            Ok(())
-        }
-    }
-    pub fn run(_: StateDir, _: ServiceOptions) -> Result<()> {
-        Err(Error::internal("The service is not built yet"))
-    }
-    pub fn start_embedded(state: StateDir, options: ServiceOptions) -> Result<Embedded> {
-        run(state, options).map(|()| Embedded)
     }
 }

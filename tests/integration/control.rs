@@ -14,7 +14,10 @@ fn controller(home: &Home, session: &str) -> Terminal {
 
 fn instructions(home: &Home, session: &str) -> Vec<String> {
     let attempts = &home.inspect(session)["attempts"];
-    items(attempts).iter().map(|it| text(&it["text"]).into()).collect()
+    items(attempts)
+        .iter()
+        .map(|it| text(&it["text"]).into())
+        .collect()
 }
 
 #[test]
@@ -89,7 +92,9 @@ fn scripts_are_refused_while_a_terminal_has_control_unless_they_take_over() {
     let home = Home::new();
     let session = home.session(&[]);
     let terminal = controller(&home, &session);
-    let submit = ["session", "submit", &session, "--text", "scripted", "--wait"];
+    let submit = [
+        "session", "submit", &session, "--text", "scripted", "--wait",
+    ];
 
     assert_eq!(home.error(&submit)["code"], "controller_held");
     let piped = home.run_with_input(&["attach", &session, "--plain"], "piped\n");
@@ -118,6 +123,10 @@ fn an_observer_that_stops_reading_slows_nobody_and_catches_up() {
 
     let seen = observer.finish().stdout;
     for turn in 0..12 {
-        assert_eq!(seen.matches(&format!("Offline reply: turn-{turn}.")).count(), 1);
+        assert_eq!(
+            seen.matches(&format!("Offline reply: turn-{turn}."))
+                .count(),
+            1
+        );
     }
 }

@@ -6,7 +6,9 @@ use crate::support::*;
 /// A mock whose first reply stops half-way until the gate opens.
 fn half_way() -> (Home, Mock, Gate) {
     let gate = Gate::new();
-    let mock = Mock::start([Reply::text("first half").wait(&gate).and_text(", second half")]);
+    let mock = Mock::start([Reply::text("first half")
+        .wait(&gate)
+        .and_text(", second half")]);
     let mut home = Home::new();
     for (name, value) in mock.anthropic_env() {
         home.set_env(name, value);
@@ -28,7 +30,10 @@ fn mid_reply_with_a_queue(home: &Home) -> (String, Terminal) {
 
 fn states(home: &Home, session: &str) -> Vec<String> {
     let attempts = &home.inspect(session)["attempts"];
-    items(attempts).iter().map(|it| text(&it["state"]).into()).collect()
+    items(attempts)
+        .iter()
+        .map(|it| text(&it["state"]).into())
+        .collect()
 }
 
 fn assert_continuation_runs_first(home: &Home, mock: &Mock, session: &str, mut terminal: Terminal) {
@@ -42,7 +47,10 @@ fn assert_continuation_runs_first(home: &Home, mock: &Mock, session: &str, mut t
     assert!(requests[1].last_user_text().contains("carry on"));
     assert!(requests[2].last_user_text().contains("queued"));
     home.wait_state(session, "ready");
-    assert_eq!(states(home, session), ["interrupted", "completed", "completed"]);
+    assert_eq!(
+        states(home, session),
+        ["interrupted", "completed", "completed"]
+    );
     assert_eq!(mock.requests().len(), 3);
 }
 
@@ -108,7 +116,10 @@ fn a_service_stopped_on_purpose_stays_stopped_until_the_next_instruction() {
     terminal.wait_for("The service was stopped");
     terminal.send(":older\r");
     terminal.wait_for("no earlier history");
-    assert_eq!(home.error(&["service", "status"])["code"], "service_not_running");
+    assert_eq!(
+        home.error(&["service", "status"])["code"],
+        "service_not_running"
+    );
 
     terminal.send("wake up\r");
     terminal.wait_for("Offline reply: wake up");
@@ -139,12 +150,18 @@ fn waiting_behind_an_interruption_fails_with_the_command_that_clears_it() {
 
     let refusal = home.error(&["run", "--continue", "never queued"]);
     assert_eq!(refusal["code"], "blocked");
-    assert_eq!(home.error(&["session", "submit", &session, "--text", "x", "--wait"]), refusal);
+    assert_eq!(
+        home.error(&["session", "submit", &session, "--text", "x", "--wait"]),
+        refusal
+    );
 
     let command = text(&refusal["hint"]).split('`').nth(1).unwrap();
     home.json(&command.split(' ').skip(1).collect::<Vec<_>>());
     home.wait_state(&session, "ready");
-    assert_eq!(states(&home, &session), ["interrupted", "completed", "completed"]);
+    assert_eq!(
+        states(&home, &session),
+        ["interrupted", "completed", "completed"]
+    );
 }
 
 #[test]
@@ -157,6 +174,9 @@ fn an_embedded_service_serves_the_socket_and_ends_with_its_client() {
 
     signal(terminal.pid(), Signal::TERM);
     terminal.wait_exit();
-    assert_eq!(home.error(&["service", "status"])["code"], "service_not_running");
+    assert_eq!(
+        home.error(&["service", "status"])["code"],
+        "service_not_running"
+    );
     assert_eq!(home.json(&["session", "list"])[0]["name"], "inside");
 }

@@ -7,7 +7,10 @@ use crate::support::*;
 /// A user whose `ssh` is `script`, with the remote command in `$command`.
 fn with_ssh(script: &str) -> Home {
     let home = Home::new();
-    let ssh = home.write("../bin/ssh", format!("#!/bin/sh\nfor command; do :; done\n{script}\n"));
+    let ssh = home.write(
+        "../bin/ssh",
+        format!("#!/bin/sh\nfor command; do :; done\n{script}\n"),
+    );
     std::fs::set_permissions(ssh, std::fs::Permissions::from_mode(0o755)).unwrap();
     let path = format!("{}/bin:/usr/bin:/bin", home.path().display());
     home.with_env("PATH", path)
@@ -37,11 +40,23 @@ fn commands_reach_the_far_service_past_a_banner_and_local_keys_stay_here() {
 
     let output = near.run(&["--host", "far", "run", "--cwd", "~/project", "hello"]);
     assert_eq!(output.stdout, "Offline reply: hello\n", "{output:#?}");
-    assert_eq!(far.json(&["session", "list"])[0]["cwd"], json!(far.project()));
-    assert_eq!(near.json(&status)["pid"], far.json(&["service", "status"])["pid"]);
+    assert_eq!(
+        far.json(&["session", "list"])[0]["cwd"],
+        json!(far.project())
+    );
+    assert_eq!(
+        near.json(&status)["pid"],
+        far.json(&["service", "status"])["pid"]
+    );
 
-    assert_eq!(near.json(&["service", "stop", "--host", "far"])["stopped"], true);
-    assert_eq!(far.error(&["service", "status"])["code"], "service_not_running");
+    assert_eq!(
+        near.json(&["service", "stop", "--host", "far"])["stopped"],
+        true
+    );
+    assert_eq!(
+        far.error(&["service", "status"])["code"],
+        "service_not_running"
+    );
 }
 
 #[test]

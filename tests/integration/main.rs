@@ -4,5 +4,11 @@
 pub mod support;
 
 mod approvals;
+mod control;
+mod detaching;
 mod edits;
 mod effects;
+mod host;
+mod outbox;
+mod scripting;
+mod starting;

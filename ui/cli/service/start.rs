@@ -46,7 +46,7 @@ pub async fn run(args: Args, cx: &Context) -> Result<()> {
 
 async fn serve_here(options: ServiceOptions, was_running: bool, cx: &Context) -> Result<()> {
     let (state, taken) = (cx.state.clone(), options.clone());
-    let service = tokio::task::spawn_blocking(|| crate::pending::run(state, taken));
+    let service = tokio::task::spawn_blocking(|| salaam::service::run(state, taken));
     while !service.is_finished() && !start::is_running(&cx.state)? {
         tokio::time::sleep(std::time::Duration::from_millis(2)).await;
     }
@@ -136,7 +136,7 @@ fn serve_from_arguments() -> Result<()> {
     let mut arguments = std::env::args_os().skip(2);
     let state = StateDir::locate(arguments.next().map(PathBuf::from), &Env::current())?;
     let options = arguments.next().unwrap_or_default();
-    crate::pending::run(state, serde_json::from_slice(options.as_encoded_bytes())?)
+    salaam::service::run(state, serde_json::from_slice(options.as_encoded_bytes())?)
 }
 
 /// A pipe or lock that the first client's shell had open must not stay open for the service's life.
