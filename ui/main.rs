@@ -1,8 +1,10 @@
 //! The one executable: the clients, and the hidden entries that make it a service or a worker.
 
+mod acp;
 mod attach;
 mod cli;
 mod clipboard;
+mod export;
 mod launch;
 mod plain;
 mod review;

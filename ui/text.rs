@@ -66,6 +66,16 @@ pub fn output(text: &str) -> String {
     kept
 }
 
+/// A Markdown code block that nothing inside it can close.
+pub fn fenced(language: &str, code: &str) -> String {
+    let longest = code.split(|c| c != '`').map(str::len).max();
+    let fence = "`".repeat(longest.unwrap_or_default().max(2) + 1);
+    format!(
+        "{fence}{language}\n{}\n{fence}",
+        code.trim_end_matches('\n')
+    )
+}
+
 /// In terminal columns.
 pub fn width(text: &str) -> usize {
     text.width()

@@ -35,6 +35,7 @@ macro_rules! commands {
 }
 
 // These come after the macro so that they can use it.
+mod acp;
 mod approvals;
 mod asking;
 mod attach;
@@ -60,6 +61,8 @@ commands! {
     Rules => rules,
     /// Start, inspect and stop the service that does the work
     Service => service,
+    /// Be an editor's agent: the Agent Client Protocol on standard input and output
+    Acp => acp,
     /// Carry the service's protocol on standard input and output, as --host does
     Stdio => stdio,
 }

@@ -105,7 +105,7 @@ impl Transcript {
                     });
                 }
             }
-            EventKind::Notice { text } => {
+            EventKind::Notice { text } | EventKind::WorkspaceChanged { text } => {
                 self.push(Item::Notice(text));
             }
             _ => {}

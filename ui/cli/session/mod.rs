@@ -6,6 +6,7 @@ mod continuation;
 mod create;
 mod delete;
 mod events;
+mod export;
 mod inspect;
 mod list;
 mod probe;
@@ -42,6 +43,8 @@ commands! {
     Cancel => cancel,
     /// Print a session's events, one JSON object a line
     Events => events,
+    /// Write a whole session as Markdown or JSON
+    Export => export,
     /// Check a session's worker with one fixed tool call and no model request
     Probe => probe,
     /// Give a session another name

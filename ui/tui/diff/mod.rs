@@ -13,6 +13,7 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::style::Style;
 
+pub use self::parse::sides;
 use self::parse::{Diff, Kind, Line};
 use super::highlight::Code;
 use super::theme::{Scope, Theme};

@@ -151,6 +151,31 @@ impl Diff {
     }
 }
 
+/// A hunk as the text before and after it.
+pub struct Sides {
+    pub line: u32,
+    /// `None` for a new file.
+    pub old: Option<String>,
+    pub new: String,
+}
+
+pub fn sides(unified: &str) -> Vec<Sides> {
+    let diff = Diff::parse(unified);
+    let sides = |hunk: &Hunk| {
+        let without = |other| {
+            let lines = diff.lines[hunk.lines.clone()].iter();
+            let lines = lines.filter(|line| line.kind.is_code() && line.kind != other);
+            lines.flat_map(|line| [&line.text, "\n"]).collect()
+        };
+        Sides {
+            line: hunk.first[1] as u32,
+            old: (hunk.first[0] > 0).then(|| without(Kind::Added)),
+            new: without(Kind::Removed),
+        }
+    };
+    diff.hunks.iter().map(sides).collect()
+}
+
 impl Kind {
     pub fn is_code(self) -> bool {
         matches!(self, Self::Same | Self::Removed | Self::Added)

@@ -203,6 +203,16 @@ fn opening_fence(line: &str, start: usize) -> Option<(usize, Fence)> {
     Some((line.len() - text.len(), fence))
 }
 
+/// The line that would close a Markdown text's last fence, if it is still open.
+pub fn open_fence(text: &str) -> Option<String> {
+    let mut blocks = Blocks::new(true);
+    blocks.extend(&format!("{text}\n"));
+    let Block { fence, indent, .. } = blocks.scanner.open;
+    fence.map(|fence| {
+        " ".repeat(indent) + &char::from(fence.marker).to_string().repeat(fence.length)
+    })
+}
+
 /// The code of the last fenced block in a Markdown text.
 pub fn last_code(text: &str) -> Option<String> {
     let mut blocks = Blocks::new(true);

@@ -16,6 +16,7 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use salaam::client::view::{Item, ItemId, Transcript};
 
+pub use self::blocks::open_fence;
 use self::layout::{HEAD, Layout, Row, Spot, Way};
 use super::theme::Theme;
 

@@ -166,7 +166,7 @@ fn step(tool: &Tool, expanded: bool, width: usize) -> Line {
     };
     let subject = text::fit(&tool.subject(), width);
     let room = width.saturating_sub(text::width(&name));
-    let outcome = text::fit(&outcome, room - text::width(&subject).min(room / 2));
+    let outcome = text::fit(&outcome, room - text::width(&subject).min(room / 3));
     let subject = text::fit(&subject, room - text::width(&outcome).min(room));
     let line = Line::new(&name, Scope::Tool).and(&subject, Scope::Text);
     disclosure(line.and(&outcome, scope), expanded)

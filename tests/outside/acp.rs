@@ -1,0 +1,65 @@
+//! `salaam acp` under the official ACP SDK and under `acpx`.
+
+use std::path::PathBuf;
+
+use crate::support::*;
+
+fn installed() -> PathBuf {
+    let folder = PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("target/outside/acp");
+    assert!(folder.exists(), "`.ci/run` installs the ACP clients in {}", folder.display());
+    folder
+}
+
+#[test]
+fn the_official_sdk_prompts_approves_cancels_and_loads_after_a_kill() {
+    let home = Home::new();
+    let script = home.write("../editor.mjs", include_str!("../../fixtures/acp/editor.mjs"));
+    std::os::unix::fs::symlink(installed().join("node_modules"), home.path().join("node_modules")).unwrap();
+    let output = Running::start(home.program("node", &[script.to_str().unwrap(), SALAAM])).finish();
+    // The SDK logs a message that breaks the schema, and goes on.
+    let complaints: Vec<_> = output.stderr.lines().filter(|line| !line.starts_with("salaam: ")).collect();
+    assert!(complaints.is_empty(), "{}", output.stderr);
+    let seen = output.json();
+    assert_eq!(seen["stops"], json!(["end_turn", "end_turn", "cancelled", "end_turn"]));
+    assert_eq!(seen["asked"], json!(["made\n"]));
+    assert_eq!(home.read("made.txt"), "made\n");
+    let replayed = text(&seen["replayed"]);
+    assert!(replayed.starts_with("Offline reply: hello") && replayed.ends_with("Offline reply: again"));
+}
+
+fn acpx(home: &Home, args: &[&str]) -> Running {
+    let agent = format!("{} acp --access ask", shlex::try_quote(SALAAM).unwrap());
+    let common = ["--agent", &agent, "--approve-all", "--ttl", "1"];
+    let program = installed().join("node_modules/.bin/acpx");
+    let mut running = Running::start(home.program(program, &[&common, args].concat()));
+    running.close_input();
+    running
+}
+
+#[test]
+fn acpx_prompts_approves_cancels_and_loads_after_a_kill() {
+    let home = Home::new();
+    let run = |args: &[&str]| {
+        let output = acpx(&home, args).finish();
+        assert_eq!(output.code, 0, "{}\n{}", output.stdout, output.stderr);
+        output.stdout
+    };
+    run(&["sessions", "new"]);
+    let session = text(&home.json(&["session", "list"])[0]["id"]).to_owned();
+    run(&["prompt", r#"[tool] write {"path": "made.txt", "content": "made\n"}"#]);
+    assert_eq!(home.read("made.txt"), "made\n");
+
+    let slow = acpx(&home, &["prompt", "[slow] 600"]);
+    home.wait_state(&session, "running");
+    run(&["cancel"]);
+    assert!(slow.finish().stdout.contains("cancelled"));
+
+    let killed = acpx(&home, &["prompt", "[slow] 3"]);
+    let adapter = pid_of(&home.wait_state(&session, "running")["controller"]);
+    kill(adapter);
+    killed.finish();
+    assert_eq!(home.wait_turn(&session)["state"], "completed");
+    assert!(run(&["prompt", "again"]).contains("Offline reply: again"));
+    assert_eq!(items(&home.inspect(&session)["attempts"]).len(), 4);
+    run(&["sessions", "close"]);
+}
