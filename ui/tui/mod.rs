@@ -5,7 +5,7 @@ mod app;
 mod bars;
 mod composer;
 mod cx;
-mod diff;
+pub mod diff;
 mod dispatch;
 mod draw;
 mod field;
@@ -33,7 +33,7 @@ mod slash;
 mod switcher;
 mod terminal;
 mod theme;
-mod transcript;
+pub mod transcript;
 mod update;
 mod wrap;
 
