@@ -10,6 +10,8 @@ pub const PAGE_BYTES: usize = 512 << 10;
 /// What the cursor and the time add to an event's stored body.
 const ENVELOPE_BYTES: usize = 80;
 pub const END: Cursor = Cursor(i64::MAX);
+const BACKWARDS: &str =
+    "SELECT cursor, at, body FROM events WHERE session_id = ? AND cursor < ? ORDER BY cursor DESC";
 
 pub fn append(tx: &Tx, session: SessionId, kind: &EventKind) -> Result<Cursor> {
     append_at(tx, session, tx.now, kind)
@@ -46,8 +48,7 @@ pub fn after(tx: &Tx, session: SessionId, cursor: Cursor, limit: u32) -> Result<
 }
 
 pub fn before(tx: &Tx, session: SessionId, cursor: Cursor, limit: u32) -> Result<Page> {
-    let sql = "SELECT cursor, at, body FROM events WHERE session_id = ? AND cursor < ? ORDER BY cursor DESC";
-    let mut page = page(tx, sql, session, cursor, limit)?;
+    let mut page = page(tx, BACKWARDS, session, cursor, limit)?;
     page.events.reverse();
     Ok(page)
 }
@@ -89,6 +90,33 @@ pub fn last_of_type(
     let sql = "SELECT cursor, at, body FROM events
                WHERE session_id = ? AND cursor > ? AND type = ? ORDER BY cursor DESC LIMIT 1";
     tx.optional(sql, (session, after.0, kind), event)
+}
+
+pub fn last_compaction(tx: &Tx, session: SessionId) -> Result<Option<Cursor>> {
+    let sql = "SELECT cursor FROM events INDEXED BY events_compacted WHERE session_id = ? AND type = 'compacted' ORDER BY cursor DESC LIMIT 1";
+    tx.optional(sql, (session,), |row| row.get(0).map(Cursor))
+}
+
+/// Visits the events before a cursor, newest first, for as long as `visit` returns true.
+pub fn each_back(
+    tx: &Tx,
+    session: SessionId,
+    before: Cursor,
+    mut visit: impl FnMut(Event) -> bool,
+) -> Result<()> {
+    tx.each(BACKWARDS, (session, before.0), |row| Ok(visit(event(row)?)))
+}
+
+/// [`each_back`] with the JSON unparsed, for a search that passes over most of it.
+pub fn each_body_back(
+    tx: &Tx,
+    session: SessionId,
+    before: Cursor,
+    mut visit: impl FnMut(Cursor, &str) -> bool,
+) -> Result<()> {
+    tx.each(BACKWARDS, (session, before.0), |row| {
+        Ok(visit(Cursor(row.get(0)?), row.get_ref(2)?.as_str()?))
+    })
 }
 
 fn event(row: &Row) -> rusqlite::Result<Event> {

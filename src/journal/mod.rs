@@ -53,11 +53,11 @@ impl Journal {
              PRAGMA journal_size_limit = 8388608;",
         )?;
         schema::migrate(&mut connection, &path, format)?;
-        let changes = Hub::default();
+        let (changes, artifacts) = (Hub::default(), Artifacts::new(state.join("artifacts")));
         Ok(Self {
-            writer: writer::Writer::start(connection, changes.clone())?,
+            writer: writer::Writer::start(connection, artifacts.clone(), changes.clone())?,
             changes,
-            artifacts: Artifacts::new(state.join("artifacts")),
+            artifacts,
             readers: Arc::new(Readers {
                 path,
                 idle: Mutex::default(),
@@ -82,7 +82,7 @@ impl Journal {
     pub fn read<T>(&self, query: impl FnOnce(&Tx) -> Result<T>) -> Result<T> {
         let idle = self.readers.idle.lock().pop();
         let connection = idle.map_or_else(|| self.new_reader(), Ok)?;
-        let tx = Tx::new(&connection);
+        let tx = Tx::new(&connection, &self.artifacts);
         tx.run("BEGIN", ())?;
         let outcome = query(&tx);
         tx.run("ROLLBACK", ())?;

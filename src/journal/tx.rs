@@ -13,14 +13,16 @@ use crate::protocol::{Code, Error, Result, SessionId};
 
 pub struct Tx<'a> {
     pub now: Timestamp,
+    pub artifacts: &'a super::Artifacts,
     connection: &'a Connection,
     touched: RefCell<HashSet<SessionId>>,
 }
 
 impl<'a> Tx<'a> {
-    pub(super) fn new(connection: &'a Connection) -> Self {
+    pub(super) fn new(connection: &'a Connection, artifacts: &'a super::Artifacts) -> Self {
         Self {
             now: Timestamp::now(),
+            artifacts,
             connection,
             touched: RefCell::default(),
         }
@@ -141,6 +143,8 @@ pub fn only<Id: ToString>(mut matches: Vec<Id>, noun: &str, typed: &str) -> Resu
     let hint = match noun {
         "session" => "`salaam session list` shows the sessions.".to_owned(),
         "attempt" => "`salaam session inspect SESSION` shows a session's attempts.".to_owned(),
+        "child" => "`salaam session children SESSION` shows a session's children.".to_owned(),
+        "compaction" => "`salaam session compact` prints the ID of each that it starts.".to_owned(),
         _ => format!("`salaam {noun}s list` shows them."),
     };
     matches

@@ -6,7 +6,7 @@ use std::sync::mpsc;
 use rusqlite::Connection;
 use tokio::sync::oneshot;
 
-use super::{Hub, Tx};
+use super::{Artifacts, Hub, Tx};
 use crate::protocol::{Code, Error, Result};
 
 const MAX_BATCH: usize = 256;
@@ -24,11 +24,11 @@ enum Job {
 pub struct Writer(mpsc::Sender<Job>);
 
 impl Writer {
-    pub fn start(connection: Connection, changes: Hub) -> Result<Self> {
+    pub fn start(connection: Connection, artifacts: Artifacts, changes: Hub) -> Result<Self> {
         let (sender, jobs) = mpsc::channel();
         std::thread::Builder::new()
             .name("journal".into())
-            .spawn(move || run(connection, &jobs, &changes))?;
+            .spawn(move || run(connection, &artifacts, &jobs, &changes))?;
         Ok(Self(sender))
     }
 
@@ -67,26 +67,26 @@ impl Writer {
     }
 }
 
-fn run(connection: Connection, jobs: &mpsc::Receiver<Job>, changes: &Hub) {
+fn run(connection: Connection, artifacts: &Artifacts, jobs: &mpsc::Receiver<Job>, changes: &Hub) {
     while let Ok(first) = jobs.recv() {
         let mut batch = Vec::new();
         for job in std::iter::once(first).chain(jobs.try_iter().take(MAX_BATCH)) {
             match job {
                 Job::Change(change) => batch.push(change),
                 Job::Close(closed) => {
-                    commit(&connection, batch, changes);
+                    commit(&connection, artifacts, batch, changes);
                     drop(connection);
                     let _ = closed.send(());
                     return;
                 }
             }
         }
-        commit(&connection, batch, changes);
+        commit(&connection, artifacts, batch, changes);
     }
 }
 
-fn commit(connection: &Connection, batch: Vec<Change>, changes: &Hub) {
-    let tx = Tx::new(connection);
+fn commit(connection: &Connection, artifacts: &Artifacts, batch: Vec<Change>, changes: &Hub) {
+    let tx = Tx::new(connection, artifacts);
     let mut health = tx.run("BEGIN IMMEDIATE", ()).map(drop);
     let mut waiting = Vec::new();
     for change in batch {

@@ -50,6 +50,14 @@ pub fn propose(
 ) -> Result<Operation> {
     require_known(tx, session.id)?;
     let ruling = judge(tx, session, &proposal.action)?;
+    if session.parent.is_some() {
+        let hint = "Do without it, and say so in your answer.";
+        return Err(Error::new(
+            Code::Denied,
+            "A child cannot ask for approval",
+            hint,
+        ));
+    }
     let id = OperationId::random();
     let policy: (Access, _) = (session.access, &session.cwd);
     let digest = Digest::of_json(&(id, session.id, policy, &proposal))?;

@@ -15,6 +15,8 @@ pub struct Config {
     pub base_url: Option<String>,
     pub effort: Option<String>,
     pub max_output_tokens: Option<u32>,
+    /// For a model that the catalog lacks.
+    pub context_window: Option<u64>,
     pub requests_per_attempt: Option<std::num::NonZeroU32>,
     pub approval_timeout_seconds: Option<std::num::NonZeroU32>,
     pub providers: std::collections::BTreeMap<String, super::ProviderConfig>,

@@ -86,6 +86,19 @@ pub enum EventKind {
     WorkspaceChanged {
         text: String,
     },
+    FactAdded {
+        fact: super::Fact,
+    },
+    /// From here on, a model's history is `kept` and what follows.
+    Compacted {
+        id: super::CompactionId,
+        outcome: String,
+        kept: Vec<EventKind>,
+    },
+    /// A child was spawned, ended with a result for the inbox, or was acknowledged.
+    ChildChanged {
+        child: super::Child,
+    },
     /// For people; no model sees it.
     Notice {
         text: String,

@@ -2,6 +2,7 @@
 
 mod attachment;
 pub mod bridge;
+mod child;
 mod config;
 mod env;
 mod error;
@@ -15,10 +16,12 @@ pub mod rpc;
 mod search;
 mod service;
 mod session;
+mod task;
 mod usage;
 mod workspace;
 
 pub use attachment::*;
+pub use child::*;
 pub use config::*;
 pub use env::*;
 pub use error::*;
@@ -32,6 +35,7 @@ pub use rpc::{Command, Envelope, Method};
 pub use search::*;
 pub use service::*;
 pub use session::*;
+pub use task::*;
 pub use usage::*;
 pub use workspace::*;
 

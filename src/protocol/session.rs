@@ -42,6 +42,17 @@ states! {
     AttemptState { Queued, Running, Completed, Failed, Cancelled, Interrupted }
 }
 
+impl Session {
+    /// Whether its latest attempt stopped for want of room in the model's window.
+    pub fn is_full(&self) -> bool {
+        let error = self
+            .latest
+            .as_ref()
+            .and_then(|latest| latest.error.as_ref());
+        error.is_some_and(|error| error.code == super::Code::ContextFull)
+    }
+}
+
 impl AttemptState {
     pub fn is_final(self) -> bool {
         !matches!(self, Self::Queued | Self::Running)
@@ -56,6 +67,8 @@ pub struct Session {
     pub cwd: PathBuf,
     pub access: Access,
     pub route: Route,
+    /// Set for a child, which can only be observed.
+    pub parent: Option<SessionId>,
     pub state: SessionState,
     pub revision: u64,
     pub worker: Option<Worker>,
@@ -137,6 +150,7 @@ pub struct PreviewSession(pub NewSession);
 pub struct ListSessions {
     pub cwd: Option<PathBuf>,
     pub archived: bool,
+    pub children: bool,
     pub limit: Option<u32>,
 }
 

@@ -24,7 +24,7 @@ use crate::provider;
 use crate::session::environment::Environments;
 use crate::session::lease::Leases;
 use crate::session::live::Live;
-use crate::session::{Scope, attempt, store};
+use crate::session::{Scope, attempt, child, store};
 
 struct Service {
     state: StateDir,
@@ -44,7 +44,6 @@ impl Service {
     fn describe(&self, mut session: Session) -> Session {
         session.worker = self.workers.of(session.id);
         session.controller = self.leases.controller(session.id, Instant::now());
-        session.context_window = provider::limits(&session.route).context;
         session
     }
 
@@ -63,15 +62,21 @@ impl Service {
     }
 
     fn scope(&self, session: SessionId, attempt: AttemptId, epoch: u64) -> Result<Scope> {
-        let (session, env) = self
-            .journal
-            .read(|tx| Ok((store::get(tx, session)?, self.env_of(tx, session)?)))?;
+        let (env, child, session) = self.journal.read(|tx| {
+            let session = store::get(tx, session)?;
+            Ok((
+                self.env_of(tx, session.parent.unwrap_or(session.id))?,
+                child::optional(tx, session.id)?,
+                session,
+            ))
+        })?;
         Ok(Scope {
             journal: self.journal.clone(),
             live: self.live.clone(),
             state: self.state.clone(),
             options: self.options.clone(),
             session,
+            child,
             attempt,
             epoch,
             config: Arc::new(Config::load(&env)?),
@@ -92,6 +97,10 @@ impl Service {
     fn is_busy(&self, tx: &Tx) -> Result<bool> {
         Ok(!attempt::all_open(tx)?.is_empty())
     }
+}
+
+fn context_window(route: &crate::protocol::Route, config: &Config) -> Option<u64> {
+    provider::limits(route).context.or(config.context_window)
 }
 
 /// Reports a failure that has no caller to return to. A detached service's stderr is its log.

@@ -19,7 +19,7 @@ use crate::protocol::{
     Result, SessionId, Source, ToolCall,
 };
 use crate::session::live::Position;
-use crate::session::{Scope, admission, attempt, prompt, queue, store};
+use crate::session::{Scope, admission, attempt, context, prompt, queue, store, task};
 use crate::{provider, tools};
 
 const CHECKPOINT_EVERY: Duration = Duration::from_millis(250);
@@ -30,6 +30,8 @@ struct Turn<'a> {
     scope: Scope,
     /// The output cap that the worker was last given.
     max_output_tokens: Option<u32>,
+    /// The estimated size of the system prompt and the tool list.
+    setup_tokens: u64,
     /// How much of the streamed text the journal has.
     saved: Position,
     checkpoint_at: Option<Instant>,
@@ -54,6 +56,7 @@ pub async fn drive(
         service,
         scope,
         max_output_tokens: None,
+        setup_tokens: 0,
         saved: Position::default(),
         checkpoint_at: None,
         tools: None,
@@ -108,6 +111,12 @@ fn stop(
         Some(error) if error.code == Code::Interrupted => {
             attempt::interrupt(tx, session, id, &error.message)
         }
+        Some(error) if error.code == Code::ContextFull => attempt::stop(
+            tx,
+            id,
+            AttemptState::Failed,
+            Some(context::full(session, error.message)),
+        ),
         Some(error) => attempt::stop(tx, id, AttemptState::Failed, Some(error)),
         None => Ok(()),
     }
@@ -204,8 +213,12 @@ impl Turn<'_> {
 
     fn prepare(&mut self, Prepare { after }: Prepare) -> Result<Prepared> {
         let (journal, id) = (self.scope.journal.clone(), self.scope.session.id);
-        let (session, mut page) = journal
-            .read(|tx| Ok((store::get(tx, id)?, events::after(tx, id, after, u32::MAX)?)))?;
+        let (session, mut page) = journal.read(|tx| {
+            Ok((
+                store::get(tx, id)?,
+                events::after(tx, id, after.max(context::start(tx, id)?), u32::MAX)?,
+            ))
+        })?;
         self.scope.session = session;
         let cursor = page.events.last().map_or(after, |event| event.cursor);
         let mut large = None;
@@ -233,13 +246,20 @@ impl Turn<'_> {
         self.max_output_tokens = limits
             .caps_output
             .then(|| session.route.max_output_tokens.unwrap_or(auto));
-        let system = prompt::system(session, jiff::ZonedDateTime::now().date());
+        let facts = self
+            .scope
+            .journal
+            .read(|tx| task::get(tx, session.id))?
+            .facts;
+        let system = prompt::system(session) + &task::for_prompt(&facts);
         let setup = Setup {
             system,
             tools: tools::specs(&self.scope),
             max_output_tokens: self.max_output_tokens,
         };
-        if serde_json::to_vec(&setup)?.len() > MAX_FRAME - events::PAGE_BYTES - 1024 {
+        let size = serde_json::to_vec(&setup)?.len();
+        self.setup_tokens = context::tokens(size);
+        if size > MAX_FRAME - events::PAGE_BYTES - 1024 {
             return Err(Error::new(
                 Code::TooLarge,
                 "The system prompt and tool list exceed 511 KiB",
@@ -265,14 +285,16 @@ impl Turn<'_> {
                 "A request's model or output cap differs from the session's route, so it was not sent",
             ));
         }
+        let window = super::context_window(&session.route, config);
+        let needed = journal.read(|tx| context::next_request(tx, session, self.setup_tokens))?;
+        context::require_room(session.id, needed, window, self.max_output_tokens)?;
         let auth = self.authenticate(&request).await?;
-        let (session, attempt, budget) = (
-            session.id,
-            *attempt,
-            admission::budget(session.access, config),
-        );
+        let (session, attempt, budget) = (session.id, *attempt, self.scope.budget());
         let id = journal
-            .write(move |tx| admission::admit(tx, session, attempt, &request, budget))
+            .write(move |tx| {
+                store::set_context_window(tx, session, window)?;
+                admission::admit(tx, session, attempt, &request, budget)
+            })
             .await?;
         Ok(Admitted { id, auth })
     }

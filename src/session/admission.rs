@@ -21,6 +21,16 @@ pub fn default_output_tokens(access: Access) -> u32 {
     if access == Access::Read { 4096 } else { 32_000 }
 }
 
+/// The requests that an attempt has made, or reserved for children.
+pub fn spent(tx: &Tx, session: SessionId, attempt: AttemptId) -> Result<u32> {
+    let made: u32 = tx.one(
+        "SELECT count(*) FROM admissions WHERE attempt_id = ?",
+        (attempt,),
+        |row| row.get(0),
+    )?;
+    Ok(made + super::child::reserved(tx, session, attempt)?)
+}
+
 pub fn admit(
     tx: &Tx,
     session: SessionId,
@@ -30,12 +40,7 @@ pub fn admit(
 ) -> Result<AdmissionId> {
     attempt::require_running(tx, attempt)?;
     operation::require_known(tx, session)?;
-    let made: u32 = tx.one(
-        "SELECT count(*) FROM admissions WHERE attempt_id = ?",
-        (attempt,),
-        |row| row.get(0),
-    )?;
-    if made >= budget {
+    if spent(tx, session, attempt)? >= budget {
         let hint = format!(
             "Grant as many again with `salaam session continue {} --attempt {}`.",
             session.short(),
@@ -43,7 +48,7 @@ pub fn admit(
         );
         return Err(Error::new(
             Code::BudgetExhausted,
-            format!("The attempt has made all of its {budget} model requests"),
+            format!("The attempt has used all of its {budget} model requests"),
             hint,
         ));
     }
@@ -124,7 +129,7 @@ pub fn answer(
         tx,
         session,
         cost_usd.unwrap_or_default(),
-        tokens.map(|tokens| tokens.total()),
+        Some(tokens.map_or(0, |tokens| tokens.total())).filter(|_| stop != Stop::Incomplete),
     )?;
     if stop != Stop::Incomplete || !blocks.is_empty() {
         events::append(
@@ -162,7 +167,8 @@ pub fn abandon(tx: &Tx, session: SessionId, attempt: AttemptId) -> Result<()> {
 
 pub fn usage(tx: &Tx, session: SessionId) -> Result<Usage> {
     let sql = "SELECT r.id, a.session_id, a.id, r.at, r.tokens, r.cost_usd, r.basis
-               FROM attempts a JOIN admissions r ON r.attempt_id = a.id WHERE a.session_id = ? ORDER BY r.rowid";
+               FROM attempts a JOIN admissions r ON r.attempt_id = a.id 
+               WHERE a.session_id IN (SELECT ?1 UNION SELECT id FROM sessions WHERE parent_id = ?1) ORDER BY r.rowid";
     let entries = tx.all(sql, (session,), |row| {
         Ok(UsageEntry {
             id: row.get(0)?,

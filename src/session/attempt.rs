@@ -240,11 +240,19 @@ pub(super) fn insert(tx: &Tx, session: SessionId, instruction: &Instruction) -> 
             text,
         ),
     )?;
+    continues
+        .iter()
+        .try_for_each(|earlier| unblock(tx, *earlier))?;
+    Ok(id)
+}
+
+/// Lets the queue past an interruption.
+pub(super) fn unblock(tx: &Tx, id: AttemptId) -> Result<()> {
     tx.run(
         "UPDATE attempts SET blocks = 0 WHERE id = ? AND blocks",
-        (continues,),
-    )?;
-    Ok(id)
+        (id,),
+    )
+    .map(drop)
 }
 
 pub(super) fn start(tx: &Tx, session: SessionId, id: AttemptId) -> Result<()> {
@@ -361,6 +369,7 @@ pub fn settle(tx: &Tx, id: AttemptId) -> Result<()> {
         "UPDATE attempts SET open = 0, ended = ? WHERE id = ?",
         (ended.0, id),
     )?;
+    super::child::deliver(tx, session)?;
     queue::advance(tx, session)
 }
 

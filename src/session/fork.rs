@@ -35,6 +35,7 @@ pub fn copy(tx: &Tx, from: &Session, to: SessionId, before: Option<AttemptId>) -
     ledger::copy(tx, from.id, to, |attempt| {
         fork.attempts.get(&attempt).copied()
     })?;
+    super::task::copy(tx, from.id, to)?;
     let text = format!("Forked from {} ({})", from.name, from.id.short());
     store::record(tx, to, &EventKind::Notice { text }).map(drop)
 }
@@ -64,6 +65,7 @@ impl Fork<'_> {
             | EventKind::SessionRenamed { .. }
             | EventKind::SessionArchived { .. }
             | EventKind::AccessChanged { .. }
+            | EventKind::ChildChanged { .. }
             | EventKind::AttemptQueued { .. }
             | EventKind::ApprovalRequested { .. }
             | EventKind::ApprovalEnded { .. } => return Ok(()),

@@ -1,7 +1,11 @@
 //! The rules of a session: what may follow what, as plain functions of a transaction.
 
 pub mod admission;
+pub mod artifact;
 pub mod attempt;
+pub mod child;
+pub mod compaction;
+pub mod context;
 pub mod environment;
 pub mod expiry;
 pub mod fork;
@@ -11,5 +15,7 @@ pub mod prompt;
 pub mod queue;
 mod scope;
 pub mod store;
+pub mod suggestion;
+pub mod task;
 
 pub use scope::Scope;

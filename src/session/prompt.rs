@@ -22,8 +22,12 @@ const FILES: [&str; 8] = [
 const ROLE: &str = "You are Salaam, an agent that helps a programmer from their terminal. Look at files with your tools \
     instead of guessing. Be brief and exact, and write Markdown. Say that something works only if you saw it work.";
 
-pub fn system(session: &Session, today: jiff::civil::Date) -> String {
+pub fn system(session: &Session) -> String {
+    let today = jiff::ZonedDateTime::now().date();
     let access = match session.access {
+        _ if session.parent.is_some() => {
+            "You work for another agent, and have few requests: make independent tool calls together, then answer in full."
+        }
         Access::Read => {
             "You can read this folder but change nothing. If the task needs edits or commands, say that Shift+Tab (or `--access`) allows them."
         }

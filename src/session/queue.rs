@@ -8,6 +8,7 @@ use crate::protocol::{
     SessionId, SessionState,
 };
 
+pub const CONTINUE: &str = "Continue.";
 const MAX_QUEUED: u32 = 1000;
 
 pub struct Instruction {
@@ -16,6 +17,19 @@ pub struct Instruction {
     pub attachments: Vec<Attachment>,
     pub continues: Option<AttemptId>,
     pub steer: bool,
+}
+
+impl Instruction {
+    /// Goes on from an attempt, with nothing new to say.
+    pub fn continuing(request_id: RequestId, attempt: AttemptId) -> Self {
+        Self {
+            request_id,
+            text: CONTINUE.into(),
+            attachments: Vec::new(),
+            continues: Some(attempt),
+            steer: false,
+        }
+    }
 }
 
 /// Accepts an instruction. If nothing is ahead of it, the same commit starts it.
@@ -100,6 +114,7 @@ pub fn advance(tx: &Tx, session: SessionId) -> Result<()> {
         && store::hold(tx, session)?.is_none()
         && store::get(tx, session)?.state == SessionState::Paused
     {
+        super::compaction::finish(tx, session)?;
         attempt::start(tx, session, next)?;
     }
     Ok(())
@@ -115,6 +130,7 @@ pub fn release(tx: &Tx, session: SessionId) -> Result<()> {
 pub fn cancel(tx: &Tx, session: SessionId, id: AttemptId) -> Result<()> {
     if attempt::state(tx, id)? == AttemptState::Running {
         store::set_hold(tx, session, Some(Hold::Cancel))?;
+        super::child::cancel_all(tx, session)?;
     }
     attempt::stop(tx, id, AttemptState::Cancelled, None)
 }

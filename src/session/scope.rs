@@ -15,6 +15,8 @@ pub struct Scope {
     pub options: Arc<ServiceOptions>,
     /// As it was when this request was prepared, or this tool call began.
     pub session: Session,
+    /// What the session was granted, if it is a child.
+    pub child: Option<crate::protocol::Child>,
     pub attempt: AttemptId,
     pub epoch: u64,
     pub env: Arc<Env>,
@@ -22,6 +24,20 @@ pub struct Scope {
 }
 
 impl Scope {
+    /// How many model requests the attempt may make.
+    pub fn budget(&self) -> u32 {
+        self.child.as_ref().map_or_else(
+            || super::admission::budget(self.session.access, &self.config),
+            |child| child.requests,
+        )
+    }
+
+    pub fn may_call(&self, tool: &str) -> bool {
+        self.child
+            .as_ref()
+            .is_none_or(|child| child.tools.iter().any(|granted| granted == tool))
+    }
+
     /// Resolves once the attempt's outcome is decided, and its work must wind down.
     pub async fn stopped(&self) {
         let decided = self.journal.wait(self.session.id, |tx| {

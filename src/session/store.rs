@@ -33,7 +33,8 @@ const SELECT: &str = "
             ELSE 'ready'
         END,
         latest.id, latest.state, latest.error,
-        (SELECT count(*) FROM operations WHERE session_id = s.id AND state = 'outcome_unknown')
+        (SELECT count(*) FROM operations WHERE session_id = s.id AND state = 'outcome_unknown'),
+        s.parent_id, s.context_window
     FROM sessions s LEFT JOIN attempts latest ON latest.id = s.latest_attempt";
 
 fn session(row: &Row) -> rusqlite::Result<Session> {
@@ -63,7 +64,10 @@ fn session(row: &Row) -> rusqlite::Result<Session> {
         latest,
         worker: None,
         controller: None,
-        context_window: None,
+        parent: row.get("parent_id")?,
+        context_window: row
+            .get::<_, Option<i64>>("context_window")?
+            .map(i64::unsigned_abs),
         attempts: None,
     })
 }
@@ -88,7 +92,7 @@ pub fn find(tx: &Tx, typed: &str) -> Result<Session> {
         return get(tx, id);
     }
     let named = tx.all(
-        "SELECT id FROM sessions WHERE name = ?1 AND ?1 != '' LIMIT 4",
+        "SELECT id FROM sessions WHERE name = ?1 AND ?1 != '' AND parent_id IS NULL LIMIT 4",
         (typed,),
         |row| row.get(0),
     )?;
@@ -109,12 +113,13 @@ pub fn list(tx: &Tx, filter: &ListSessions) -> Result<Vec<Session>> {
         "?1 IS NULL"
     };
     let chosen = format!(
-        "SELECT rowid FROM sessions WHERE {folder} AND (?2 OR NOT archived) ORDER BY updated_at DESC LIMIT ?3"
+        "SELECT rowid FROM sessions WHERE {folder} AND (?2 OR NOT archived) AND (?4 OR parent_id IS NULL) ORDER BY updated_at DESC LIMIT ?3"
     );
     let params = (
         filter.cwd.as_deref().map(Path::to_string_lossy),
         filter.archived,
         filter.limit.map_or(-1, i64::from),
+        filter.children,
     );
     let mut sessions = tx.all(
         &format!("{SELECT} WHERE s.rowid IN ({chosen})"),
@@ -158,13 +163,15 @@ pub fn draft(
         unknown_operations: 0,
         cost_usd: 0.0,
         context_tokens: 0,
+        parent: None,
         context_window: None,
         attempts: None,
     })
 }
 
 pub fn create(tx: &Tx, draft: &Session) -> Result<Session> {
-    let sql = "INSERT INTO sessions (id, name, cwd, access, route, created_at, updated_at) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?6)";
+    let sql = "INSERT INTO sessions (id, name, cwd, access, route, created_at, updated_at, parent_id, context_window)
+               VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?6, ?7, ?8)";
     tx.run(
         sql,
         (
@@ -174,6 +181,8 @@ pub fn create(tx: &Tx, draft: &Session) -> Result<Session> {
             draft.access,
             Json(&draft.route),
             Time(tx.now),
+            draft.parent,
+            draft.context_window.map(|tokens| tokens as i64),
         ),
     )?;
     events::append(
@@ -264,10 +273,36 @@ pub fn set_archived(tx: &Tx, session: &Session, archived: bool) -> Result<()> {
 }
 
 pub fn delete(tx: &Tx, session: &Session) -> Result<()> {
+    require_parent(session)?;
     require_idle(session, "deleted")?;
+    for child in super::child::list(tx, session.id)? {
+        require_idle(&get(tx, child.id)?, "deleted")?;
+        tx.touch(child.id);
+    }
     tx.touch(session.id);
     tx.run("DELETE FROM sessions WHERE id = ?", (session.id,))?;
     commands::redact(tx, session.id)
+}
+
+pub fn require_parent(session: &Session) -> Result<()> {
+    let Some(parent) = session.parent else {
+        return Ok(());
+    };
+    let hint = format!(
+        "A child does one task for its parent. Use the session {} instead.",
+        parent.short()
+    );
+    Err(Error::new(
+        Code::InvalidState,
+        "This session is a child",
+        hint,
+    ))
+}
+
+pub fn set_context_window(tx: &Tx, id: SessionId, window: Option<u64>) -> Result<()> {
+    let sql = "UPDATE sessions SET context_window = ?1 WHERE id = ?2 AND context_window IS NOT ?1";
+    tx.run(sql, (window.map(|tokens| tokens as i64), id))
+        .map(drop)
 }
 
 /// `done` completes "cannot be …".
@@ -318,10 +353,13 @@ pub(super) fn add_usage(
     cost_usd: f64,
     context_tokens: Option<u64>,
 ) -> Result<()> {
-    let sql = "UPDATE sessions SET cost_usd = cost_usd + ?, context_tokens = coalesce(?, context_tokens) WHERE id = ?";
-    tx.run(
+    let sql = "UPDATE sessions SET cost_usd = cost_usd + ?, context_tokens = coalesce(?, context_tokens) WHERE id = ? RETURNING parent_id";
+    match tx.one(
         sql,
         (cost_usd, context_tokens.map(|tokens| tokens as i64), id),
-    )
-    .map(drop)
+        |row| row.get(0),
+    )? {
+        Some(parent) => add_usage(tx, parent, cost_usd, None).map(|()| tx.touch(parent)),
+        None => Ok(()),
+    }
 }

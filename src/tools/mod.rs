@@ -2,9 +2,11 @@
 
 mod call;
 mod change;
+mod children;
 pub mod command;
 mod edit;
 mod effect;
+mod history;
 pub mod job;
 mod list;
 mod probe;
@@ -61,6 +63,10 @@ const TABLE: &[Entry] = &[
     entry::<write::Write>(),
     entry::<shell::Shell>(),
     entry::<job::Job>(),
+    entry::<history::History>(),
+    entry::<children::Spawn>(),
+    entry::<children::Inspect>(),
+    entry::<children::Consume>(),
     entry::<probe::Probe>(),
     entry::<probe::Review>(),
     entry::<effect::Effect>(),
@@ -131,7 +137,7 @@ fn bad_arguments(cause: impl std::fmt::Display) -> Error {
 }
 
 fn is_offered(entry: &Entry, scope: &Scope) -> bool {
-    scope.session.access >= entry.access && (entry.is_offered)(scope)
+    scope.session.access >= entry.access && scope.may_call(entry.name) && (entry.is_offered)(scope)
 }
 
 pub fn specs(scope: &Scope) -> Vec<ToolSpec> {
@@ -152,7 +158,9 @@ pub fn is_parallel(call: &ToolCall) -> bool {
 }
 
 pub async fn run(scope: &Scope, call: &ToolCall) -> ToolOutput {
-    let entry = TABLE.iter().find(|entry| entry.name == call.name);
+    let entry = TABLE
+        .iter()
+        .find(|entry| entry.name == call.name && scope.may_call(entry.name));
     let output = match entry {
         Some(entry) => run_entry(entry, scope, call).await,
         None => {

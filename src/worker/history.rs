@@ -17,6 +17,8 @@ const KEPT_OF_OVERSIZED: usize = 16 << 10;
 /// What counts as too large for a model whose context is unknown.
 const ASSUMED_CONTEXT: u64 = 100_000;
 const BYTES_PER_TOKEN: u64 = 3;
+const COMPACTED: &str =
+    "[Earlier parts of this conversation were compacted. salaam_history searches them.]";
 
 #[derive(Default)]
 pub struct History {
@@ -107,6 +109,11 @@ impl History {
                     "failed"
                 };
                 self.items.push(Item::Text(format!("[{source} that this operation, whose outcome was unknown, {outcome}: {summary}]")));
+            }
+            EventKind::Compacted { kept, .. } => {
+                self.items = vec![Item::Text(COMPACTED.into())];
+                self.unanswered = 0;
+                kept.into_iter().for_each(|event| self.apply(event, route));
             }
             _ => {}
         }

@@ -37,14 +37,18 @@ macro_rules! commands {
 // These come after the macro so that they can use it.
 mod acp;
 mod approvals;
+mod artifacts;
 mod asking;
 mod attach;
+mod children;
+mod compactions;
 mod operations;
 mod rules;
 mod run;
 pub mod service;
 pub mod session;
 mod stdio;
+mod task;
 
 commands! {
     /// Open a session that exists
@@ -59,6 +63,14 @@ commands! {
     Operations => operations,
     /// List, add and remove the rules that answer approvals in advance
     Rules => rules,
+    /// Read and add the facts that go with a session's every request
+    Task => task,
+    /// Store and fetch bytes that facts can cite
+    Artifacts => artifacts,
+    /// See how a compaction ended
+    Compactions => compactions,
+    /// Read and acknowledge the results of a session's children
+    Children => children,
     /// Start, inspect and stop the service that does the work
     Service => service,
     /// Be an editor's agent: the Agent Client Protocol on standard input and output

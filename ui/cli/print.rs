@@ -102,8 +102,12 @@ fn outline(value: &Value, indent: usize, lines: &mut String) {
 
 /// Writes to stdout at once. If its reader has left, the error is one that [`report`] keeps quiet about.
 pub fn write_out(text: &str) -> Result<()> {
+    write_bytes(text.as_bytes())
+}
+
+pub fn write_bytes(bytes: &[u8]) -> Result<()> {
     let mut stdout = std::io::stdout().lock();
-    let written = stdout.write_all(text.as_bytes());
+    let written = stdout.write_all(bytes);
     written
         .and_then(|()| stdout.flush())
         .map_err(|cause| match cause.kind() {

@@ -75,6 +75,9 @@ actions! {
     Observe "observe" Controlling "Give up control and keep watching";
     Unsent "unsent" Offered "Review an instruction that was never sent";
     Reconnect "reconnect" Offered "Start the service again";
+    Context "context" Stored "Show what fills the context, and edit the facts";
+    Compact "compact" Stored "Make room in the context, keeping the facts";
+    Parent "parent" Offered "Go from a child to its parent";
     Rename "rename" Stored "Rename this session";
     Folder "folder" Stored "Point this session at its moved folder";
     Archive "archive" Stored "Archive this session, or bring it back";

@@ -5,6 +5,7 @@ use salaam::protocol::Resume;
 
 use super::action::{Action, When};
 use super::app::{App, Dirty};
+use super::context::{self, ContextPane};
 use super::find::Find;
 use super::layout::{Axis, Side};
 use super::panes::Place;
@@ -77,6 +78,22 @@ impl App {
             Action::Unsent => self.review_unsent(),
             Action::Reconnect => self.cx.client.reconnect(),
             Action::Access => self.step_access(argument),
+            Action::Context => pane
+                .stored()
+                .into_iter()
+                .for_each(|session| self.cx.push(ContextPane::new(session.clone()))),
+            Action::Compact => pane
+                .stored()
+                .into_iter()
+                .for_each(|session| context::compact(session, None, &self.cx)),
+            Action::Parent => {
+                if let Some(parent) = pane.stored().and_then(|child| child.parent) {
+                    self.cx.task(
+                        self.cx.client.session(&parent.to_string()),
+                        |app, parent| app.open(parent, Place::Here, false),
+                    );
+                }
+            }
             Action::Rename => self.rename(argument),
             Action::Folder => self.move_folder(argument),
             Action::Archive => self.archive(),

@@ -50,7 +50,7 @@ pub fn glyph(session: &Session, unread: bool) -> (&'static str, Scope) {
 
 /// What a person should hear of a change, completing "NAME …".
 pub fn news(before: &Session, now: &Session) -> Option<&'static str> {
-    let latest = now.latest.as_ref()?;
+    let latest = now.latest.as_ref().filter(|_| now.parent.is_none())?;
     match (now.state, latest.state) {
         _ if before.state == now.state && before.latest == now.latest => None,
         (SessionState::Waiting, _) => Some("needs an approval"),

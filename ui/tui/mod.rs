@@ -4,6 +4,7 @@ mod action;
 mod app;
 mod bars;
 mod composer;
+mod context;
 mod cx;
 pub mod diff;
 mod dispatch;

@@ -48,6 +48,7 @@ impl App {
             self.roster.complete = false;
             let listing = self.cx.client.call(ListSessions {
                 limit: Some(RECENT_SESSIONS),
+                children: true,
                 ..ListSessions::default()
             });
             self.cx.after(listing, |app, sessions| {

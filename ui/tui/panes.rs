@@ -73,6 +73,7 @@ impl App {
 
     fn attach(&mut self, id: SessionId, session: Option<Session>, observe: bool, takeover: bool) {
         let mut pane = Pane::new(id, &self.cx);
+        let observe = observe || session.as_ref().is_some_and(|it| it.parent.is_some());
         if let Some(session) = session {
             pane.describe(session, &self.cx);
         }

@@ -117,6 +117,7 @@ impl Roster {
             .max(self.seen.floor);
         session.state == SessionState::Ready
             && session.latest.is_some()
+            && session.parent.is_none()
             && seen.is_some_and(|seen| session.cursor > seen)
     }
 

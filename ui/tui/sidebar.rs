@@ -15,6 +15,8 @@ use crate::text;
 /// With the line at its right.
 pub const WIDTH: u16 = 30;
 const MAX_SESSIONS: usize = 100;
+/// Of one parent, the latest.
+const MAX_CHILDREN: usize = 4;
 
 impl App {
     /// Unless the user has chosen, it shows when there is room for it and more than one session to list.
@@ -33,18 +35,32 @@ impl App {
         let theme = &self.cx.theme;
         self.targets.push((area, Target::Sidebar));
         line(buf, area, 0, Span::styled(" SESSIONS", theme[Scope::Faint]));
-        let mut sessions: Vec<_> = self
+        let listed = self
             .roster
             .recent()
-            .filter(|session| session.state != SessionState::Archived)
+            .filter(|session| session.state != SessionState::Archived);
+        let (children, mut sessions): (Vec<_>, Vec<_>) = listed
             .take(MAX_SESSIONS)
-            .collect();
+            .partition(|session| session.parent.is_some());
+        let family = |parent: &&'_ Session| {
+            let mut own: Vec<_> = children
+                .iter()
+                .copied()
+                .filter(|child| child.parent == Some(parent.id))
+                .take(MAX_CHILDREN)
+                .collect();
+            own.sort_by_key(|child| child.created_at);
+            own
+        };
         // Not by activity, so that a row stays under the pointer.
         sessions.sort_by_key(|session| (&session.cwd, std::cmp::Reverse(session.created_at)));
         let rows = sessions.chunk_by(|a, b| a.cwd == b.cwd).flat_map(|group| {
-            [Row::Gap, Row::Folder(group[0])]
-                .into_iter()
-                .chain(group.iter().map(|session| Row::Session(session)))
+            [Row::Gap, Row::Folder(group[0])].into_iter().chain(
+                group
+                    .iter()
+                    .flat_map(|parent| std::iter::once(*parent).chain(family(parent)))
+                    .map(Row::Session),
+            )
         });
         let rows: Vec<_> = rows.skip(1).collect();
         self.sidebar_offset = self
@@ -75,9 +91,10 @@ impl App {
                     let cost = mark::cost(session)
                         .map(|cost| format!(" {cost}"))
                         .unwrap_or_default();
+                    let indent = if session.parent.is_some() { "  " } else { "" };
                     let name = text::fit(
                         mark::name(session),
-                        usize::from(area.width - 4).saturating_sub(cost.len()),
+                        usize::from(area.width - 4).saturating_sub(cost.len() + indent.len()),
                     );
                     let weight = if self.roster.is_unread(session) {
                         Scope::Strong
@@ -91,7 +108,7 @@ impl App {
                         place,
                         0,
                         Line::from(vec![
-                            Span::styled(format!(" {glyph} "), theme[scope]),
+                            Span::styled(format!(" {indent}{glyph} "), theme[scope]),
                             Span::styled(name, theme[weight]),
                         ]),
                     );

@@ -105,7 +105,15 @@ impl Transcript {
                     });
                 }
             }
-            EventKind::Notice { text } | EventKind::WorkspaceChanged { text } => {
+            EventKind::ChildChanged { child } if child.state.is_final() && !child.acknowledged => {
+                self.push(Item::Notice(format!(
+                    "Child {} {}",
+                    child.step_key, child.state
+                )));
+            }
+            EventKind::Compacted { outcome: text, .. }
+            | EventKind::Notice { text }
+            | EventKind::WorkspaceChanged { text } => {
                 self.push(Item::Notice(text));
             }
             _ => {}

@@ -4,16 +4,19 @@ CREATE TABLE sessions (
     cwd TEXT NOT NULL,
     access TEXT NOT NULL CHECK (access IN ('read', 'ask', 'auto', 'full')),
     route TEXT NOT NULL,
+    parent_id TEXT REFERENCES sessions ON DELETE CASCADE,
     archived INTEGER NOT NULL DEFAULT 0,
     hold TEXT CHECK (hold IN ('cancel', 'restart')),
     revision INTEGER NOT NULL DEFAULT 1,
     latest_attempt TEXT,
     cost_usd REAL NOT NULL DEFAULT 0,
     context_tokens INTEGER NOT NULL DEFAULT 0,
+    context_window INTEGER,
     created_at INTEGER NOT NULL,
     updated_at INTEGER NOT NULL
 ) STRICT;
 CREATE INDEX sessions_by_name ON sessions (name);
+CREATE INDEX sessions_by_parent ON sessions (parent_id) WHERE parent_id IS NOT NULL;
 CREATE INDEX sessions_by_folder ON sessions (cwd);
 
 CREATE TABLE environments (

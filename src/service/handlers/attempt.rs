@@ -12,8 +12,6 @@ use crate::service::supervisor;
 use crate::session::queue::{self, Instruction};
 use crate::session::{attempt, store};
 
-const CONTINUE: &str = "Continue.";
-
 pub async fn inspect(peer: Peer, InspectAttempt { attempt }: InspectAttempt) -> Result<Attempt> {
     peer.service.journal.read(|tx| attempt::find(tx, &attempt))
 }
@@ -31,6 +29,7 @@ pub async fn submit(request: Request<Submit>) -> Result<Attempt> {
         (Err(error), Some(new), Ok(id)) if error.code == Code::NotFound => draft(peer, id, new)?,
         (found, ..) => found?,
     };
+    store::require_parent(&session)?;
     check_folder(&session)?;
     let accepted = request.commit(move |cx, command| {
         if command.create.is_some() && store::optional(cx, session.id)?.is_none() {
@@ -43,7 +42,7 @@ pub async fn submit(request: Request<Submit>) -> Result<Attempt> {
             .map(|typed| queue::continuable(cx, &session, &typed))
             .transpose()?;
         let text = if continues.is_some() && command.text.trim().is_empty() {
-            CONTINUE.into()
+            queue::CONTINUE.into()
         } else {
             command.text
         };
@@ -94,7 +93,7 @@ fn check_folder(session: &Session) -> Result<()> {
 }
 
 /// A script's environment replaces the session's only where that one cannot reach the provider.
-fn lend_keys(cx: &Commit, session: &Session) -> Result<()> {
+pub fn lend_keys(cx: &Commit, session: &Session) -> Result<()> {
     let failure = session
         .latest
         .as_ref()

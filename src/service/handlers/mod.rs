@@ -1,10 +1,12 @@
 //! The table of every call that a client can make.
 
 mod attempt;
+mod child;
 mod lease;
 mod operation;
 mod service;
 mod session;
+mod task;
 
 pub use operation::reconcile_all;
 
@@ -44,6 +46,14 @@ table! {
         Probe => session::probe,
         Warm => session::warm,
         InspectAttempt => attempt::inspect,
+        InspectTask => task::inspect,
+        InspectContext => task::context,
+        InspectCompaction => task::inspect_compaction,
+        ListArtifacts => task::list_artifacts,
+        InspectArtifact => task::inspect_artifact,
+        ListChildren => child::list,
+        InspectChild => child::inspect,
+        ReadChildResult => child::result,
         Control => lease::control,
         Release => lease::release,
         Follow => follow::follow,
@@ -63,6 +73,10 @@ table! {
         Submit => attempt::submit,
         Cancel => attempt::cancel,
         Resume => attempt::resume,
+        UpdateTask => task::update,
+        PutArtifact => task::put_artifact,
+        Compact => task::compact,
+        AcknowledgeChild => child::acknowledge,
         Decide => operation::decide,
         RenewApproval => operation::renew,
         Resolve => operation::resolve,

@@ -21,20 +21,21 @@ pub fn draft(peer: &Peer, id: SessionId, new: &NewSession) -> Result<Session> {
     let cwd = folder(&new.cwd)?;
     check_access(new.access, &cwd, peer.env())?;
     let options = new.route.clone().or(&peer.service.options.route);
-    let route = provider::route::resolve(
-        &options,
-        peer.env(),
-        &Config::load(peer.env())?,
-        new.pick_provider,
-    )?;
-    store::draft(
+    let config = Config::load(peer.env())?;
+    let route = provider::route::resolve(&options, peer.env(), &config, new.pick_provider)?;
+    let context_window = crate::service::context_window(&route, &config);
+    let draft = store::draft(
         id,
         new.name.as_deref().unwrap_or_default(),
         cwd,
         new.access,
         route,
         jiff::Timestamp::now(),
-    )
+    )?;
+    Ok(Session {
+        context_window,
+        ..draft
+    })
 }
 
 fn folder(path: &Path) -> Result<PathBuf> {
@@ -185,6 +186,7 @@ pub async fn update(request: Request<UpdateSession>) -> Result<Session> {
                 cx.session(&session)?
             };
             if access.is_some() || cwd.is_some() {
+                store::require_parent(&session)?;
                 check_access(
                     access.unwrap_or(session.access),
                     cwd.as_ref().unwrap_or(&session.cwd),

@@ -2,6 +2,8 @@
 
 mod archive;
 mod cancel;
+mod children;
+mod compact;
 mod continuation;
 mod create;
 mod delete;
@@ -43,6 +45,10 @@ commands! {
     Cancel => cancel,
     /// Print a session's events, one JSON object a line
     Events => events,
+    /// Make room in the model's window, with no model request
+    Compact => compact,
+    /// List a session's children
+    Children => children,
     /// Write a whole session as Markdown or JSON
     Export => export,
     /// Check a session's worker with one fixed tool call and no model request

@@ -58,6 +58,18 @@ impl Pane {
                 ));
             }
         }
+        if self
+            .session
+            .as_ref()
+            .is_some_and(|session| session.parent.is_some())
+        {
+            return Some(Banner::enter(
+                Scope::Muted,
+                "A child takes no instructions",
+                Action::Parent,
+                "goes to its parent",
+            ));
+        }
         if self.role == Role::Observer {
             let held = self
                 .session
@@ -95,6 +107,12 @@ impl Pane {
                 format!("The folder {} is gone", session.cwd.display()),
                 Action::Folder,
                 "asks where it is now",
+            ),
+            _ if session.is_full() => Banner::enter(
+                Scope::Warning,
+                "The context is full; /context shows what is kept",
+                Action::Compact,
+                "compacts and continues",
             ),
             (SessionState::Blocked, _) => Banner::enter(
                 Scope::Warning,

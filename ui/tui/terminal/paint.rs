@@ -176,7 +176,7 @@ mod tests {
     proptest::proptest! {
         #[test]
         fn a_terminal_shows_each_frame_whatever_came_before(lines in proptest::collection::vec("[ab 你好é]{0,8}", 1..8)) {
-            let (mut painter, mut terminal) = (Painter::default(), vt100::Parser::new(2, 20, 0));
+            let (mut painter, mut terminal) = (Painter::default(), vt100::Parser::new(2.try_into()?, 20.try_into()?, 0));
             for line in lines {
                 let mut next = Buffer::empty(Rect::new(0, 0, 20, 2));
                 next.set_string(0, 0, &line, Style::new());

@@ -1,0 +1,117 @@
+//! Facts to offer ahead of a compaction, taken from the conversation with no model's help.
+
+use std::collections::BTreeSet;
+
+use serde::Deserialize;
+
+use crate::journal::{Tx, events};
+use crate::protocol::{Block, EventKind, Fact, FactKind, NewFact, Result, SessionId};
+
+const INSTRUCTIONS: usize = 8;
+const FILES: usize = 40;
+const CHANGED: &str = "Changed files: ";
+const REPLIED: &str = "Latest reply: ";
+
+#[derive(Deserialize)]
+struct Target {
+    path: String,
+}
+
+/// Covers what has happened since the last compaction.
+pub fn for_session(tx: &Tx, session: SessionId, facts: &[Fact]) -> Result<Vec<NewFact>> {
+    let (mut instructions, mut reply) = (Vec::new(), String::new());
+    let (mut edits, mut files, mut in_kept_turn) = (BTreeSet::new(), Vec::new(), true);
+    let mut note_instruction = |event: EventKind| {
+        if let EventKind::AttemptStarted {
+            text,
+            continues: None,
+            ..
+        } = event
+            && !std::mem::take(&mut in_kept_turn)
+        {
+            instructions.push(excerpt(&text, 400));
+        }
+    };
+    events::each_back(tx, session, events::END, |event| {
+        match event.kind {
+            EventKind::Compacted { kept, .. } => {
+                kept.into_iter().rev().for_each(&mut note_instruction);
+                return false;
+            }
+            EventKind::ToolResult {
+                call_id, output, ..
+            } if output.diff.is_some() && !output.is_error => drop(edits.insert(call_id)),
+            EventKind::Reply { blocks, .. } => {
+                let targets = Block::calls_of(&blocks).filter(|call| edits.remove(&call.id));
+                files.extend(
+                    targets
+                        .filter_map(|call| serde_json::from_str::<Target>(&call.arguments).ok())
+                        .map(|target| target.path),
+                );
+                if reply.is_empty() {
+                    reply = excerpt(&Block::text_of(&blocks), 600);
+                }
+            }
+            other => note_instruction(other),
+        }
+        true
+    })?;
+
+    let mut suggestions = Vec::new();
+    let mut suggest = |kind, text: String, replaces: Option<&Fact>| {
+        if !facts.iter().any(|fact| fact.text == text)
+            && !suggestions.iter().any(|other: &NewFact| other.text == text)
+        {
+            suggestions.push(NewFact {
+                kind,
+                text,
+                supersedes: replaces.map(|fact| fact.id.to_string()),
+                artifact: None,
+            });
+        }
+    };
+    if !facts.iter().any(|fact| fact.kind == FactKind::Objective)
+        && let Some(first) = instructions.pop()
+    {
+        suggest(FactKind::Objective, first, None);
+    }
+    for text in instructions.into_iter().take(INSTRUCTIONS).rev() {
+        suggest(FactKind::Completed, format!("Asked earlier: {text}"), None);
+    }
+    let starting = |prefix| facts.iter().find(|fact| fact.text.starts_with(prefix));
+    if !files.is_empty() {
+        let earlier = starting(CHANGED)
+            .into_iter()
+            .flat_map(|fact| fact.text[CHANGED.len()..].split(", "));
+        let mut seen = BTreeSet::new();
+        let latest: Vec<_> = files
+            .iter()
+            .map(String::as_str)
+            .chain(earlier)
+            .filter(|path| seen.insert(*path))
+            .take(FILES)
+            .collect();
+        suggest(
+            FactKind::Completed,
+            format!("{CHANGED}{}", latest.join(", ")),
+            starting(CHANGED),
+        );
+    }
+    if !reply.is_empty() {
+        suggest(
+            FactKind::Outstanding,
+            format!("{REPLIED}{reply}"),
+            starting(REPLIED),
+        );
+    }
+    Ok(suggestions)
+}
+
+/// The start of `text`, on one line.
+fn excerpt(text: &str, bytes: usize) -> String {
+    let text = text.trim();
+    let words: Vec<_> = text[..text.floor_char_boundary(bytes)]
+        .split_whitespace()
+        .collect();
+    words.join(" ") + if text.len() > bytes { "…" } else { "" }
+}

@@ -1,0 +1,102 @@
+//! `salaam task`: the facts that go with every request.
+
+use std::fmt::Write;
+
+use salaam::protocol::{FactKind, InspectTask, NewFact, Result, Task, UpdateTask};
+
+use super::Context;
+use super::flags::{CommandFlags, one_of, read_text};
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  salaam task update fix-parser --kind constraint --text 'No new dependencies'
+  salaam task update fix-parser --kind correction --text 'One is fine' --supersedes 3f9a")]
+pub struct Args {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Show a session's facts and their version
+    Inspect {
+        /// Its name, or the start of its ID
+        session: String,
+    },
+    /// Add a fact, or supersede one
+    Update {
+        /// Its name, or the start of its ID
+        session: String,
+        /// Refuse unless the task is still at this version
+        #[arg(long, value_name = "N")]
+        task_version: Option<u32>,
+        /// What sort of fact it is
+        #[arg(long, ignore_case = true, value_parser = one_of::<FactKind>())]
+        kind: FactKind,
+        /// The fact, or - for standard input; empty to retract the one that it supersedes
+        #[arg(long, allow_hyphen_values = true)]
+        text: String,
+        /// The start of the ID of the fact that it replaces
+        #[arg(long, value_name = "FACT")]
+        supersedes: Option<String>,
+        /// The start of the ID of an artifact that it cites
+        #[arg(long)]
+        artifact: Option<String>,
+        #[command(flatten)]
+        flags: CommandFlags,
+    },
+}
+
+pub async fn run(args: Args, cx: &Context) -> Result<()> {
+    let client = cx.connect().await?;
+    let task = match args.command {
+        Command::Inspect { session } => client.call(InspectTask { session }).await?,
+        Command::Update {
+            session,
+            task_version,
+            kind,
+            text,
+            supersedes,
+            artifact,
+            flags,
+        } => {
+            let fact = NewFact {
+                kind,
+                text: read_text(text)?,
+                supersedes,
+                artifact,
+            };
+            client
+                .enveloped(flags.envelope(UpdateTask {
+                    session,
+                    task_version,
+                    fact,
+                }))
+                .await?
+        }
+    };
+    cx.out.show(&task, || describe(&task))
+}
+
+fn describe(task: &Task) -> String {
+    let mut words = format!(
+        "Task version {}: {} current, {} superseded\n",
+        task.version,
+        task.facts.len(),
+        task.superseded.len()
+    );
+    for fact in &task.facts {
+        let cites = fact
+            .artifact
+            .map(|id| format!(" (artifact {})", id.short()))
+            .unwrap_or_default();
+        let _ = writeln!(
+            words,
+            "{}  {:11}  {}{cites}",
+            fact.id.short(),
+            fact.kind.to_string(),
+            fact.text
+        );
+    }
+    words
+}
