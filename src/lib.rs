@@ -2,6 +2,7 @@
 
 pub mod attachment;
 pub mod client;
+mod fault;
 mod journal;
 mod operation;
 pub mod protocol;

@@ -48,7 +48,7 @@ struct Gist {
 impl Record {
     fn new<C: Command>(session: SessionId, envelope: &Envelope<C>) -> Result<Self> {
         Ok(Self {
-            saved_at: Timestamp::now(),
+            saved_at: crate::fault::now(),
             session,
             method: C::NAME.into(),
             envelope: Envelope {
@@ -61,7 +61,7 @@ impl Record {
     }
 
     pub fn is_stale(&self) -> bool {
-        Timestamp::now().duration_since(self.saved_at) > FRESH_FOR
+        crate::fault::now().duration_since(self.saved_at) > FRESH_FOR
     }
 
     pub fn creates_its_session(&self) -> bool {
@@ -183,11 +183,13 @@ impl Outbox {
         let name = format!("{}.json", record.envelope.request_id);
         self.check_unchanged::<C>(&name, &record)?;
         let bytes = serde_json::to_vec(&record)?;
+        crate::fault::point("outbox before");
         let slot = self.slot().take();
         let mut locked = slot.map_or_else(|| self.new_slot(), Ok)?;
         let written = (locked.file.write_all_at(&bytes, 0))
             .and_then(|()| locked.file.sync_data())
             .and_then(|()| locked.rename(&name));
+        crate::fault::point("outbox after");
         match written {
             Ok(()) => Ok(Unsent { record, locked }),
             Err(cause) => {

@@ -45,6 +45,7 @@ impl Client {
             let _sending = sending;
             let answer = client.answer_to(&mut unsent.record, first).await;
             let outcome = answer.map_err(|cause| still_in_outbox(&unsent.record, &cause))?;
+            crate::fault::point("outbox answered");
             match outcome {
                 Ok(_) => client.0.outbox.settle(unsent),
                 Err(_) => client.0.outbox.reject(unsent),

@@ -35,6 +35,7 @@ impl Artifacts {
                 .map_err(|failure| Error::at(&path)(failure.error))?;
         }
         File::open(&self.0)?.sync_all()?;
+        crate::fault::point("artifact after");
         Ok(digest)
     }
 

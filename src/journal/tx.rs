@@ -21,7 +21,7 @@ pub struct Tx<'a> {
 impl<'a> Tx<'a> {
     pub(super) fn new(connection: &'a Connection, artifacts: &'a super::Artifacts) -> Self {
         Self {
-            now: Timestamp::now(),
+            now: crate::fault::now(),
             artifacts,
             connection,
             touched: RefCell::default(),

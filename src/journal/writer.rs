@@ -7,6 +7,7 @@ use rusqlite::Connection;
 use tokio::sync::oneshot;
 
 use super::{Artifacts, Hub, Tx};
+use crate::fault;
 use crate::protocol::{Code, Error, Result};
 
 const MAX_BATCH: usize = 256;
@@ -99,7 +100,9 @@ fn commit(connection: &Connection, artifacts: &Artifacts, batch: Vec<Change>, ch
             .into());
         }
     }
+    fault::point("commit before");
     let committed = health.and_then(|()| tx.run("COMMIT", ()).map(drop));
+    fault::point("commit after");
     if committed.is_ok() {
         tx.take_touched()
             .into_iter()

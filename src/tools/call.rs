@@ -4,7 +4,7 @@ use std::ops::Deref;
 use std::path::Path;
 use std::time::Duration;
 
-use jiff::Timestamp;
+use crate::fault;
 
 use crate::operation::policy::Ruling;
 use crate::operation::store::{self as operations, Step};
@@ -146,7 +146,7 @@ impl Call {
     async fn approved(&self, id: OperationId) -> Result<()> {
         loop {
             let approval = self.journal.read(|tx| approval::of(tx, id))?;
-            let left = Duration::try_from(approval.expires_at.duration_since(Timestamp::now()));
+            let left = Duration::try_from(approval.expires_at.duration_since(fault::now()));
             match (approval.state, left) {
                 (ApprovalState::Pending, Ok(left)) => {
                     let ended = self.journal.wait(self.session.id, |tx| {
@@ -183,13 +183,14 @@ impl Call {
 
     /// Commits the intent, unless the operation needed no approval and so has it already.
     pub(super) async fn dispatch(&self, operation: &Operation) -> Result<()> {
-        if operation.state == OperationState::Dispatching {
-            return Ok(());
+        if operation.state != OperationState::Dispatching {
+            let (session, id) = (self.session.id, operation.id);
+            self.journal
+                .write(move |tx| operation::dispatch(tx, &store::get(tx, session)?, id))
+                .await??;
         }
-        let (session, id) = (self.session.id, operation.id);
-        self.journal
-            .write(move |tx| operation::dispatch(tx, &store::get(tx, session)?, id))
-            .await?
+        fault::point("operation before");
+        Ok(())
     }
 
     pub(super) async fn settle(
@@ -198,6 +199,7 @@ impl Call {
         outcome: Outcome,
         effect: Option<Effect>,
     ) -> Result<ToolOutput> {
+        fault::point("operation after");
         let (resolution, output) = match outcome {
             Outcome::Succeeded(output) => (Some(Resolution::Succeeded), output),
             Outcome::Failed(output) => (Some(Resolution::FailedDefinite), output),

@@ -86,10 +86,12 @@ impl Worker {
         // Before admission, so that a bad proxy or certificate setting is not counted as a request.
         let client = self.client_for(&run.network, &outgoing.admit.url)?;
         let admitted = self.bridge.call(&outgoing.admit).await?;
+        crate::fault::point("request before");
         let mut incoming = outgoing
             .send(&run.route, admitted.auth, client)
             .await
             .map_err(|refusal| refusal.error)?;
+        crate::fault::point("request after");
         self.relay(admitted.id, &mut incoming).await?;
         let mut reply = incoming.finish()?;
         self.history.adopt(&mut reply.blocks, &origin);

@@ -4,10 +4,15 @@
 pub mod support;
 
 mod approvals;
+mod children;
+mod compaction;
 mod control;
+#[cfg(target_os = "linux")]
+mod crashes;
 mod detaching;
 mod edits;
 mod effects;
+mod facts;
 mod host;
 mod outbox;
 mod scripting;

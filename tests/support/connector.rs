@@ -76,6 +76,10 @@ impl Connector {
         self.store().writes
     }
 
+    pub fn version(&self, target: &str) -> u32 {
+        self.store().versions.get(target).copied().unwrap_or(0)
+    }
+
     pub fn write_requests(&self) -> Vec<Option<String>> {
         self.store().requests.clone()
     }

@@ -1,15 +1,19 @@
 //! The harness: a home for each test, the executable on pipes or a terminal, and waiting on conditions.
 
 pub mod connector;
+mod faults;
 mod home;
 pub mod mock;
 mod process;
+mod rpc;
 mod terminal;
 mod wait;
 
+pub use faults::Faults;
 pub use home::*;
 pub use mock::{Gate, Mock, Reply, Request};
 pub use process::*;
+pub use rpc::Rpc;
 pub use serde_json::{Value, json};
 pub use terminal::*;
 pub use wait::*;

@@ -2,8 +2,9 @@
 
 use std::io::{Read, Write};
 use std::process::Command;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, mpsc};
 use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
 
 use portable_pty::{Child, CommandBuilder, MasterPty, PtySize, native_pty_system};
 
@@ -36,6 +37,23 @@ impl vt100::Callbacks for Answers {
 struct Emulator {
     parser: vt100::Parser<Answers>,
     raw: Vec<u8>,
+    /// When the latest output was read.
+    read_at: Instant,
+    watch: Option<Watch>,
+}
+
+/// A condition on the screen, and where to send the time of the output that met it.
+type Watch = (Box<dyn Fn(&str) -> bool + Send>, mpsc::Sender<Instant>);
+
+impl Emulator {
+    fn look(&mut self) {
+        if let Some((_, met)) = self
+            .watch
+            .take_if(|(holds, _)| holds(&self.parser.screen().contents()))
+        {
+            let _ = met.send(self.read_at);
+        }
+    }
 }
 
 /// Dropping it kills the program.
@@ -45,6 +63,7 @@ pub struct Terminal {
     keyboard: Arc<Mutex<Box<dyn Write + Send>>>,
     emulator: Arc<Mutex<Emulator>>,
     reader: JoinHandle<()>,
+    started: Instant,
 }
 
 fn size(cols: u16, rows: u16) -> PtySize {
@@ -74,6 +93,7 @@ impl Terminal {
         builder.cwd(command.get_current_dir().expect("a working folder"));
 
         let pty = native_pty_system().openpty(size(columns, rows)).unwrap();
+        let started = Instant::now();
         let child = pty.slave.spawn_command(builder).unwrap();
         let keyboard = Arc::new(Mutex::new(pty.master.take_writer().unwrap()));
         let parser =
@@ -81,15 +101,20 @@ impl Terminal {
         let emulator = Arc::new(Mutex::new(Emulator {
             parser,
             raw: Vec::new(),
+            read_at: started,
+            watch: None,
         }));
         let mut output = pty.master.try_clone_reader().unwrap();
         let (shared, replies) = (emulator.clone(), keyboard.clone());
         let reader = std::thread::spawn(move || {
             let mut chunk = [0; 16 << 10];
             while let Ok(size @ 1..) = output.read(&mut chunk) {
+                let now = Instant::now();
                 let mut emulator = shared.lock().unwrap();
+                emulator.read_at = now;
                 emulator.raw.extend_from_slice(&chunk[..size]);
                 emulator.parser.process(&chunk[..size]);
+                emulator.look();
                 let answers = std::mem::take(&mut emulator.parser.callbacks_mut().0);
                 drop(emulator);
                 if !answers.is_empty() {
@@ -103,6 +128,7 @@ impl Terminal {
             keyboard,
             emulator,
             reader,
+            started,
         }
     }
 
@@ -185,6 +211,34 @@ impl Terminal {
         self.wait_screen(&format!("the end of {text:?}"), |screen| {
             !screen.contains(text)
         })
+    }
+
+    /// For benchmarks: from sending `keys` to reading the output after which the screen meets the condition.
+    pub fn time(
+        &mut self,
+        keys: impl AsRef<[u8]>,
+        holds: impl Fn(&str) -> bool + Send + 'static,
+    ) -> Duration {
+        self.time_after(|terminal| terminal.send(keys), holds)
+    }
+
+    pub fn time_after(
+        &mut self,
+        act: impl FnOnce(&mut Self),
+        holds: impl Fn(&str) -> bool + Send + 'static,
+    ) -> Duration {
+        let (met, when) = mpsc::channel();
+        self.emulator.lock().unwrap().watch = Some((Box::new(holds), met));
+        let start = Instant::now();
+        act(self);
+        when.recv_timeout(Duration::from_secs(60))
+            .unwrap_or_else(|_| panic!("gave up on:\n{}", self.screen()))
+            - start
+    }
+
+    pub fn time_from_start(&mut self, holds: impl Fn(&str) -> bool + Send + 'static) -> Duration {
+        let before = self.started.elapsed();
+        before + self.time_after(|terminal| terminal.emulator.lock().unwrap().look(), holds)
     }
 
     /// The exit status, once all output has reached the screen.

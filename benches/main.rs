@@ -1,0 +1,42 @@
+//! Timings of the real executable. `cargo bench -- NAME` runs the groups whose name holds NAME.
+
+#[path = "../tests/support/mod.rs"]
+pub mod support;
+
+pub mod measure;
+pub mod seed;
+
+macro_rules! groups {
+    ($($name:ident,)*) => { [$((stringify!($name), $name::run as fn()),)*] };
+}
+
+mod context;
+mod load;
+mod long_session;
+mod many_sessions;
+
+mod soak;
+
+fn main() -> std::process::ExitCode {
+    let groups = groups! {
+        context,
+        load,
+        long_session,
+        many_sessions,
+    };
+    let arguments: Vec<_> = std::env::args().skip(1).collect();
+    let names: Vec<_> = arguments
+        .iter()
+        .filter(|word| !word.starts_with('-'))
+        .collect();
+    if names == ["soak"] {
+        soak::run();
+    }
+    for (name, run) in groups {
+        if names.is_empty() || names.iter().any(|part| name.contains(*part)) {
+            println!("\n{name}");
+            run();
+        }
+    }
+    measure::verdict()
+}

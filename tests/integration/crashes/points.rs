@@ -1,0 +1,147 @@
+//! Runs each scenario once for every fault point that it passes, and kills the process that is there.
+
+use std::collections::BTreeSet;
+
+use salaam::protocol::*;
+
+use super::world::{Work, World};
+use crate::support::{text, wait_until};
+
+const ALWAYS: [&str; 2] = ["commit before", "commit after"];
+const SENDING: [&str; 4] = [
+    "outbox before",
+    "outbox after",
+    "request before",
+    "request after",
+];
+const OPERATING: [&str; 2] = ["operation before", "operation after"];
+
+/// `prepare` runs unharmed, and its result goes to `scenario`. The count goes up until a run meets no kill.
+fn at_every_point(
+    world: World,
+    expected: &[&[&str]],
+    prepare: impl Fn(&World) -> String,
+    scenario: impl Fn(&World, &str),
+) {
+    let mut hit = BTreeSet::new();
+    for nth in 1.. {
+        let prepared = prepare(&world);
+        world.faults.kill_at(nth, "");
+        scenario(&world, &prepared);
+        let point = world.faults.hit();
+        world.faults.disarm();
+        match point {
+            Some(point) => hit.insert(point),
+            None => break println!("{} kills", nth - 1),
+        };
+    }
+    assert_eq!(world.audit(), [""; 0]);
+    for point in ALWAYS.iter().chain(expected.concat().iter()) {
+        assert!(
+            hit.contains(*point),
+            "no kill at {point:?}, only at {hit:?}"
+        );
+    }
+}
+
+fn doing(work: Work, service_flags: &[&str], expected: &[&[&str]]) {
+    at_every_point(
+        World::new(service_flags),
+        expected,
+        World::session,
+        |world, session| {
+            let sent = world.instruct(session, work, &[]);
+            world.settle(session);
+            assert!(sent.accepted.is_some());
+            if world.faults.hit().is_none()
+                && matches!(work, Work::Edit | Work::Command | Work::Effect)
+            {
+                assert_eq!(
+                    world.marks(&sent.token),
+                    1,
+                    "with no kill, the work is done"
+                );
+            }
+        },
+    );
+}
+
+#[test]
+fn an_instruction_and_one_queued_behind_it_survive_every_point() {
+    at_every_point(
+        World::new(&[]),
+        &[&SENDING],
+        World::session,
+        |world, session| {
+            world.instruct(session, Work::Say, &[]);
+            world.instruct(session, Work::Say, &[]);
+            world.settle(session);
+        },
+    );
+}
+
+#[test]
+fn an_edit_survives_every_point() {
+    doing(Work::Edit, &[], &[&SENDING, &OPERATING]);
+}
+
+#[test]
+fn a_command_survives_every_point() {
+    doing(Work::Command, &[], &[&SENDING, &OPERATING]);
+}
+
+#[test]
+fn a_denial_survives_every_point() {
+    doing(Work::Denied, &[], &[&SENDING]);
+}
+
+#[test]
+fn an_effect_survives_every_point() {
+    doing(Work::Effect, &[], &[&SENDING, &OPERATING]);
+}
+
+#[test]
+fn an_opaque_effect_survives_every_point() {
+    doing(Work::Effect, &["--effect-opaque"], &[&SENDING, &OPERATING]);
+}
+
+#[test]
+fn children_survive_every_point() {
+    doing(Work::Children, &[], &[&SENDING, &["artifact after"]]);
+}
+
+#[test]
+fn a_compaction_survives_every_point() {
+    let prepare = |world: &World| {
+        let session = world.session();
+        world.instruct(&session, Work::Say, &[]);
+        world.instruct(&session, Work::Say, &[]);
+        world.settle(&session);
+        session
+    };
+    at_every_point(World::new(&[]), &[], prepare, |world, session| {
+        let started = world.insist(&["session", "compact", session]).unwrap();
+        let inspect = InspectCompaction {
+            compaction: text(&started["id"]).into(),
+            wait: false,
+        };
+        wait_until("the compaction", || {
+            world.ask(inspect.clone()).state == CompactionState::Completed
+        });
+        let events = world
+            .ask(ReadEvents {
+                session: session.into(),
+                after: None,
+                before: None,
+                limit: 100,
+            })
+            .events;
+        assert_eq!(
+            events
+                .iter()
+                .filter(|event| matches!(event.kind, EventKind::Compacted { .. }))
+                .count(),
+            1
+        );
+    });
+}
