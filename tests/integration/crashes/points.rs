@@ -30,10 +30,11 @@ fn at_every_point(
         scenario(&world, &prepared);
         let point = world.faults.hit();
         world.faults.disarm();
-        match point {
-            Some(point) => hit.insert(point),
-            None => break println!("{} kills", nth - 1),
+        let Some(point) = point else {
+            println!("{} kills", nth - 1);
+            break;
         };
+        hit.insert(point);
     }
     assert_eq!(world.audit(), [""; 0]);
     for point in ALWAYS.iter().chain(expected.concat().iter()) {
