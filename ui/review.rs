@@ -1,10 +1,11 @@
-//! An operation in the words that a person reviews, for every client.
+//! Operations and changes in the words that a person reviews, for every client.
 
 use std::path::Path;
 
 use jiff::Timestamp;
 use salaam::protocol::{
-    Action, Approval, ApprovalState, Decide, Operation, Pattern, RuleScope, Verdict,
+    Action, Approval, ApprovalState, Committed, Decide, FileChange, Operation, Pattern, RuleScope,
+    Verdict,
 };
 
 use crate::text;
@@ -187,4 +188,36 @@ pub fn decision(approval: &Approval, key: char) -> Option<Decide> {
         save,
         ..Decide::on(approval, verdict)
     })
+}
+
+/// How many lines a change added and removed.
+pub fn lines(file: &FileChange) -> String {
+    match file.binary {
+        true => "binary".into(),
+        false => format!("+{} −{}", file.added, file.removed),
+    }
+}
+
+/// A changed file's path, with the reason that an undo skips it.
+pub fn file(file: &FileChange) -> String {
+    let path = text::line(&file.path);
+    match &file.reason {
+        Some(reason) => format!("{path} ({reason})"),
+        None => path.into_owned(),
+    }
+}
+
+pub fn files(count: usize) -> String {
+    format!("{count} file{}", if count == 1 { "" } else { "s" })
+}
+
+/// Follows "Committed" or "Merged".
+pub fn committed(
+    Committed {
+        commit,
+        branch,
+        files: count,
+    }: &Committed,
+) -> String {
+    format!("{} to {branch}, now at {commit}", files(*count))
 }

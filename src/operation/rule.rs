@@ -1,11 +1,14 @@
 //! The `rules` table: answers that the user gave in advance, for a session or a folder.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rusqlite::Row;
 
 use crate::journal::{Json, Tx};
-use crate::protocol::{Code, Error, Pattern, Result, Rule, RuleId, Session, SessionId, Verdict};
+use crate::protocol::{
+    Code, Error, Pattern, Result, Rule, RuleId, Session, SessionId, Verdict, Worktree,
+};
+use crate::workspace::worktree;
 
 const MAX_PER_FOLDER: usize = 1000;
 const SELECT: &str = "SELECT id, verdict, pattern, folder, session_id FROM rules";
@@ -31,12 +34,43 @@ pub fn list(tx: &Tx, folder: Option<&Path>) -> Result<Vec<Rule>> {
     }
 }
 
+/// A worktree has the rules of the folder that it was made from, as well as its own.
 pub(super) fn applying(tx: &Tx, session: &Session) -> Result<Vec<Rule>> {
-    tx.all(
-        &format!("{SELECT} WHERE folder = ? AND (session_id IS NULL OR session_id = ?)"),
-        (session.cwd.to_string_lossy(), session.id),
-        rule,
-    )
+    let sql = format!("{SELECT} WHERE folder = ? AND (session_id IS NULL OR session_id = ?)");
+    let of = |folder: &Path| tx.all(&sql, (folder.to_string_lossy(), session.id), rule);
+    let mut rules = of(&session.cwd)?;
+    if let Some(Worktree {
+        path: own, origin, ..
+    }) = worktree::holding(tx, &session.cwd)?
+    {
+        let moved = |path: &Path, from: &Path, to: &Path| {
+            Some(
+                to.iter()
+                    .chain(path.strip_prefix(from).ok()?)
+                    .collect::<PathBuf>(),
+            )
+        };
+        for mut rule in of(&moved(&session.cwd, &own, &origin).unwrap_or_default())? {
+            // A denial goes on guarding the checkout itself too.
+            rules.extend((rule.verdict == Verdict::Deny).then(|| rule.clone()));
+            if let Pattern::Read { path } | Pattern::Edit { path } = &mut rule.pattern
+                && let Some(inside) = moved(path, &origin, &own)
+            {
+                *path = inside;
+            }
+            rules.push(rule);
+        }
+    }
+    Ok(rules)
+}
+
+/// A fork keeps what the user forbade in the original, and asks afresh for what they allowed.
+pub fn copy(tx: &Tx, from: SessionId, to: SessionId) -> Result<()> {
+    let sql = format!("{SELECT} WHERE session_id = ? AND verdict = 'deny'");
+    for denial in tx.all(&sql, (from,), rule)? {
+        add(tx, &denial.folder, Some(to), denial.verdict, denial.pattern)?;
+    }
+    Ok(())
 }
 
 /// Adding a rule that exists returns the one that does.

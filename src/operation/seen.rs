@@ -31,3 +31,9 @@ pub fn set(tx: &Tx, session: SessionId, path: &Path, digest: &Digest) -> Result<
     )
     .map(drop)
 }
+
+/// For a fork, whose model has the same history.
+pub fn copy(tx: &Tx, from: SessionId, to: SessionId) -> Result<()> {
+    let sql = "INSERT INTO seen_files SELECT ?, path, digest FROM seen_files WHERE session_id = ?";
+    tx.run(sql, (to, from)).map(drop)
+}

@@ -31,6 +31,18 @@ pub struct RouteOptions {
     pub max_output_tokens: Option<u32>,
 }
 
+impl From<Route> for RouteOptions {
+    fn from(route: Route) -> Self {
+        Self {
+            provider: Some(route.provider),
+            model: Some(route.model),
+            base_url: route.base_url,
+            effort: route.effort,
+            max_output_tokens: route.max_output_tokens,
+        }
+    }
+}
+
 impl RouteOptions {
     /// Fills the gaps from `defaults`, unless those are about another provider.
     pub fn or(self, defaults: &Self) -> Self {

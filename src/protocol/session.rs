@@ -135,6 +135,8 @@ pub struct NewSession {
     pub route: RouteOptions,
     /// Whether a route that nothing names is the first provider with a credential, and not offline.
     pub pick_provider: bool,
+    /// Whether it works in a new Git worktree of `cwd`, on a branch of its own.
+    pub worktree: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -60,12 +60,19 @@ pub struct ReadChanges {
 pub struct Changes {
     pub files: Vec<FileChange>,
     pub version: Digest,
-    /// The latest attempt that changed any file.
-    pub last_writer: Option<AttemptId>,
+    /// The session's latest attempts that changed any file, oldest first.
+    pub writers: Vec<Writer>,
     pub in_git: bool,
     pub worktree: Option<Worktree>,
     /// Why what commands changed is missing.
     pub incomplete: Option<Error>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Writer {
+    pub attempt: AttemptId,
+    /// The start of its instruction.
+    pub text: String,
 }
 
 /// A unified diff of one file, or of all.
@@ -121,6 +128,7 @@ pub struct Fork {
     pub session: String,
     /// Leaves out this attempt and all after it.
     pub before: Option<String>,
+    /// What it leaves out is kept from the original, unless it names another provider.
     pub route: Option<RouteOptions>,
     pub name: Option<String>,
 }

@@ -56,6 +56,33 @@ where
 }
 
 impl<C: Command> Request<C> {
+    /// For a command that works on files ahead of its commit: the session, if it is idle and this client may control it.
+    ///
+    /// `done` completes "cannot be …".
+    pub fn authorize(&self, typed: &str, done: &str) -> Result<Session> {
+        let Envelope {
+            request_id,
+            revision,
+            takeover,
+            ..
+        } = self.envelope;
+        self.peer.service.journal.read(|tx| {
+            let (peer, about) = (&self.peer, Cell::new(None));
+            let session = Commit {
+                tx,
+                peer,
+                request_id,
+                revision,
+                takeover,
+                about,
+            }
+            .control(typed)?;
+            store::require_parent(&session)?;
+            store::require_idle(&session, done)?;
+            Ok(session)
+        })
+    }
+
     pub async fn commit(
         self,
         change: impl FnOnce(&Commit, C) -> Result<C::Reply> + Send + 'static,

@@ -95,6 +95,7 @@ impl Opened {
         std::fs::set_permissions(&socket, Permissions::from_mode(0o600))?;
         listener.set_nonblocking(true)?;
         let service = Service {
+            workspaces: crate::workspace::Workspaces::new(&state),
             state,
             options: Arc::new(options),
             env: Arc::new(Env::current()),
@@ -147,6 +148,7 @@ fn lock(state: &StateDir) -> Result<File> {
 
 async fn serve(service: Arc<Service>, listener: UnixListener) -> Result<()> {
     let listener = tokio::net::UnixListener::from_std(listener)?;
+    service.workspaces.recover(&service.journal)?;
     tokio::spawn(super::handlers::reconcile_all(service.clone()));
     tokio::spawn(supervisor::dispatch(
         service.clone(),

@@ -36,6 +36,7 @@ struct Service {
     leases: Leases,
     environments: Environments,
     workers: supervisor::Workers,
+    workspaces: crate::workspace::Workspaces,
     stop: watch::Sender<Option<lifecycle::Stop>>,
 }
 
@@ -73,6 +74,7 @@ impl Service {
         Ok(Scope {
             journal: self.journal.clone(),
             live: self.live.clone(),
+            workspaces: self.workspaces.clone(),
             state: self.state.clone(),
             options: self.options.clone(),
             session,

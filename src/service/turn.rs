@@ -52,6 +52,9 @@ pub async fn drive(
             return Some(bridge);
         }
     };
+    if scope.session.access > crate::protocol::Access::Read {
+        service.workspaces.warm(&scope.session);
+    }
     let mut turn = Turn {
         service,
         scope,

@@ -11,6 +11,7 @@ use crate::protocol::{AttemptId, Config, Env, ServiceOptions, Session, StateDir}
 pub struct Scope {
     pub journal: Journal,
     pub live: Live,
+    pub workspaces: crate::workspace::Workspaces,
     pub state: StateDir,
     pub options: Arc<ServiceOptions>,
     /// As it was when this request was prepared, or this tool call began.

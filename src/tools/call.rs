@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use crate::fault;
-
+use crate::journal::Tx;
 use crate::operation::policy::Ruling;
 use crate::operation::store::{self as operations, Step};
 use crate::operation::{self, Proposal, approval, seen};
@@ -14,6 +14,7 @@ use crate::protocol::{
     ReceiptSource, Resolution, Result, Source, ToolOutput,
 };
 use crate::session::{Scope, attempt, expiry, store};
+use crate::workspace::record::{Before, Reach, Recorder};
 
 const APPROVAL_TIMEOUT_SECONDS: u32 = 300;
 /// Timers stand still while a laptop sleeps, so a deadline is compared with the wall clock this often.
@@ -101,19 +102,52 @@ impl Call {
         Ok(())
     }
 
-    /// Polls `work` only once the action is allowed and its intent is on disk.
+    /// Polls `work` only once the action is allowed and its intent is on disk, and records the files that it changes.
     pub async fn operate(
         &self,
         action: Action,
         work: impl Future<Output = Outcome>,
     ) -> Result<ToolOutput> {
-        let operation = self.authorize(action).await?;
-        self.dispatch(&operation).await?;
-        self.settle(operation.id, work.await, None).await
+        let ruling = self
+            .journal
+            .read(|tx| operation::judge(tx, &self.session, &action))?;
+        let before = match ruling {
+            Ruling::Run => self.look(&action).await?,
+            Ruling::Ask(_) => None,
+        };
+        let (operation, mut recorder) = self.authorize(action, before).await?;
+        if operation.state == OperationState::Prepared || ruling != Ruling::Run {
+            recorder = self.dispatch(&operation).await?;
+        }
+        fault::point("operation before");
+        let outcome = work.await;
+        let close = match recorder {
+            Some(recorder) => Some(recorder.conclude().await?),
+            None => None,
+        };
+        let also = |tx: &Tx| close.map_or(Ok(()), |close| close(tx));
+        self.settle_with(operation.id, outcome, None, also).await
     }
 
-    /// Records the operation, and waits for its approval if it needs one.
-    pub(super) async fn authorize(&self, action: Action) -> Result<Operation> {
+    async fn look(&self, action: &Action) -> Result<Option<Before>> {
+        let reach = match action {
+            Action::Edit { path, .. } => Reach::File(path.clone()),
+            Action::Command { .. } => Reach::Folder,
+            _ => return Ok(None),
+        };
+        tokio::select! {
+            biased;
+            before = self.workspaces.look(&self.journal, &self.session, reach) => before,
+            () = self.cancelled() => Err(operation::withdrawn()),
+        }
+    }
+
+    /// Records the operation, and waits for its approval if it needs one. If it needs none, recording starts from `before`.
+    pub(super) async fn authorize(
+        &self,
+        action: Action,
+        before: Option<Before>,
+    ) -> Result<(Operation, Option<Recorder>)> {
         let (session, attempt) = (self.session.id, self.attempt);
         let proposal = Proposal {
             attempt,
@@ -129,18 +163,21 @@ impl Call {
             .map_or(APPROVAL_TIMEOUT_SECONDS, Into::into);
         let proposed = self.journal.write(move |tx| {
             attempt::require_running(tx, attempt)?;
-            operation::propose(
-                tx,
-                &store::get(tx, session)?,
-                proposal,
-                Duration::from_secs(seconds.into()),
-            )
+            let timeout = Duration::from_secs(seconds.into());
+            let operation = operation::propose(tx, &store::get(tx, session)?, proposal, timeout)?;
+            let before = before.filter(|_| operation.state == OperationState::Dispatching);
+            Ok((
+                operation,
+                before
+                    .map(|before| before.open(tx, session, attempt))
+                    .transpose()?,
+            ))
         });
-        let operation = proposed.await?;
+        let (operation, recorder) = proposed.await?;
         if operation.state == OperationState::Prepared {
             self.approved(operation.id).await?;
         }
-        Ok(operation)
+        Ok((operation, recorder))
     }
 
     async fn approved(&self, id: OperationId) -> Result<()> {
@@ -182,15 +219,22 @@ impl Call {
     }
 
     /// Commits the intent, unless the operation needed no approval and so has it already.
-    pub(super) async fn dispatch(&self, operation: &Operation) -> Result<()> {
-        if operation.state != OperationState::Dispatching {
-            let (session, id) = (self.session.id, operation.id);
-            self.journal
-                .write(move |tx| operation::dispatch(tx, &store::get(tx, session)?, id))
-                .await??;
-        }
-        fault::point("operation before");
-        Ok(())
+    pub(super) async fn dispatch(&self, operation: &Operation) -> Result<Option<Recorder>> {
+        let before = self.look(&operation.action).await?;
+        let (session, attempt, id, state) =
+            (self.session.id, self.attempt, operation.id, operation.state);
+        let dispatched = self.journal.write(move |tx| {
+            if state == OperationState::Prepared
+                && let Err(refusal) = operation::dispatch(tx, &store::get(tx, session)?, id)?
+            {
+                return Ok(Err(refusal));
+            }
+            before
+                .map(|before| before.open(tx, session, attempt))
+                .transpose()
+                .map(Ok)
+        });
+        dispatched.await?
     }
 
     pub(super) async fn settle(
@@ -198,6 +242,16 @@ impl Call {
         id: OperationId,
         outcome: Outcome,
         effect: Option<Effect>,
+    ) -> Result<ToolOutput> {
+        self.settle_with(id, outcome, effect, |_| Ok(())).await
+    }
+
+    async fn settle_with(
+        &self,
+        id: OperationId,
+        outcome: Outcome,
+        effect: Option<Effect>,
+        also: impl FnOnce(&Tx) -> Result<()> + Send + 'static,
     ) -> Result<ToolOutput> {
         fault::point("operation after");
         let (resolution, output) = match outcome {
@@ -207,6 +261,7 @@ impl Call {
         };
         let summary = output.summary.clone();
         let settled = self.journal.write(move |tx| {
+            also(tx)?;
             let receipt = operation::receipt(tx, ReceiptSource::Dispatch, summary, effect);
             operations::advance(
                 tx,

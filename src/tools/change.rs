@@ -306,7 +306,9 @@ fn replacement(
         twin.sync_all()?;
         Ok(rustix::fs::renameat(folder, &twin_name, folder, name)?)
     };
-    finish().inspect_err(|_| drop(rustix::fs::unlinkat(folder, &twin_name, AtFlags::empty())))
+    finish().inspect_err(|_| {
+        let _ = rustix::fs::unlinkat(folder, &twin_name, AtFlags::empty());
+    })
 }
 
 /// Fails for a file that no twin can stand in for.

@@ -36,12 +36,15 @@ impl Tool for Effect {
         })?;
         let target = probe::checked(self.target)?;
         let version = version(call, &connector, &target).await?;
-        let operation = call
-            .authorize(Action::Effect {
-                target: target.clone(),
-                version: version.clone(),
-                connector: connector.clone(),
-            })
+        let (operation, _) = call
+            .authorize(
+                Action::Effect {
+                    target: target.clone(),
+                    version: version.clone(),
+                    connector: connector.clone(),
+                },
+                None,
+            )
             .await?;
 
         let moved = || {
@@ -61,6 +64,7 @@ impl Tool for Effect {
         }
 
         call.dispatch(&operation).await?;
+        crate::fault::point("operation before");
         let written = tokio::select! {
             biased;
             () = call.cancelled() => Written::Unknown("the attempt was stopped before it answered".into()),

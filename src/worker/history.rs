@@ -110,6 +110,9 @@ impl History {
                 };
                 self.items.push(Item::Text(format!("[{source} that this operation, whose outcome was unknown, {outcome}: {summary}]")));
             }
+            EventKind::WorkspaceChanged { text } => self
+                .items
+                .push(Item::Text(format!("[The user did this: {text}]"))),
             EventKind::Compacted { kept, .. } => {
                 self.items = vec![Item::Text(COMPACTED.into())];
                 self.unanswered = 0;

@@ -17,7 +17,7 @@ use super::listing::{Freshness, Listing};
 use super::snapshot::{self, Contents};
 use super::store::{Entry, ObjectId, Step, Store};
 use super::watch::Dirty;
-use crate::protocol::{Error, Result, SessionId};
+use crate::protocol::{Code, Error, Result, SessionId};
 
 /// The ID of a Git tree in the private store.
 pub type Snapshot = ObjectId;
@@ -132,6 +132,13 @@ impl Folder {
 
     /// Each path that may have changed since the last snapshot, with the files that it now holds.
     fn touched(&self, freshness: Freshness) -> Result<Vec<(RelPath, BTreeSet<RelPath>)>> {
+        if std::env::home_dir().is_some_and(|home| home.starts_with(&self.root)) {
+            return Err(Error::new(
+                Code::TooLarge,
+                "A home folder gets no snapshots",
+                "Work in a project's own folder.",
+            ));
+        }
         let mut listing = self.listing.lock();
         listing.refresh(freshness)?;
         if listing.truncated {

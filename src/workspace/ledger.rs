@@ -7,7 +7,7 @@ use rusqlite::Row;
 use super::store::Step;
 use super::{Baseline, RelPath};
 use crate::journal::{Json, Tx};
-use crate::protocol::{AttemptId, RequestId, Result, SessionId};
+use crate::protocol::{AttemptId, RequestId, Result, SessionId, Writer};
 
 #[derive(Clone, Copy)]
 pub enum Author {
@@ -94,10 +94,18 @@ pub fn steps(tx: &Tx, session: SessionId, span: Span) -> Result<Vec<Step>> {
     })
 }
 
-/// The latest attempt that changed a file.
-pub fn last_writer(tx: &Tx, session: SessionId) -> Result<Option<AttemptId>> {
-    let sql = "SELECT attempt_id FROM steps WHERE session_id = ? AND attempt_id NOT NULL ORDER BY id DESC LIMIT 1";
-    tx.optional(sql, (session,), |row| row.get(0))
+/// The latest attempts that changed a file, oldest first.
+pub fn writers(tx: &Tx, session: SessionId) -> Result<Vec<Writer>> {
+    let sql = "SELECT id, substr(text, 1, 200) FROM attempts WHERE id IN (
+                   SELECT attempt_id FROM steps WHERE session_id = ? AND attempt_id NOT NULL
+                   GROUP BY attempt_id ORDER BY max(id) DESC LIMIT 100
+               ) ORDER BY started";
+    tx.all(sql, (session,), |row| {
+        Ok(Writer {
+            attempt: row.get(0)?,
+            text: row.get(1)?,
+        })
+    })
 }
 
 /// Every file that the session's file tools wrote.

@@ -7,8 +7,8 @@ use tokio::task::spawn_blocking;
 
 use super::changes::{self, Change};
 use super::ledger::{self, Recording, Span};
-use super::{Folder, Workspaces};
-use crate::journal::Journal;
+use super::{Baseline, Folder, Workspaces};
+use crate::journal::{Journal, Tx};
 use crate::protocol::{AttemptId, Result, Session, SessionId};
 
 /// What an operation may change.
@@ -17,9 +17,23 @@ pub enum Reach {
     Folder,
 }
 
+/// The files as an operation finds them.
+pub struct Before {
+    folder: Arc<Folder>,
+    baseline: Baseline,
+}
+
+impl Before {
+    /// Belongs in the commit of the operation's intent, so that a crash cannot hide what it changed.
+    pub fn open(self, tx: &Tx, session: SessionId, attempt: AttemptId) -> Result<Recorder> {
+        let Self { folder, baseline } = self;
+        let recording = ledger::open(tx, session, attempt, folder.root(), baseline)?;
+        Ok(Recorder { folder, recording })
+    }
+}
+
 /// An open recording. It keeps its folder watched.
 pub struct Recorder {
-    journal: Journal,
     folder: Arc<Folder>,
     recording: Recording,
 }
@@ -42,32 +56,24 @@ impl Workspaces {
         }
     }
 
+    /// Looks at what an operation is about to change.
+    ///
     /// `None` for a file outside the folder, and for a command in a folder that allows no snapshot.
-    pub async fn record(
+    pub async fn look(
         &self,
         journal: &Journal,
         session: &Session,
-        attempt: AttemptId,
         reach: Reach,
-    ) -> Result<Option<Recorder>> {
+    ) -> Result<Option<Before>> {
         let folder = self.folder_of(journal, session)?;
-        let looking = folder.clone();
-        let baseline = spawn_blocking(move || match reach {
-            Reach::File(file) => looking.file_baseline(&file),
-            Reach::Folder => Ok(looking.baseline().ok()),
+        let looked = spawn_blocking(move || {
+            let baseline = match reach {
+                Reach::File(file) => folder.file_baseline(&file)?,
+                Reach::Folder => folder.baseline().ok(),
+            };
+            Ok(baseline.map(|baseline| Before { folder, baseline }))
         });
-        let Some(baseline) = baseline.await?? else {
-            return Ok(None);
-        };
-        let (session, root) = (session.id, folder.root().to_owned());
-        let recording = journal
-            .write(move |tx| ledger::open(tx, session, attempt, &root, baseline))
-            .await?;
-        Ok(Some(Recorder {
-            journal: journal.clone(),
-            folder,
-            recording,
-        }))
+        looked.await?
     }
 
     /// Closes the recordings that the last service left open. Call it before any new one starts.
@@ -78,33 +84,27 @@ impl Workspaces {
             folder.include(recording.session, || {
                 journal.read(|tx| ledger::written(tx, recording.session))
             })?;
-            tokio::spawn(
-                Recorder {
-                    journal: journal.clone(),
-                    folder,
-                    recording,
-                }
-                .finish(),
-            );
+            tokio::spawn(Recorder { folder, recording }.finish(journal.clone()));
         }
         Ok(())
     }
 }
 
 impl Recorder {
-    /// Its write is queued and not awaited, so that it shares the commit of the operation's receipt.
-    pub async fn finish(self) {
-        let Self {
-            journal,
-            folder,
-            recording,
-        } = self;
-        let _ = spawn_blocking(move || {
+    /// Works out what changed. The result writes that down, in the commit of the operation's receipt.
+    pub async fn conclude(self) -> Result<impl FnOnce(&Tx) -> Result<()> + Send> {
+        let Self { folder, recording } = self;
+        let concluded = spawn_blocking(move || {
             // The folder keeps the failure, and the list of changes reports it.
             let steps = folder.conclude(&recording.baseline).unwrap_or_default();
-            drop(journal.write(move |tx| ledger::close(tx, &recording, &steps)));
-        })
-        .await;
+            move |tx: &Tx| ledger::close(tx, &recording, &steps)
+        });
+        Ok(concluded.await?)
+    }
+
+    pub async fn finish(self, journal: Journal) -> Result<()> {
+        let close = self.conclude().await?;
+        journal.write(close).await
     }
 }
 
@@ -114,6 +114,7 @@ pub fn changes(
     folder: &Folder,
     session: SessionId,
     span: Span,
+    only: Option<&str>,
 ) -> Result<Vec<Change>> {
     let (mut steps, open) =
         journal.read(|tx| Ok((ledger::steps(tx, session, span)?, ledger::recordings(tx)?)))?;
@@ -127,5 +128,6 @@ pub fn changes(
             steps.extend(folder.steps_since(&recording.baseline).unwrap_or_default());
         }
     }
+    steps.retain(|step| only.is_none_or(|path| step.path.to_string() == path));
     changes::current(folder, steps)
 }

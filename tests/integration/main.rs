@@ -4,6 +4,7 @@
 pub mod support;
 
 mod approvals;
+mod changes;
 mod children;
 mod compaction;
 mod control;
@@ -13,6 +14,7 @@ mod detaching;
 mod edits;
 mod effects;
 mod facts;
+mod forks;
 mod host;
 mod outbox;
 mod scripting;

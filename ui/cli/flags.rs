@@ -68,6 +68,9 @@ pub struct NewSessionFlags {
     /// What the session may do in its folder
     #[arg(long, ignore_case = true, value_parser = one_of::<Access>())]
     pub access: Option<Access>,
+    /// Work in a new Git worktree, on a branch of its own
+    #[arg(long)]
+    pub worktree: bool,
     #[command(flatten)]
     pub route: RouteFlags,
 }
@@ -81,6 +84,7 @@ impl NewSessionFlags {
             access: self.access.unwrap_or(default_access),
             route: self.route.into(),
             pick_provider: true,
+            worktree: self.worktree,
         })
     }
 

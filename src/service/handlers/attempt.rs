@@ -1,6 +1,6 @@
 //! Giving a session work, stopping it, and letting held work go.
 
-use super::session::draft;
+use super::session::prepare;
 use crate::operation;
 use crate::protocol::{
     Attempt, Cancel, Cancelled, Code, Error, InspectAttempt, MAX_INSTRUCTION, Result, Resume,
@@ -26,7 +26,9 @@ pub async fn submit(request: Request<Submit>) -> Result<Attempt> {
         &command.create,
         command.session.parse(),
     ) {
-        (Err(error), Some(new), Ok(id)) if error.code == Code::NotFound => draft(peer, id, new)?,
+        (Err(error), Some(new), Ok(id)) if error.code == Code::NotFound => {
+            prepare(peer, id, new, &command.text).await?
+        }
         (found, ..) => found?,
     };
     store::require_parent(&session)?;
@@ -77,7 +79,7 @@ fn check_text(command: &Submit) -> Result<()> {
     Ok(())
 }
 
-fn check_folder(session: &Session) -> Result<()> {
+pub fn check_folder(session: &Session) -> Result<()> {
     if session.cwd.is_dir() {
         return Ok(());
     }

@@ -1,12 +1,15 @@
 //! The table of every call that a client can make.
 
 mod attempt;
+mod changes;
 mod child;
+mod fork;
 mod lease;
 mod operation;
 mod service;
 mod session;
 mod task;
+mod worktree;
 
 pub use operation::reconcile_all;
 
@@ -65,6 +68,9 @@ table! {
         InspectOperation => operation::inspect,
         Reconcile => operation::reconcile,
         ListRules => operation::list_rules,
+        ReadChanges => changes::list,
+        ReadDiff => changes::diff,
+        PreviewUndo => changes::preview_undo,
     }
     commands {
         CreateSession => session::create,
@@ -82,6 +88,11 @@ table! {
         Resolve => operation::resolve,
         AddRule => operation::add_rule,
         RemoveRule => operation::remove_rule,
+        Undo => changes::undo,
+        CommitChanges => changes::commit,
+        Fork => fork::fork,
+        MoveToWorktree => worktree::move_to,
+        MergeWorktree => worktree::merge,
     }
 }
 

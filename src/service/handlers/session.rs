@@ -20,6 +20,17 @@ use crate::session::{admission, store};
 pub fn draft(peer: &Peer, id: SessionId, new: &NewSession) -> Result<Session> {
     let cwd = folder(&new.cwd)?;
     check_access(new.access, &cwd, peer.env())?;
+    if new.worktree && !crate::workspace::git::is_in_repository(&cwd) {
+        let message = format!(
+            "{} is not in a Git repository, so it can have no worktree",
+            cwd.display()
+        );
+        return Err(Error::new(
+            Code::InvalidState,
+            message,
+            "Run `git init` there and make a first commit, or do without a worktree.",
+        ));
+    }
     let options = new.route.clone().or(&peer.service.options.route);
     let config = Config::load(peer.env())?;
     let route = provider::route::resolve(&options, peer.env(), &config, new.pick_provider)?;
@@ -36,6 +47,16 @@ pub fn draft(peer: &Peer, id: SessionId, new: &NewSession) -> Result<Session> {
         context_window,
         ..draft
     })
+}
+
+/// The [`draft`], in a worktree of its own if it asks for one. `about` is what the session is for.
+pub async fn prepare(peer: &Peer, id: SessionId, new: &NewSession, about: &str) -> Result<Session> {
+    let draft = draft(peer, id, new)?;
+    if new.worktree {
+        super::worktree::place(peer, draft, about).await
+    } else {
+        Ok(draft)
+    }
 }
 
 fn folder(path: &Path) -> Result<PathBuf> {
@@ -85,11 +106,13 @@ pub async fn preview(peer: Peer, PreviewSession(new): PreviewSession) -> Result<
 }
 
 pub async fn create(request: Request<CreateSession>) -> Result<Session> {
-    let draft = draft(
+    let draft = prepare(
         &request.peer,
         SessionId::random(),
         &request.envelope.command.0,
-    )?;
+        "",
+    )
+    .await?;
     request
         .commit(move |cx, _| cx.peer.service.inspect(cx, cx.create(&draft)?.id))
         .await
@@ -219,13 +242,14 @@ pub async fn update(request: Request<UpdateSession>) -> Result<Session> {
 }
 
 pub async fn delete(request: Request<DeleteSession>) -> Result<Session> {
-    let service = request.peer.service.clone();
+    let peer = request.peer.clone();
     let deleted = request.commit(|cx, command| {
         let session = cx.control(&command.session)?;
         store::delete(cx, &session)?;
         Ok(session)
     });
-    deleted
-        .await
-        .inspect(|session| service.environments.forget(session.id))
+    let session = deleted.await?;
+    peer.service.environments.forget(session.id);
+    super::worktree::tidy(&peer, &session).await;
+    Ok(session)
 }

@@ -3,7 +3,9 @@
 use tokio::task::spawn_blocking;
 
 use crate::journal::events;
-use crate::protocol::{Code, Committed, Error, EventKind, MergeWorktree, MoveToWorktree, Result, Session};
+use crate::protocol::{
+    Code, Committed, Error, EventKind, MergeWorktree, MoveToWorktree, Result, Session,
+};
 use crate::service::command::Request;
 use crate::service::connection::Peer;
 use crate::service::log;
@@ -13,22 +15,32 @@ use crate::workspace::{ledger, worktree};
 /// The same session, with a new worktree for its folder. `about` names the branch if the session has no name.
 pub async fn place(peer: &Peer, mut session: Session, about: &str) -> Result<Session> {
     let (home, env) = (peer.service.state.join("worktrees"), peer.env().clone());
-    let name = if session.name.is_empty() { store::name_from(about) } else { session.name.clone() };
+    let name = if session.name.is_empty() {
+        store::name_from(about)
+    } else {
+        session.name.clone()
+    };
     let folder = session.cwd.clone();
-    let (made, cwd) = spawn_blocking(move || worktree::create(&home, &folder, &name, &env)).await??;
-    peer.service.journal.write(move |tx| worktree::insert(tx, &made)).await?;
+    let (made, cwd) =
+        spawn_blocking(move || worktree::create(&home, &folder, &name, &env)).await??;
+    peer.service
+        .journal
+        .write(move |tx| worktree::insert(tx, &made))
+        .await?;
     session.cwd = cwd;
     Ok(session)
 }
 
 pub async fn move_to(request: Request<MoveToWorktree>) -> Result<Session> {
-    let session = request.authorize(&request.envelope.command.session, "moved").await?;
+    let session = request.authorize(&request.envelope.command.session, "moved")?;
     let cwd = place(&request.peer, session, "").await?.cwd;
     let moved = request.commit(move |cx, command| {
         let session = cx.control(&command.session)?;
         store::set_folder(cx, &session, &cwd)?;
         ledger::clear(cx, session.id)?;
-        let text = "Moved to a new Git worktree at the last commit; uncommitted changes stayed behind".into();
+        let text =
+            "Moved to a new Git worktree at the last commit; uncommitted changes stayed behind"
+                .into();
         events::append(cx, session.id, &EventKind::WorkspaceChanged { text })?;
         Ok(cx.peer.service.describe(store::get(cx, session.id)?))
     });
@@ -37,19 +49,33 @@ pub async fn move_to(request: Request<MoveToWorktree>) -> Result<Session> {
 
 pub async fn merge(request: Request<MergeWorktree>) -> Result<Committed> {
     let MergeWorktree { session, message } = request.envelope.command.clone();
-    let session = request.authorize(&session, "merged").await?;
+    let session = request.authorize(&session, "merged")?;
     let service = &request.peer.service;
-    let (env, own) = service.journal.read(|tx| Ok((service.env_of(tx, session.id)?, worktree::holding(tx, &session.cwd)?)))?;
+    let (env, own) = service.journal.read(|tx| {
+        Ok((
+            service.env_of(tx, session.id)?,
+            worktree::holding(tx, &session.cwd)?,
+        ))
+    })?;
     let own = own.ok_or_else(|| {
         let hint = format!("Its changes are already in {}.", session.cwd.display());
         Error::new(Code::InvalidState, "This session has no worktree", hint)
     })?;
     let origin = own.origin.clone();
-    let message = message.unwrap_or(if session.name.is_empty() { own.branch.clone() } else { session.name });
+    let message = message.unwrap_or(if session.name.is_empty() {
+        own.branch.clone()
+    } else {
+        session.name
+    });
     let merged = spawn_blocking(move || worktree::merge(&own, &env, &message)).await??;
     let answered = request.commit(move |cx, command| {
         cx.session(&command.session)?;
-        let text = format!("Merged into {} in {}, now at {}", merged.branch, origin.display(), merged.commit);
+        let text = format!(
+            "Merged into {} in {}, now at {}",
+            merged.branch,
+            origin.display(),
+            merged.commit
+        );
         events::append(cx, session.id, &EventKind::WorkspaceChanged { text })?;
         Ok(merged)
     });
@@ -60,7 +86,9 @@ pub async fn merge(request: Request<MergeWorktree>) -> Result<Committed> {
 pub async fn tidy(peer: &Peer, deleted: &Session) {
     let journal = &peer.service.journal;
     let tidied = async {
-        let Some(own) = journal.read(|tx| worktree::holding(tx, &deleted.cwd))? else { return Ok(()) };
+        let Some(own) = journal.read(|tx| worktree::holding(tx, &deleted.cwd))? else {
+            return Ok(());
+        };
         if journal.read(|tx| store::any_inside(tx, &own.path))? {
             return Ok(());
         }

@@ -2,19 +2,24 @@
 
 mod archive;
 mod cancel;
+mod changes;
 mod children;
+mod commit;
 mod compact;
 mod continuation;
 mod create;
 mod delete;
 mod events;
 mod export;
+mod fork;
 mod inspect;
 mod list;
+mod merge;
 mod probe;
 mod rename;
 mod resume;
 mod submit;
+mod undo;
 
 use salaam::protocol::Result;
 
@@ -45,6 +50,16 @@ commands! {
     Cancel => cancel,
     /// Print a session's events, one JSON object a line
     Events => events,
+    /// List the files that a session changed, or print their diff
+    Changes => changes,
+    /// Put back the files that the last attempt changed
+    Undo => undo,
+    /// Commit the files that a session changed, and no others
+    Commit => commit,
+    /// Bring the work in a session's worktree back to its checkout
+    Merge => merge,
+    /// Copy a session's history into a new one, perhaps on another model
+    Fork => fork,
     /// Make room in the model's window, with no model request
     Compact => compact,
     /// List a session's children

@@ -1,0 +1,40 @@
+//! `salaam session fork`.
+
+use salaam::protocol::{Fork, Result};
+
+use crate::cli::Context;
+use crate::cli::flags::{CommandFlags, RouteFlags};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Its name, or the start of its ID
+    session: String,
+    /// Leave out this attempt and all after it; `session undo --since ID` restores the files
+    #[arg(long, value_name = "ID")]
+    before: Option<String>,
+    /// The new session's name
+    #[arg(long)]
+    name: Option<String>,
+    #[command(flatten)]
+    route: RouteFlags,
+    #[command(flatten)]
+    flags: CommandFlags,
+}
+
+pub async fn run(args: Args, cx: &Context) -> Result<()> {
+    let client = cx.connect().await?;
+    let fork = args.flags.envelope(Fork {
+        session: args.session,
+        before: args.before,
+        route: Some(args.route.into()),
+        name: args.name,
+    });
+    let session = client.enveloped(fork).await?;
+    cx.out.show(&session, || {
+        let (salaam, id) = (client.invocation(), session.id.short());
+        format!(
+            "{}\n`{salaam} attach {id}` opens it.",
+            super::inspect::summary(&session)
+        )
+    })
+}
