@@ -28,8 +28,8 @@ class Contestant:
 
     name: str
     binary: str  # a glob under --peers
-    reopen_args = ["--continue"]
-    headless_args: list[str]
+    reopen_args: tuple[str, ...] = ("--continue",)
+    headless_args: tuple[str, ...]
     measures: tuple[str, ...] | None = None  # None: all of them
 
     def __init__(self, options: argparse.Namespace, root: Path, mock: MockLLM) -> None:
@@ -201,8 +201,8 @@ class Contestant:
 class Codex(Contestant):
     name = "codex"
     binary = "@openai/codex-linux-*/vendor/*/bin/codex"
-    reopen_args = ["resume", "--last"]
-    headless_args = ["exec"]
+    reopen_args = ("resume", "--last")
+    headless_args = ("exec",)
 
     def configure(self) -> None:
         self.env["MOCK_API_KEY"] = KEY
@@ -229,7 +229,7 @@ class Codex(Contestant):
 class OpenCode(Contestant):
     name = "opencode"
     binary = "opencode-linux-*64/bin/opencode"
-    headless_args = ["run"]
+    headless_args = ("run",)
 
     def configure(self) -> None:
         self.env |= {"OPENCODE_DISABLE_MODELS_FETCH": "1", "OPENCODE_DISABLE_AUTOUPDATE": "1"}
@@ -241,7 +241,7 @@ class OpenCode(Contestant):
 class Pi(Contestant):
     name = "pi"
     binary = ".bin/pi"
-    headless_args = ["--print"]
+    headless_args = ("--print",)
 
     def command(self) -> list[str]:
         return [str(self.options.node), *super().command()]
@@ -257,7 +257,7 @@ class Pi(Contestant):
 class ClaudeCode(Contestant):
     name = "claude-code"
     binary = "@anthropic-ai/claude-code-linux-*64/claude"
-    headless_args = ["--print"]
+    headless_args = ("--print",)
 
     def configure(self) -> None:
         self.env |= {"ANTHROPIC_API_KEY": KEY, "ANTHROPIC_BASE_URL": self.mock.url}
@@ -275,7 +275,7 @@ class Tmux(Contestant):
     """The yardstick for echo and attach. Its "composer" is `cat` in a pane."""
 
     name = "tmux"
-    reopen_args = ["attach"]
+    reopen_args = ("attach",)
     measures = ("echo", "reopen")
 
     def command(self) -> list[str]:
@@ -297,7 +297,7 @@ class Tmux(Contestant):
 
 class Salaam(Contestant):
     name = "salaam"
-    headless_args = ["run"]
+    headless_args = ("run",)
 
     def command(self) -> list[str]:
         return [str(self.options.salaam)]

@@ -1,12 +1,12 @@
 //! Runs each scenario once for every fault point that it passes, and kills the process that is there.
 
-use std::collections::BTreeSet;
-
 use salaam::protocol::*;
 
 use super::world::{Work, World};
 use crate::support::{text, wait_until};
 
+/// Each kind is counted by itself, as the points of different processes pass in no fixed order.
+const KINDS: [&str; 5] = ["commit", "outbox", "request", "operation", "artifact"];
 const ALWAYS: [&str; 2] = ["commit before", "commit after"];
 const SENDING: [&str; 4] = [
     "outbox before",
@@ -23,23 +23,23 @@ fn at_every_point(
     prepare: impl Fn(&World) -> String,
     scenario: impl Fn(&World, &str),
 ) {
-    let mut hit = BTreeSet::new();
-    for nth in 1.. {
-        let prepared = prepare(&world);
-        world.faults.kill_at(nth, "");
-        scenario(&world, &prepared);
-        let point = world.faults.hit();
-        world.faults.disarm();
-        let Some(point) = point else {
-            println!("{} kills", nth - 1);
-            break;
-        };
-        hit.insert(point);
+    let mut hit = Vec::new();
+    for kind in KINDS {
+        for nth in 1.. {
+            let prepared = prepare(&world);
+            world.faults.kill_at(nth, kind);
+            scenario(&world, &prepared);
+            let point = world.faults.hit();
+            world.faults.disarm();
+            let Some(point) = point else { break };
+            hit.push(point);
+        }
     }
+    println!("{} kills", hit.len());
     assert_eq!(world.audit(), [""; 0]);
     for point in ALWAYS.iter().chain(expected.concat().iter()) {
         assert!(
-            hit.contains(*point),
+            hit.iter().any(|name| name == point),
             "no kill at {point:?}, only at {hit:?}"
         );
     }
