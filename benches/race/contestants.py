@@ -335,10 +335,12 @@ CONTESTANTS = {c.name: c for c in (Salaam, Codex, OpenCode, Pi, ClaudeCode, Tmux
 @contextlib.contextmanager
 def arena(name: str, options: argparse.Namespace) -> Iterator[Contestant]:
     kind = CONTESTANTS[name]
-    with tempfile.TemporaryDirectory(prefix="", dir=os.environ["RACE_DIR"]) as root:
-        with MockLLM(is_side=kind.is_side) as mock:
-            contestant = kind(options, Path(root), mock)
-            try:
-                yield contestant
-            finally:
-                contestant.kill()
+    with (
+        tempfile.TemporaryDirectory(prefix="", dir=os.environ["RACE_DIR"]) as root,
+        MockLLM(is_side=kind.is_side) as mock,
+    ):
+        contestant = kind(options, Path(root), mock)
+        try:
+            yield contestant
+        finally:
+            contestant.kill()

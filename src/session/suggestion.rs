@@ -9,6 +9,7 @@ use crate::protocol::{Block, EventKind, Fact, FactKind, NewFact, Result, Session
 
 const INSTRUCTIONS: usize = 8;
 const FILES: usize = 40;
+const ASKED: &str = "Asked earlier: ";
 const CHANGED: &str = "Changed files: ";
 const REPLIED: &str = "Latest reply: ";
 
@@ -75,8 +76,18 @@ pub fn for_session(tx: &Tx, session: SessionId, facts: &[Fact]) -> Result<Vec<Ne
     {
         suggest(FactKind::Objective, first, None);
     }
-    for text in instructions.into_iter().take(INSTRUCTIONS).rev() {
-        suggest(FactKind::Completed, format!("Asked earlier: {text}"), None);
+    instructions.truncate(INSTRUCTIONS);
+    // New ones replace the oldest, so that compacting again and again cannot fill the window with them.
+    let asked: Vec<_> = facts
+        .iter()
+        .filter(|fact| fact.text.starts_with(ASKED))
+        .collect();
+    let mut oldest = asked
+        .iter()
+        .copied()
+        .take((asked.len() + instructions.len()).saturating_sub(INSTRUCTIONS));
+    for text in instructions.into_iter().rev() {
+        suggest(FactKind::Completed, format!("{ASKED}{text}"), oldest.next());
     }
     let starting = |prefix| facts.iter().find(|fact| fact.text.starts_with(prefix));
     if !files.is_empty() {

@@ -210,3 +210,21 @@ fn the_screen_warns_and_one_key_compacts_and_continues() {
         "The first wish"
     );
 }
+
+#[test]
+fn suggested_facts_stay_few_however_often_a_session_is_compacted() {
+    let home = Home::new();
+    let session = home.session(&[]);
+    for turn in 0..20 {
+        home.turn(&session, &format!("wish {turn}"));
+        if turn % 5 == 4 {
+            home.json(&["session", "compact", &session, "--continue", "--wait"]);
+        }
+    }
+    let facts = home.json(&["task", "inspect", &session])["facts"].clone();
+    assert_eq!(
+        (items(&facts).len(), &facts[0]["text"]),
+        (10, &json!("wish 0"))
+    );
+    assert!(facts.to_string().contains("Asked earlier: wish 18"));
+}
