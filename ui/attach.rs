@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use salaam::attachment::image;
-use salaam::protocol::{Code, Error, Result, Upload};
+use salaam::protocol::{Code, Error, MAX_ATTACHMENTS, MAX_UPLOADS, Result, Upload};
 
 /// Text longer than this is not a list of dropped files.
 const MAX_DROP: usize = 32 << 10;
@@ -17,9 +17,29 @@ pub fn upload(label: String, bytes: &[u8]) -> Upload {
     }
 }
 
-/// An image file, under its own name.
-pub fn image(path: &Path) -> Result<Upload> {
-    Ok(upload(name(path), &read(path)?))
+/// Image files, each under its own name.
+pub fn images(paths: &[PathBuf]) -> Result<Vec<Upload>> {
+    let mut uploads = Vec::new();
+    for path in paths {
+        uploads.push(upload(name(path), &read(path)?));
+        check_room(&uploads)?;
+    }
+    Ok(uploads)
+}
+
+/// Refuses more than one instruction can carry.
+pub fn check_room<'a>(uploads: impl IntoIterator<Item = &'a Upload>) -> Result<()> {
+    let sizes: Vec<usize> = uploads.into_iter().map(Upload::size).collect();
+    if sizes.len() <= MAX_ATTACHMENTS && sizes.iter().sum::<usize>() <= MAX_UPLOADS {
+        return Ok(());
+    }
+    let message = format!("One instruction takes {MAX_ATTACHMENTS} images and {} MiB", MAX_UPLOADS >> 20);
+    Err(Error::new(Code::TooLarge, message, "Send some first, then the rest."))
+}
+
+/// Whether a line is a `!command`. A Markdown image is not.
+pub fn is_command(line: &str) -> bool {
+    line.starts_with('!') && !line.starts_with("![")
 }
 
 pub fn name(path: &Path) -> String {
@@ -90,11 +110,13 @@ pub fn only_paths(text: &str) -> Option<Vec<PathBuf>> {
 
 /// The images whose paths were dropped anywhere in a line of prose.
 pub fn dropped(line: &str) -> Result<Vec<Upload>> {
-    let paths = only_paths(line).unwrap_or_else(|| paths_within(line));
-    paths.iter().map(|path| image(path)).collect()
+    if is_command(line) {
+        return Ok(Vec::new());
+    }
+    images(&only_paths(line).unwrap_or_else(|| paths_within(line)))
 }
 
-pub fn paths_within(text: &str) -> Vec<PathBuf> {
+fn paths_within(text: &str) -> Vec<PathBuf> {
     let text = &text[..text.floor_char_boundary(MAX_DROP)];
     // Each word is lexed alone, so that an apostrophe in the prose opens no quotation.
     let starts = text

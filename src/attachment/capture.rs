@@ -72,16 +72,13 @@ impl Capture<'_> {
             if let Content::Text(text) = &content {
                 mentioned += text.len();
             }
+            if mentioned > MAX_ALL_FILES {
+                return Err(too_much(&format!("{} MiB of mentioned files", MAX_ALL_FILES >> 20)));
+            }
             contents.push((label, content));
         }
-        if mentioned > MAX_ALL_FILES {
-            return Err(too_much(&format!(
-                "{} MiB of mentioned files",
-                MAX_ALL_FILES >> 20
-            )));
-        }
         for upload in uploads {
-            let label = upload.label();
+            let label = upload.label().trim_start_matches('@');
             let label = label[..label.floor_char_boundary(MAX_LABEL)].to_owned();
             let content = self.receive(upload).map_err(|error| about(&label, error))?;
             contents.push((label, content));

@@ -32,7 +32,7 @@ pub fn starts(text: &str) -> impl Iterator<Item = usize> {
 
 /// The mention of exactly this path.
 pub fn spell(path: &str) -> String {
-    if path.contains(|c: char| c.is_whitespace() || c == '"' || c == '\\') {
+    if path.contains(|c: char| c.is_whitespace() || c == '"' || c == '\\') || path.ends_with(CLOSERS) {
         format!("@\"{}\"", path.replace('\\', "\\\\").replace('"', "\\\""))
     } else {
         format!("@{path}")
@@ -114,6 +114,9 @@ fn split_lines(text: &str) -> Option<(&str, RangeInclusive<usize>)> {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
     use super::*;
 
     fn reads(after: &str, path: &str, lines: Option<RangeInclusive<usize>>) -> bool {
@@ -142,16 +145,30 @@ mod tests {
         assert!(readings(" a.rs").is_empty());
     }
 
-    #[test]
-    fn a_spelled_path_reads_back() {
-        for path in [
-            "a.rs",
-            "two words/x",
-            "quote\"d",
-            "back\\slash",
-            "你好 世界",
-        ] {
-            assert!(reads(&spell(path)[1..], path, None), "{path}");
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(6), failure_persistence: None, ..ProptestConfig::default() })]
+
+        #[test]
+        fn a_spelled_path_reads_back_in_any_sentence(
+            path in "[a-c/. \"\\\\@:#1é你'(),-]{1,12}",
+            lines in prop::option::of((1..99usize, 0..99usize)),
+            before in "|see |\\(|看|a\n",
+            after in "| and more|\\.|, then|\\)\\?|\n@b",
+        ) {
+            let range = lines.map(|(first, more)| first..=first + more);
+            let suffix = range.as_ref().map(|range| format!(":{}-{}", range.start(), range.end()));
+            let text = format!("{before}{}{}{after}", spell(&path), suffix.unwrap_or_default());
+            prop_assert_eq!(starts(&text).next(), Some(before.len()));
+            prop_assert!(reads(&text[before.len() + 1..], &path, range), "{:?}", text);
+        }
+
+        #[test]
+        fn any_text_has_few_readings_and_none_crosses_a_line(text in "[a@ \"\\\\:#L1\n你.-]{0,60}") {
+            for at in starts(&text) {
+                let readings = readings(&text[at + 1..]);
+                prop_assert!(readings.len() <= 8 * (MAX_SPACES + 1));
+                prop_assert!(readings.iter().all(|reading| !reading.path.contains('\n')));
+            }
         }
     }
 }

@@ -61,7 +61,7 @@ impl Composer {
 
     /// Whether the draft is a `!command`. One that is hidden in a collapsed paste is not.
     pub fn is_command(&self) -> bool {
-        self.buffer.text().starts_with('!')
+        crate::attach::is_command(self.buffer.text())
     }
 
     /// The draft as it is drawn, with one mark for each chip.

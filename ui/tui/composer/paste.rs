@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::path::PathBuf;
 
-use salaam::protocol::{Code, Error, MAX_ATTACHMENTS, MAX_INSTRUCTION, MAX_UPLOADS, Result};
+use salaam::protocol::{Code, Error, MAX_INSTRUCTION, Result};
 
 use super::Composer;
 use super::chip::{Content, Instruction, unix_lines};
@@ -79,25 +79,12 @@ impl Composer {
             .map(|name| format!(": {}", crate::text::line(&name)))
             .unwrap_or_default();
         let upload = attach::upload(format!("Image {number}{name}"), bytes);
-        let sizes = self
-            .chips
-            .within(self.buffer.text())
-            .filter_map(|(_, chip)| match &chip.content {
-                Content::Upload(upload) => Some(upload.size()),
-                Content::Paste(_) => None,
-            });
-        let sizes: Vec<usize> = sizes.chain([upload.size()]).collect();
-        if sizes.len() > MAX_ATTACHMENTS || sizes.iter().sum::<usize>() > MAX_UPLOADS {
-            let message = format!(
-                "One instruction takes {MAX_ATTACHMENTS} images and {} MiB",
-                MAX_UPLOADS >> 20
-            );
-            return Err(Error::new(
-                Code::TooLarge,
-                message,
-                "Send these first, then the rest.",
-            ));
-        }
+        let chips = self.chips.within(self.buffer.text());
+        let attached = chips.filter_map(|(_, chip)| match &chip.content {
+            Content::Upload(upload) => Some(upload),
+            Content::Paste(_) => None,
+        });
+        attach::check_room(attached.chain([&upload]))?;
         let mark = self.chips.add(Content::Upload(upload));
         self.insert_step(&format!("{mark} "));
         Ok(())
