@@ -33,8 +33,15 @@ pub fn check_room<'a>(uploads: impl IntoIterator<Item = &'a Upload>) -> Result<(
     if sizes.len() <= MAX_ATTACHMENTS && sizes.iter().sum::<usize>() <= MAX_UPLOADS {
         return Ok(());
     }
-    let message = format!("One instruction takes {MAX_ATTACHMENTS} images and {} MiB", MAX_UPLOADS >> 20);
-    Err(Error::new(Code::TooLarge, message, "Send some first, then the rest."))
+    let message = format!(
+        "One instruction takes {MAX_ATTACHMENTS} images and {} MiB",
+        MAX_UPLOADS >> 20
+    );
+    Err(Error::new(
+        Code::TooLarge,
+        message,
+        "Send some first, then the rest.",
+    ))
 }
 
 /// Whether a line is a `!command`. A Markdown image is not.

@@ -1,12 +1,13 @@
 //! A whole session as Markdown for people or JSON for programs, written a page at a time.
 
 use std::io::{BufWriter, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use salaam::client::Client;
 use salaam::client::view::{Item, ItemId, Tool, Transcript};
 use salaam::protocol::{
-    Attachment, AttemptState, Code, Cursor, Error, Page, ReadEvents, Result, Session, SessionId,
+    Attachment, AttemptState, Code, Cursor, Env, Error, Page, ReadEvents, Result, Session,
+    SessionId,
 };
 
 use crate::text::{self, fenced};
@@ -18,6 +19,30 @@ pub enum Format {
     #[value(alias = "md")]
     Markdown,
     Json,
+}
+
+impl Format {
+    pub fn of(path: &Path) -> Self {
+        match path.extension() {
+            Some(end) if end.eq_ignore_ascii_case("json") => Self::Json,
+            _ => Self::Markdown,
+        }
+    }
+}
+
+/// The path that the user typed, with no shell to expand it, or else a name that is free.
+pub fn path_for(session: &Session, typed: &str, env: &Env) -> PathBuf {
+    if typed.is_empty() {
+        let numbers = (2..).map(|number| format!("-{number}"));
+        let names = std::iter::once(String::new()).chain(numbers);
+        let mut paths =
+            names.map(|end| PathBuf::from(format!("session-{}{end}.md", session.id.short())));
+        return paths.find(|path| !path.exists()).unwrap_or_default();
+    }
+    match typed.strip_prefix("~/").zip(env.get("HOME")) {
+        Some((rest, home)) => Path::new(home).join(rest),
+        None => typed.into(),
+    }
 }
 
 /// The events that follow a cursor, oldest first.

@@ -32,6 +32,8 @@ pub enum Open {
         observe: bool,
         takeover: bool,
     },
+    /// The first on the left and in focus, and the rest one above another on the right.
+    Split(Vec<Session>),
 }
 
 pub fn require_terminal(cx: &Context) -> Result<()> {

@@ -73,7 +73,10 @@ impl Capture<'_> {
                 mentioned += text.len();
             }
             if mentioned > MAX_ALL_FILES {
-                return Err(too_much(&format!("{} MiB of mentioned files", MAX_ALL_FILES >> 20)));
+                return Err(too_much(&format!(
+                    "{} MiB of mentioned files",
+                    MAX_ALL_FILES >> 20
+                )));
             }
             contents.push((label, content));
         }

@@ -32,7 +32,9 @@ pub fn starts(text: &str) -> impl Iterator<Item = usize> {
 
 /// The mention of exactly this path.
 pub fn spell(path: &str) -> String {
-    if path.contains(|c: char| c.is_whitespace() || c == '"' || c == '\\') || path.ends_with(CLOSERS) {
+    if path.contains(|c: char| c.is_whitespace() || c == '"' || c == '\\')
+        || path.ends_with(CLOSERS)
+    {
         format!("@\"{}\"", path.replace('\\', "\\\\").replace('"', "\\\""))
     } else {
         format!("@{path}")

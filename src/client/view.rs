@@ -5,7 +5,7 @@ mod item;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::{HashMap, VecDeque};
 
 pub use item::{Item, Prose, Queued, Tool};
 
@@ -46,8 +46,8 @@ pub struct Transcript {
     calls: HashMap<String, ItemId>,
     /// Events about something that began before the window, kept for the page that has it.
     orphans: Vec<Event>,
-    /// Attempts that left the queue in this window but joined it earlier.
-    dequeued: HashSet<AttemptId>,
+    /// Where each attempt in the window left the queue, which it may have joined in an older page.
+    dequeued: HashMap<AttemptId, Cursor>,
     /// Whether the window holds anything that settles which attempt runs.
     knows_running: bool,
     changes: Vec<Change>,
@@ -99,7 +99,9 @@ impl Transcript {
         for item in earlier.items.into_iter().rev() {
             self.items.push_front(item);
         }
-        earlier.queued.retain(|q| !self.dequeued.remove(&q.attempt));
+        earlier
+            .queued
+            .retain(|q| !self.dequeued.contains_key(&q.attempt) && !self.queued.contains(q));
         self.queued.splice(..0, earlier.queued);
         self.dequeued.extend(earlier.dequeued);
         if !self.knows_running {
@@ -131,13 +133,17 @@ impl Transcript {
         self.items.drain(..cut);
         self.first += cut as i64;
         self.orphans.retain(|event| event.cursor >= before);
-        // Their `attempt_queued` events may come round again.
-        let started = self.items.iter().filter_map(|(_, item)| match item {
-            Item::Instruction { attempt, .. } | Item::Ended { attempt, .. } => Some(*attempt),
-            _ => None,
-        });
-        self.dequeued.extend(started);
-        self.dequeued.extend(self.queued.iter().map(|q| q.attempt));
+        self.dequeued.retain(|_, left| *left >= before);
+    }
+
+    /// The oldest item from which on the window holds no more than this many bytes.
+    pub fn oldest_within(&self, mut bytes: usize) -> ItemId {
+        let overflows = |(_, item): &(ItemId, &Item)| {
+            bytes = bytes.saturating_sub(item.size());
+            bytes == 0
+        };
+        let last_out = self.iter().rev().find(overflows);
+        ItemId(last_out.map_or(self.first, |(id, _)| id.0 + 1))
     }
 
     /// The cursor to follow after.

@@ -11,6 +11,7 @@ pub(crate) mod http;
 mod offline;
 pub(crate) mod reply;
 pub(crate) mod request;
+pub mod tour;
 pub(crate) mod wire;
 
 pub use credential::authenticate;

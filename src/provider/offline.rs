@@ -7,9 +7,11 @@ use tokio::time::Instant;
 
 use super::reply::{Draft, Voice};
 use super::request::{Part, Request};
+use super::tour;
 use crate::protocol::{Stop, Tokens};
 
 const TICK: Duration = Duration::from_millis(100);
+const WORD: Duration = Duration::from_millis(45);
 const LONGEST_SECONDS: f64 = 3600.0;
 /// The most that is echoed, which keeps a reply to any instruction inside a bridge frame.
 const LONGEST_ECHO: usize = 128 << 10;
@@ -19,6 +21,8 @@ const LONGEST_ECHO: usize = 128 << 10;
 pub struct Script {
     text: String,
     calls: Vec<(String, String)>,
+    /// What is said a word at a time, last first.
+    words: Vec<&'static str>,
     ticks: u32,
     ticked: u32,
     due: Option<Instant>,
@@ -41,6 +45,13 @@ impl Script {
         });
         let results: Vec<_> = results.collect();
         let mut script = match instruction {
+            _ if let Some(line) = tour::next_line(request) => Self {
+                words: line.text.split_inclusive([' ', '\n']).rev().collect(),
+                ..Self::calling(Vec::from_iter(
+                    line.call
+                        .map(|(tool, arguments)| (tool.into(), arguments.into())),
+                ))
+            },
             None if !results.is_empty() => Self::saying(results.join("\n")),
             _ => Self::following(instruction.unwrap_or_default(), request),
         };
@@ -110,6 +121,13 @@ impl Script {
 
     /// Writes the next piece of the reply. Cancel safe.
     pub async fn advance(&mut self, draft: &mut Draft) {
+        if !self.words.is_empty() {
+            let due = *self.due.get_or_insert_with(Instant::now) + WORD;
+            tokio::time::sleep_until(due).await;
+            draft.say(Voice::Text, self.words.pop().unwrap_or_default());
+            self.due = Some(due).filter(|_| !self.words.is_empty());
+            return;
+        }
         if let Some(due) = self.due {
             tokio::time::sleep_until(due).await;
             self.ticked += 1;

@@ -42,6 +42,7 @@ mod asking;
 mod attach;
 mod children;
 mod compactions;
+mod demo;
 mod operations;
 mod rules;
 mod run;
@@ -55,6 +56,8 @@ commands! {
     Attach => attach,
     /// Run one turn with no screen, and print the reply
     Run => run,
+    /// Take a tour that needs no key and no network
+    Demo => demo,
     /// Create, inspect and instruct sessions
     Session => session,
     /// Review and answer what waits for approval

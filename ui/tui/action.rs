@@ -68,6 +68,7 @@ actions! {
     Access "access" Controlling "Step through read, ask and auto access";
     Send "send" Always "Send the draft, or queue it during a turn";
     Steer "steer" Always "Deliver the draft at the next tool boundary";
+    Recall "recall" Controlling "Take the last queued instruction back into the draft";
     Stop "stop" Running "Stop the turn and hold the queue";
     Continue "continue" Offered "Continue the turn that failed or was cut off";
     Resume "resume" Offered "Send the queued instructions";
@@ -87,6 +88,7 @@ actions! {
     Details "details" Always "Expand or fold reasoning and tool calls";
     CopyReply "copy" Always "Copy the last reply";
     CopyCode "copy-code" Always "Copy the last code block";
+    Export "export" Stored "Save this transcript as a Markdown file";
     PageUp "page-up" Always "Scroll up a page";
     PageDown "page-down" Always "Scroll down a page";
     PreviousTurn "previous-turn" Always "Scroll to the previous instruction";

@@ -133,6 +133,7 @@ impl App {
         let mut terminate = signal(SignalKind::terminate())?;
         let mut interrupt = signal(SignalKind::interrupt())?;
         let mut resize = signal(SignalKind::window_change())?;
+        self.keep_drafts();
         self.draw_if_due();
         self.cx.client.watch_sessions();
         self.watch_settings();
@@ -169,6 +170,7 @@ impl App {
                 tokio::task::yield_now().await;
             }
             self.draw_if_due();
+            self.keep_drafts();
         }
         Ok(())
     }

@@ -59,7 +59,8 @@ impl App {
             return;
         };
         match action {
-            Action::Edit(edit) => self.edit_draft(|composer| composer.edit(edit)),
+            Action::Edit(edit) => self.edit(edit),
+            Action::Recall => self.recall(),
             Action::Send => self.send(false),
             Action::Steer => self.send(true),
             Action::Stop => self.stop(),
@@ -111,6 +112,7 @@ impl App {
                 "reply",
             ),
             Action::CopyCode => self.copy(last_code_block(&self.pane().transcript), "code block"),
+            Action::Export => self.export(argument),
             Action::PageUp => pane.view.page(&pane.transcript, -1),
             Action::PageDown => pane.view.page(&pane.transcript, 1),
             Action::PreviousTurn => pane.view.jump_instruction(&pane.transcript, true),
@@ -179,6 +181,23 @@ impl App {
             Some(Err(error)) => self.fail(&error),
             None => self.notice(format!("There is no {what} to copy")),
         }
+    }
+
+    /// The file goes where this client was started, which may be another machine than the session's.
+    fn export(&mut self, name: &str) {
+        let Some(session) = self.session().cloned() else {
+            return;
+        };
+        let client = self.cx.client.clone();
+        let path = crate::export::path_for(&session, name, &self.cx.env);
+        let written = async move {
+            let format = crate::export::Format::of(&path);
+            crate::export::to_file(&client, &session, format, &std::path::absolute(&path)?).await?;
+            Ok(path)
+        };
+        self.cx.task(written, |app, path| {
+            app.notice(format!("Wrote {}", app.cx.folder(&path)))
+        });
     }
 
     fn suspend(&mut self) {

@@ -89,10 +89,11 @@ impl App {
 
     /// Changes the focused draft, and redraws as little as that needs.
     pub fn edit_draft(&mut self, change: impl FnOnce(&mut Composer)) {
-        let before = (self.slash_word().is_some(), self.pane().composer.mode());
+        let framing = |composer: &Composer| (composer.mode(), composer.is_command());
+        let before = (self.slash_word().is_some(), framing(&self.pane().composer));
         change(&mut self.pane_mut().composer);
         self.slash = Default::default();
-        let plain = before == (false, self.pane().composer.mode())
+        let plain = before == (false, framing(&self.pane().composer))
             && self.slash_word().is_none()
             && self.overlays.is_empty();
         self.dirty = self.dirty.max(if plain {
@@ -103,6 +104,7 @@ impl App {
         if let Some(problem) = self.pane_mut().composer.take_problem() {
             self.fail(&problem);
         }
+        self.ask_paths(self.layout.focused());
         let pane = self.pane_mut();
         if pane.role == Role::Controller && pane.warmed.is_none_or(|at| at.elapsed() > WARM_EVERY) {
             pane.warmed = Some(Instant::now());

@@ -8,6 +8,7 @@ mod context;
 mod cx;
 pub mod diff;
 mod dispatch;
+mod draft;
 mod draw;
 mod field;
 mod find;

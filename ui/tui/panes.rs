@@ -40,6 +40,17 @@ impl App {
                     self.submit(false);
                 }
             }
+            Open::Split(sessions) => {
+                self.sidebar = Some(false);
+                let splits = [None, Some(Axis::SideBySide)]
+                    .into_iter()
+                    .chain(std::iter::repeat(Some(Axis::Stacked)));
+                for (session, split) in sessions.into_iter().zip(splits) {
+                    self.layout.put(session.id, split);
+                    self.attach(session.id, Some(session), false, false);
+                }
+                self.layout.focus(self.layout.sessions()[0]);
+            }
             Open::Existing {
                 session,
                 observe,

@@ -100,15 +100,7 @@ impl App {
                     .and_modify(|pane| pane.sending.retain(|sending| sending.request != request));
                 let Err(error) = accepted else { return };
                 if error.code != Code::Disconnected {
-                    // Its own pane may have closed, and the words must not be lost.
-                    let home = if app.panes.contains_key(&id) {
-                        id
-                    } else {
-                        app.layout.focused()
-                    };
-                    app.panes
-                        .entry(home)
-                        .and_modify(|pane| pane.composer.restore(instruction));
+                    app.give_back(id, instruction);
                 }
                 app.fail(&error);
             });

@@ -134,9 +134,7 @@ impl Transcript {
     /// Whether the attempt was in the queue.
     fn dequeue(&mut self, attempt: AttemptId) -> bool {
         let index = self.queued.iter().position(|q| q.attempt == attempt);
-        if self.older.is_some() {
-            self.dequeued.insert(attempt);
-        }
+        self.dequeued.insert(attempt, self.cursor);
         index.map(|index| self.queued.remove(index)).is_some()
     }
 

@@ -23,6 +23,24 @@ pub enum Item {
     Notice(String),
 }
 
+impl Item {
+    /// Roughly the memory that it takes, with what a screen keeps for it.
+    pub(super) fn size(&self) -> usize {
+        const OVERHEAD: usize = 1 << 10;
+        let output =
+            |output: &ToolOutput| output.text.len() + output.diff.as_ref().map_or(0, String::len);
+        OVERHEAD
+            + match self {
+                Self::Instruction { text, .. } | Self::Notice(text) => text.len(),
+                Self::Text(prose) | Self::Reasoning(prose) => prose.text.len(),
+                Self::Tool(tool) => {
+                    tool.call.arguments.len() + tool.output.as_ref().map_or(0, output)
+                }
+                Self::Ended { .. } => 0,
+            }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Prose {
     /// Unknown only while it streams into a window that holds nothing else of its attempt.
@@ -70,6 +88,11 @@ const SUBJECT_CHARS: usize = 400;
 impl Tool {
     fn arguments(&self) -> Subject {
         serde_json::from_str(&self.call.arguments).unwrap_or_default()
+    }
+
+    /// Whether it is a `!command`.
+    pub fn is_users(&self) -> bool {
+        self.call.is_users(self.attempt)
     }
 
     /// The file or folder that it names.

@@ -22,16 +22,10 @@ pub struct Args {
 pub async fn run(args: Args, cx: &Context) -> Result<()> {
     let client = cx.connect().await?;
     let session = client.session(&args.session).await?;
-    let implies_json = match &args.output {
-        Some(path) => path
-            .extension()
-            .is_some_and(|end| end.eq_ignore_ascii_case("json")),
-        None => cx.out.json,
-    };
-    let implied = if implies_json {
-        Format::Json
-    } else {
-        Format::Markdown
+    let implied = match &args.output {
+        Some(path) => Format::of(path),
+        None if cx.out.json => Format::Json,
+        None => Format::Markdown,
     };
     let format = args.format.unwrap_or(implied);
     let Some(path) = args.output else {

@@ -82,13 +82,17 @@ impl Composer {
         };
     }
 
-    /// The query that the service should be asked, if the list has no final answer to it.
-    pub fn wanted_paths(&self) -> Option<&str> {
+    /// What to ask the service now, and whether to wait for its index. One question of each kind is open at a time.
+    pub fn ask_paths(&mut self) -> Option<(String, bool)> {
         let completion = self.completion.as_ref()?;
-        (!completion.is_current() || completion.indexing).then_some(&completion.query)
+        let wait = completion.is_current();
+        let wanted = (!wait || completion.indexing)
+            && !std::mem::replace(&mut self.asking[usize::from(wait)], true);
+        wanted.then(|| (completion.query.clone(), wait))
     }
 
-    pub fn offer_paths(&mut self, query: String, matches: PathMatches) {
+    pub fn offer_paths(&mut self, query: String, waited: bool, matches: PathMatches) {
+        self.asking[usize::from(waited)] = false;
         let Some(completion) = &mut self.completion else {
             return;
         };

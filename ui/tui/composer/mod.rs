@@ -26,6 +26,7 @@ pub use draw::Look;
 pub use edit::Edit;
 use history::{Browsing, History};
 use list::{Completion, Search};
+pub use paste::run_editor;
 use store::Store;
 use vim::Vim;
 use wrap::Rows;
@@ -44,6 +45,8 @@ pub struct Composer {
     last: Option<Edit>,
     cut: String,
     completion: Option<Completion>,
+    /// Whether paths have been asked for, without and with waiting for the index.
+    asking: [bool; 2],
     search: Option<Search>,
     history: History,
     browsing: Option<Browsing>,
@@ -52,6 +55,12 @@ pub struct Composer {
     saved_version: u64,
     save_failed: bool,
     problem: Option<Error>,
+}
+
+impl Drop for Composer {
+    fn drop(&mut self) {
+        self.save();
+    }
 }
 
 impl Composer {
@@ -123,17 +132,16 @@ impl Composer {
         }
     }
 
-    /// Keeps the draft in the state folder under `key`, and takes up one that was left there.
-    pub fn keep_in(&mut self, state: &Path, key: &str) {
+    /// Keeps the draft in the state folder under `key`. Says whether it took up one that was left there.
+    pub fn keep_in(&mut self, state: &Path, key: &str) -> bool {
         let key = state.join("drafts").join(key);
         if self.store.as_ref().is_some_and(|store| store.key() == key) {
-            return;
+            return false;
         }
+        let was_empty = self.is_empty();
         self.history = History(Some(state.join("history.jsonl")));
         let mut store = Store::new(key);
-        if self.is_empty()
-            && let Some((text, chips)) = store.load()
-        {
+        if was_empty && let Some((text, chips)) = store.load() {
             self.chips = Chips(chips);
             (self.cut, self.browsing) = (String::new(), None);
             self.buffer.reset(&text);
@@ -142,6 +150,7 @@ impl Composer {
         if let (Some(mut earlier), Ok(())) = (self.store.replace(store), moved) {
             earlier.discard().ok();
         }
+        was_empty && !self.is_empty()
     }
 
     /// Writes the draft if it has changed. Only the first of a run of failures is reported.

@@ -1,9 +1,10 @@
 //! What enters a draft from outside: pastes, dropped images, the clipboard and the user's editor.
 
 use std::io::Write;
+use std::ops::Range;
 use std::path::PathBuf;
 
-use salaam::protocol::{Code, Error, MAX_INSTRUCTION, Result};
+use salaam::protocol::{Code, Env, Error, MAX_INSTRUCTION, Result};
 
 use super::Composer;
 use super::chip::{Content, Instruction, unix_lines};
@@ -107,49 +108,49 @@ impl Composer {
         }
     }
 
-    /// Runs `$VISUAL` or `$EDITOR` on the draft. The caller has given the terminal up.
-    pub fn run_editor(&mut self) -> Result<()> {
-        let Instruction {
-            text, mut uploads, ..
-        } = self.instruction();
-        let mut file = tempfile::Builder::new()
-            .prefix("salaam-")
-            .suffix(".md")
-            .tempfile()?;
-        file.write_all(text.as_bytes())?;
-        let editor = ["VISUAL", "EDITOR"].iter().find_map(|name| {
-            std::env::var(name)
-                .ok()
-                .filter(|value| !value.trim().is_empty())
-        });
-        let editor = editor.unwrap_or_else(|| "vi".into());
-        let status = std::process::Command::new("/bin/sh")
-            .arg("-c")
-            .arg(format!("{editor} \"$1\""))
-            .arg("sh")
-            .arg(file.path())
-            .status()?;
-        if !status.success() {
-            let message =
-                format!("The editor `{editor}` failed ({status}), so the draft is unchanged");
-            return Err(Error::new(
-                Code::InvalidConfig,
-                message,
-                "Set VISUAL or EDITOR to an editor that waits.",
-            ));
-        }
-        let bytes = std::fs::read(file.path()).map_err(Error::at(file.path()))?;
-        let text = String::from_utf8_lossy(&bytes);
-        let text = text
-            .trim_start_matches('\u{feff}')
-            .trim_end_matches(['\r', '\n'])
-            .to_owned();
+    /// Takes the draft back from an editor. The chips whose text is still there are chips again.
+    pub fn take_edited(&mut self, text: String) {
+        let before = self.instruction();
+        let mut uploads = before.uploads;
         uploads.retain(|upload| text.contains(&format!("[{}]", upload.label())));
+        let mut verbatim: Vec<Range<usize>> = Vec::new();
+        for place in before.verbatim {
+            let pasted = before.text[place].trim_end_matches('\n');
+            let from = verbatim.last().map_or(0, |last| last.end);
+            let found = text[from..].find(pasted).filter(|_| !pasted.is_empty());
+            verbatim.extend(found.map(|at| from + at..from + at + pasted.len()));
+        }
         self.replace_draft(Instruction {
             text,
             uploads,
-            verbatim: Vec::new(),
+            verbatim,
         });
-        Ok(())
     }
+}
+
+/// Runs `$VISUAL` or `$EDITOR` on a text, and blocks. The caller has given the terminal up.
+pub fn run_editor(text: &str, env: &Env) -> Result<String> {
+    let mut file = tempfile::Builder::new()
+        .prefix("salaam-")
+        .suffix(".md")
+        .tempfile()?;
+    file.write_all(text.as_bytes())?;
+    let editor = env.get("VISUAL").or(env.get("EDITOR")).unwrap_or("vi");
+    let status = std::process::Command::new("/bin/sh")
+        .args(["-c", &format!("{editor} \"$1\""), "sh"])
+        .arg(file.path())
+        .status()?;
+    if !status.success() {
+        return Err(Error::new(
+            Code::InvalidConfig,
+            format!("The editor `{editor}` failed ({status}), so the draft is unchanged"),
+            "Set VISUAL or EDITOR to an editor that waits.",
+        ));
+    }
+    let bytes = std::fs::read(file.path()).map_err(Error::at(file.path()))?;
+    let text = String::from_utf8_lossy(&bytes);
+    Ok(text
+        .trim_start_matches('\u{feff}')
+        .trim_end_matches(['\r', '\n'])
+        .to_owned())
 }

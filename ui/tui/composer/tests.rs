@@ -40,10 +40,11 @@ fn draw(composer: &mut Composer, width: u16) -> (Vec<String>, Option<Position>) 
 }
 
 fn offer(composer: &mut Composer, paths: &[&str]) {
-    let query = composer.wanted_paths().unwrap().to_owned();
+    let (query, wait) = composer.ask_paths().unwrap();
     let paths = paths.iter().map(|&path| path.into()).collect();
     composer.offer_paths(
         query,
+        wait,
         PathMatches {
             paths,
             indexing: false,
@@ -115,7 +116,7 @@ fn tab_ahead_of_the_answer_completes_when_it_arrives() {
     let mut composer = typed("read @no");
     composer.edit(Edit::Complete);
     offer(&mut composer, &["my notes/"]);
-    assert_eq!(composer.wanted_paths(), Some("my notes/"));
+    assert_eq!(composer.text(), "read @\"my notes/");
     offer(&mut composer, &["my notes/a.txt"]);
     assert!(composer.enter());
     assert_eq!(composer.text(), "read @\"my notes/a.txt\" ");

@@ -262,6 +262,11 @@ impl Pane {
                 .composer
                 .mode()
                 .map(|mode| Span::styled(mode, theme[Scope::Muted]));
+            let command = Span::styled(
+                "your own command: no sandbox, no model",
+                theme[Scope::Warning],
+            );
+            let mode = self.composer.is_command().then_some(command).or(mode);
             on_border(buf, whole, whole.height - 1, mode.into_iter().collect());
         }
         targets.push((whole, Target::Composer(self.id)));

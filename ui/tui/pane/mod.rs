@@ -98,7 +98,11 @@ impl Pane {
 
     pub fn apply(&mut self, events: Vec<Event>, deltas: Vec<Delta>) {
         self.turn_began = last_start(&events).or(self.turn_began);
+        let grew = !events.is_empty();
         self.transcript.apply(events, deltas);
+        if grew {
+            self.view.trim(&mut self.transcript);
+        }
     }
 
     pub fn stored(&self) -> Option<&Session> {

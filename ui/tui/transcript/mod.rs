@@ -20,6 +20,9 @@ pub use self::blocks::open_fence;
 use self::layout::{HEAD, Layout, Row, Spot, Way};
 use super::theme::Theme;
 
+/// How much history a pane keeps beyond what is near its view. The rest is paged in again on demand.
+const KEPT_BYTES: usize = 1 << 20;
+
 #[derive(Default)]
 pub struct TranscriptView {
     layout: Layout,
@@ -62,6 +65,24 @@ impl TranscriptView {
     /// Whether the last frame came near the oldest item, or a search needs more.
     pub fn wants_older(&self, transcript: &Transcript) -> bool {
         transcript.older().is_some() && (self.near_start || self.is_searching_older())
+    }
+
+    /// Lets go of old turns, so that a pane's memory does not grow with its session.
+    pub fn trim(&mut self, transcript: &mut Transcript) {
+        let oldest = transcript.oldest_within(KEPT_BYTES);
+        if oldest.0 == transcript.ids().start || self.search.is_some() {
+            return;
+        }
+        // More than a frame looks at before it asks for an older page.
+        let margin = 2 * self.height();
+        let top = self.visible(transcript).0.into_iter().next();
+        let near = self
+            .layout
+            .walk(transcript, top, Way::Up)
+            .take(margin)
+            .last();
+        transcript.forget_before(near.map_or(oldest, |row| row.item.min(oldest)));
+        self.layout.sweep();
     }
 
     pub fn is_following(&self) -> bool {

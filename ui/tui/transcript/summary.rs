@@ -13,6 +13,9 @@ const INSTRUCTION_LINES: usize = 16;
 const INSTRUCTION_BYTES: usize = 2 << 10;
 /// How much of its output a running tool shows.
 const LIVE_LINES: usize = 4;
+/// How much shows of an edit's diff, and of a `!command`'s output, until it is expanded.
+const DIFF_LINES: usize = 10;
+const COMMAND_LINES: usize = 20;
 /// How much an expanded tool shows of its arguments, and of its result.
 const DETAIL_LINES: usize = 2_000;
 const DETAIL_BYTES: usize = 128 << 10;
@@ -81,8 +84,8 @@ pub fn head(item: &Item, expanded: bool, width: usize, approval_hint: &str) -> V
             let mut lines = vec![step(tool, expanded, width)];
             if expanded {
                 lines.extend(details(tool));
-            } else if tool.output.is_none() {
-                lines.extend(latest_output(tool, width));
+            } else {
+                lines.extend(glimpse(tool, width.saturating_sub(2)));
             }
             if tool.waiting {
                 let hint = Some(approval_hint).filter(|hint| !hint.is_empty());
@@ -164,7 +167,12 @@ fn step(tool: &Tool, expanded: bool, width: usize) -> Line {
         Some(_) if tool.failed() => (format!("  ✗ {}", tool.outcome()), Scope::Error),
         Some(_) => (format!("  {}", tool.outcome()), Scope::Muted),
     };
-    let subject = text::fit(&tool.subject(), width);
+    // A `!command` stands in the instruction just above.
+    let subject = if tool.is_users() {
+        String::new()
+    } else {
+        text::fit(&tool.subject(), width)
+    };
     let room = width.saturating_sub(text::width(&name));
     let outcome = text::fit(&outcome, room - text::width(&subject).min(room / 3));
     let subject = text::fit(&subject, room - text::width(&outcome).min(room));
@@ -180,17 +188,50 @@ fn detail(text: &str, scope: Scope) -> Line {
     }
 }
 
-fn latest_output(tool: &Tool, width: usize) -> Vec<Line> {
-    let latest = tool.live.trim_end().lines().rev().take(LIVE_LINES);
-    let line = |line| {
-        detail(
-            &text::fit(&text::output(line), width.saturating_sub(2)),
-            Scope::Muted,
-        )
+/// What shows under a call that is not expanded, each line cut to one row.
+fn glimpse(tool: &Tool, width: usize) -> Vec<Line> {
+    let (result, is_diff) = result(tool);
+    if is_diff {
+        // The header of the first hunk says nothing that the step above it does not.
+        let hunks = hunks(result).split_once('\n').unwrap_or_default().1;
+        let cut = |line: &str| diff_line(&text::fit(&line.replace('\t', "    "), width));
+        return head_of(hunks, DIFF_LINES, cut);
+    }
+    let (printed, count) = match &tool.output {
+        None if tool.is_users() => (result, COMMAND_LINES),
+        None => (result, LIVE_LINES),
+        // Its last line says how it ended, as the step does.
+        Some(_) if tool.is_users() => (
+            result.rsplit_once('\n').unwrap_or_default().0,
+            COMMAND_LINES,
+        ),
+        Some(_) => return Vec::new(),
     };
-    let mut lines: Vec<_> = latest.map(line).collect();
+    let mut latest = printed.trim_end().lines().rev();
+    let line = |line| detail(&text::fit(&text::output(line), width), Scope::Muted);
+    let mut lines: Vec<_> = latest.by_ref().take(count).map(line).collect();
+    if tool.output.is_some()
+        && let earlier @ 1.. = latest.count()
+    {
+        lines.push(detail(&format!("… {earlier} earlier lines"), Scope::Faint));
+    }
     lines.reverse();
     lines
+}
+
+/// A diff without the names of its files.
+fn hunks(diff: &str) -> &str {
+    let header = diff.find("\n@@").filter(|_| !diff.starts_with("@@"));
+    &diff[header.map_or(0, |end| end + 1)..]
+}
+
+fn diff_line(line: &str) -> Line {
+    match line.bytes().next() {
+        Some(b'+') => filled(line, Scope::DiffAdded),
+        Some(b'-') => filled(line, Scope::DiffRemoved),
+        Some(b'@') => detail(line, Scope::DiffHunk),
+        _ => detail(line, Scope::Muted),
+    }
 }
 
 /// What a call came to, and whether that is a diff.
@@ -207,14 +248,7 @@ fn result(tool: &Tool) -> (&str, bool) {
 fn details(tool: &Tool) -> Vec<Line> {
     let (result, is_diff) = result(tool);
     if is_diff {
-        let header = result.find("\n@@").filter(|_| !result.starts_with("@@"));
-        let hunks = &result[header.map_or(0, |end| end + 1)..];
-        return bounded(hunks, |line| match line.bytes().next() {
-            Some(b'+') => filled(line, Scope::DiffAdded),
-            Some(b'-') => filled(line, Scope::DiffRemoved),
-            Some(b'@') => detail(line, Scope::DiffHunk),
-            _ => detail(line, Scope::Muted),
-        });
+        return bounded(hunks(result), diff_line);
     }
     let asked = tool.command().map(|command| format!("$ {command}"));
     let asked = asked.as_ref().unwrap_or(&tool.call.arguments);
@@ -233,8 +267,12 @@ fn filled(text: &str, scope: Scope) -> Line {
 }
 
 fn bounded(text: &str, line: impl Fn(&str) -> Line) -> Vec<Line> {
+    head_of(text, DETAIL_LINES, line)
+}
+
+fn head_of(text: &str, count: usize, line: impl Fn(&str) -> Line) -> Vec<Line> {
     let head = &text[..text.floor_char_boundary(DETAIL_BYTES)];
-    let shown = head.split_inclusive('\n').take(DETAIL_LINES);
+    let shown = head.split_inclusive('\n').take(count);
     let (shown, hidden) = text.split_at(shown.map(str::len).sum());
     let hidden = (!hidden.is_empty()).then(|| more(hidden));
     shown.lines().map(line).chain(hidden).collect()
