@@ -70,6 +70,20 @@ pub fn pending(tx: &Tx, session: Option<SessionId>) -> Result<Vec<Approval>> {
     )
 }
 
+/// The pending ones, then the first that expired in each session that has done nothing since.
+pub fn pending_or_renewable(tx: &Tx, session: Option<SessionId>) -> Result<Vec<Approval>> {
+    let chosen = "SELECT min(a.rowid) FROM approvals a
+                  JOIN operations o ON o.id = a.operation_id JOIN sessions s ON s.id = a.session_id
+                  WHERE a.state = 'expired' AND o.attempt_id = s.latest_attempt AND NOT s.archived AND (?1 IS NULL OR s.id = ?1)
+                  GROUP BY a.session_id";
+    let expired = tx.all(
+        &format!("{SELECT} WHERE a.rowid IN ({chosen}) ORDER BY a.rowid"),
+        (session,),
+        approval,
+    )?;
+    Ok([pending(tx, session)?, expired].concat())
+}
+
 pub fn latest(tx: &Tx, session: Option<SessionId>) -> Result<Vec<Approval>> {
     let chosen = "SELECT rowid FROM approvals WHERE ?1 IS NULL OR session_id = ?1 ORDER BY rowid DESC LIMIT 1000";
     tx.all(

@@ -362,6 +362,8 @@ pub struct Rule {
 pub struct ListApprovals {
     pub session: Option<String>,
     pub all: bool,
+    /// Adds to the pending ones those that expired, and that [`RenewApproval`] would ask again.
+    pub renewable: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -70,7 +70,12 @@ struct Decision {
 pub async fn run(args: Args, cx: &Context) -> Result<()> {
     match args.command {
         Command::List { session, all } => cx.out.table(
-            &cx.list(ListApprovals { session, all }).await?,
+            &cx.list(ListApprovals {
+                session,
+                all,
+                renewable: false,
+            })
+            .await?,
             ["ID", "SESSION", "STATE", "LEFT", "OPERATION"],
             |approval| {
                 let left = if approval.state == ApprovalState::Pending {

@@ -25,6 +25,7 @@ impl Waiting {
                 .call(ListApprovals {
                     session: Some(session.id.to_string()),
                     all: false,
+                    renewable: false,
                 })
                 .await
             {

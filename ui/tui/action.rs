@@ -65,6 +65,13 @@ actions! {
     Sessions "sessions" Always "Switch session, or search all transcripts";
     New "new" Always "Start a new session in this pane";
     NextWaiting "next" Always "Go to the next session that needs you";
+    Approvals "approvals" Always "Review what waits for you, in every session";
+    Changes "changes" Stored "Show the changed files; revert, undo or commit them";
+    UndoTurn "undo-turn" Stored "Put back the files that the last turn changed";
+    Rewind "rewind" Stored "Go back to an earlier instruction, in a fork";
+    Fork "fork" Stored "Go on in a copy of this session";
+    Renew "renew" Offered "Ask again for an approval that expired";
+    Rules "rules" Stored "List and remove saved approval rules";
     Access "access" Controlling "Step through read, ask and auto access";
     Send "send" Always "Send the draft, or queue it during a turn";
     Steer "steer" Always "Deliver the draft at the next tool boundary";

@@ -96,6 +96,11 @@ impl Cx {
         self.later(|app| app.open(session, Place::Here, false));
     }
 
+    /// Whether the key is the action's own, so that what it opened can close on it.
+    pub fn performs(&self, input: &Input, action: Action) -> bool {
+        matches!(input, Input::Key(key) if self.keymap.lookup(&[*key]) == super::keymap::Lookup::Action(action))
+    }
+
     pub fn nav(&self, input: &Input) -> Option<Nav> {
         match input {
             Input::Key(key) => self.keymap.nav(*key),

@@ -5,6 +5,8 @@ use salaam::protocol::Resume;
 
 use super::action::{Action, When};
 use super::app::{App, Dirty};
+use super::approvals::{self, Approvals};
+use super::changes::{self, ChangesPane};
 use super::context::{self, ContextPane};
 use super::find::Find;
 use super::layout::{Axis, Side};
@@ -78,6 +80,19 @@ impl App {
             Action::Observe => self.observe(),
             Action::Unsent => self.review_unsent(),
             Action::Reconnect => self.cx.client.reconnect(),
+            Action::Approvals => self.cx.push(Approvals::new(Some(id))),
+            Action::Renew => self.cx.push(Approvals::renewing(id)),
+            Action::Rules => pane
+                .stored()
+                .into_iter()
+                .for_each(|session| approvals::rules::open(session, &self.cx)),
+            Action::Changes => pane
+                .stored()
+                .into_iter()
+                .for_each(|session| self.cx.push(ChangesPane::new(session.clone()))),
+            Action::UndoTurn => changes::undo::turn(id, None, &self.cx),
+            Action::Rewind => changes::rewind::open(id, &self.cx),
+            Action::Fork => changes::rewind::fork(id, argument, &self.cx),
             Action::Access => self.step_access(argument),
             Action::Context => pane
                 .stored()

@@ -84,7 +84,8 @@ impl App {
         if self.overlays.is_empty() {
             cursor
         } else {
-            self.overlays.draw(screen, buf, &self.cx)
+            // What a dialog did, or could not do, stays legible below it.
+            self.overlays.draw(top.union(middle), buf, &self.cx)
         }
     }
 

@@ -34,7 +34,10 @@ impl App {
                 {
                     self.perform(action)
                 }
-                _ => self.overlays.input(&input, &mut self.cx),
+                _ => {
+                    self.error.take_if(|_| matches!(input, Input::Key(_)));
+                    self.overlays.input(&input, &mut self.cx)
+                }
             };
         }
         match input {

@@ -2,7 +2,9 @@
 
 mod action;
 mod app;
+mod approvals;
 mod bars;
+mod changes;
 mod composer;
 mod context;
 mod cx;
@@ -10,6 +12,7 @@ pub mod diff;
 mod dispatch;
 mod draft;
 mod draw;
+mod editor;
 mod field;
 mod find;
 mod highlight;

@@ -48,6 +48,10 @@ impl Overlays {
         self.stack.is_empty()
     }
 
+    pub fn clear(&mut self) {
+        self.stack.clear();
+    }
+
     pub fn push(&mut self, mut overlay: Box<dyn Overlay>, cx: &mut Cx) {
         self.opened += 1;
         cx.overlay = OverlayId(self.opened);

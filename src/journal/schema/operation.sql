@@ -34,6 +34,7 @@ CREATE TABLE approvals (
     offer TEXT NOT NULL
 ) STRICT;
 CREATE INDEX approvals_pending ON approvals (session_id) WHERE state = 'pending';
+CREATE INDEX approvals_expired ON approvals (session_id) WHERE state = 'expired';
 
 CREATE TABLE rules (
     id TEXT PRIMARY KEY,

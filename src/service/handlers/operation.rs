@@ -25,12 +25,16 @@ fn named(tx: &Tx, session: Option<String>) -> Result<Option<SessionId>> {
 
 pub async fn list_approvals(
     peer: Peer,
-    ListApprovals { session, all }: ListApprovals,
+    ListApprovals {
+        session,
+        all,
+        renewable,
+    }: ListApprovals,
 ) -> Result<Vec<Approval>> {
-    let list = if all {
-        approval::latest
-    } else {
-        approval::pending
+    let list = match (all, renewable) {
+        (true, _) => approval::latest,
+        (false, true) => approval::pending_or_renewable,
+        (false, false) => approval::pending,
     };
     peer.service
         .journal

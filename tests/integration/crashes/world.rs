@@ -202,6 +202,7 @@ impl World {
                 .ask(ListApprovals {
                     session: this,
                     all: false,
+                    renewable: false,
                 })
                 .iter()
                 .for_each(|it| self.decide(it)),

@@ -1,6 +1,6 @@
 //! Going back to an earlier instruction: a fork that ends before it, and the files as they were then.
 
-use salaam::protocol::{Attempt, AttemptState, ChangeScope, Fork, InspectSession, Session, Undo};
+use salaam::protocol::{Attempt, AttemptState, ChangeScope, Fork, InspectSession, SessionId, Undo};
 
 use super::undo::{self, Offer};
 use crate::text;
@@ -9,22 +9,37 @@ use crate::tui::panes::Place;
 use crate::tui::picker::{Item, Picker};
 use crate::tui::question::Confirm;
 
-pub fn open(session: &Session, cx: &Cx) {
-    let inspect = cx.client.call(InspectSession { session: session.id.to_string(), attempts: true });
+pub fn open(session: SessionId, cx: &Cx) {
+    let inspect = cx.client.call(InspectSession {
+        session: session.to_string(),
+        attempts: true,
+    });
     cx.task(inspect, |app, session| {
-        let ran = session.attempts.into_iter().flatten().filter(|attempt| attempt.state != AttemptState::Queued);
+        let ran = session
+            .attempts
+            .into_iter()
+            .flatten()
+            .filter(|attempt| attempt.state != AttemptState::Queued);
         let item = |(attempt, number): (Attempt, usize)| {
             let label = text::fit(&attempt.text, 200);
             Item::new(attempt, label).aside(format!("turn {number}"))
         };
         let mut items: Vec<_> = ran.zip(1..).map(item).collect();
         items.reverse();
-        app.cx.push(Picker::new("Rewind to before which instruction?", items, offer_files));
+        app.cx.push(Picker::new(
+            "Rewind to before which instruction?",
+            items,
+            offer_files,
+        ));
     });
 }
 
 fn offer_files(attempt: Attempt, cx: &mut Cx) {
-    let (client, session, since) = (cx.client.clone(), attempt.session_id, ChangeScope::Since(attempt.id.to_string()));
+    let (client, session, since) = (
+        cx.client.clone(),
+        attempt.session_id,
+        ChangeScope::Since(attempt.id.to_string()),
+    );
     cx.task(async move { Offer::of(&client, session, since, None).await }, |app, offer| {
         if !offer.restores_any() {
             return rewind(attempt, None, &app.cx);
@@ -41,7 +56,11 @@ fn offer_files(attempt: Attempt, cx: &mut Cx) {
 /// The instruction that was left out becomes the fork's draft.
 fn rewind(attempt: Attempt, restore: Option<Undo>, cx: &Cx) {
     let client = cx.client.clone();
-    let fork = Fork { session: attempt.session_id.to_string(), before: Some(attempt.id.to_string()), ..Fork::default() };
+    let fork = Fork {
+        session: attempt.session_id.to_string(),
+        before: Some(attempt.id.to_string()),
+        ..Fork::default()
+    };
     let forked = async move {
         let undone = match restore {
             Some(undo) => Some(client.command(undo).await?),
@@ -53,12 +72,18 @@ fn rewind(attempt: Attempt, restore: Option<Undo>, cx: &Cx) {
         app.overlays.clear();
         app.open(fork, Place::Here, false);
         app.edit_draft(|composer| composer.set_text(&attempt.text));
-        undone.into_iter().for_each(|undone| undo::report(app, undone));
+        undone
+            .into_iter()
+            .for_each(|undone| undo::report(app, undone));
     });
 }
 
-pub fn fork(session: &Session, name: &str, cx: &Cx) {
+pub fn fork(session: SessionId, name: &str, cx: &Cx) {
     let name = Some(name.to_owned()).filter(|name| !name.is_empty());
-    let forked = cx.client.command(Fork { session: session.id.to_string(), name, ..Fork::default() });
+    let forked = cx.client.command(Fork {
+        session: session.to_string(),
+        name,
+        ..Fork::default()
+    });
     cx.task(forked, |app, fork| app.open(fork, Place::Here, false));
 }

@@ -37,8 +37,8 @@ pub struct DiffView {
     /// The width of the longest line number; zero for plain text.
     digits: usize,
     has_pairs: bool,
-    /// Whether the user turned the layout that the width would give.
-    toggled: bool,
+    /// Whether the user chose side by side or unified, in place of what the width would give.
+    split: Option<bool>,
     width: u16,
     height: usize,
     top: Position,
@@ -70,13 +70,34 @@ impl DiffView {
         }
     }
 
+    /// Shows another diff in the same layout, and at the same place.
+    pub fn replace(&mut self, unified: &str) {
+        let fresh = Self::new(unified);
+        let top = (self.top.0.min(fresh.diff.lines.len().saturating_sub(1)), 0);
+        *self = Self {
+            split: self.split,
+            width: self.width,
+            height: self.height,
+            top,
+            ..fresh
+        };
+        self.rewrap();
+    }
+
+    /// The number, in the new file, of the first changed line from the top of the view on.
+    pub fn line(&self) -> Option<usize> {
+        let changed = |line: &&Line| matches!(line.kind, Kind::Added | Kind::Removed);
+        let line = self.diff.lines.iter().skip(self.top.0).find(changed)?;
+        Some((self.diff.hunks[line.hunk].first[1] + line.at[1]).max(1))
+    }
+
     fn is_split(&self) -> bool {
         let by_default = self.has_pairs && self.width >= SIDE_BY_SIDE_FROM;
-        self.digits > 0 && self.width >= NARROW && by_default != self.toggled
+        self.digits > 0 && self.width >= NARROW && self.split.unwrap_or(by_default)
     }
 
     pub fn toggle_layout(&mut self) {
-        self.toggled = !self.toggled;
+        self.split = Some(!self.is_split());
         self.rewrap();
     }
 

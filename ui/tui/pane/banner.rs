@@ -108,6 +108,18 @@ impl Pane {
                 Action::Folder,
                 "asks where it is now",
             ),
+            _ if session.unknown_operations > 0 => Banner::enter(
+                Scope::Warning,
+                "Nobody saw how an operation ended",
+                Action::Approvals,
+                "settles it",
+            ),
+            _ if session.has_expired_approval() => Banner::enter(
+                Scope::Warning,
+                "The approval expired",
+                Action::Renew,
+                "asks again",
+            ),
             _ if session.is_full() => Banner::enter(
                 Scope::Warning,
                 "The context is full; /context shows what is kept",

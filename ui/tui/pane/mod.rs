@@ -84,6 +84,8 @@ impl Pane {
 
     pub fn follow_keymap(&mut self, keymap: &Keymap) {
         self.composer.set_modal(keymap.modal);
+        self.view
+            .set_approval_hint(keymap.hint(super::action::Action::Approvals));
     }
 
     pub fn describe(&mut self, session: Session, cx: &Cx) {

@@ -1,0 +1,236 @@
+//! The approvals dialog and the changes pane, on a terminal.
+
+use std::os::unix::fs::PermissionsExt;
+use std::time::Duration;
+
+use crate::changes::{repository, shell};
+use crate::support::connector::{Connector, Fault};
+use crate::support::*;
+
+const APPROVALS: &str = "\x0f";
+const CHANGES: &str = "\x07";
+const DOWN: &str = "\x1b[B";
+
+fn attach(home: &Home, session: &str, columns: u16) -> Terminal {
+    let terminal = home.terminal(&["attach", session], columns, 30);
+    terminal.wait_for("offline");
+    terminal
+}
+
+/// Presses a key on an entry that has been on the screen for longer than it ignores keys.
+fn answer(terminal: &mut Terminal, shown: &str, key: &str) {
+    terminal.wait_for(shown);
+    std::thread::sleep(Duration::from_millis(320));
+    terminal.send(key);
+}
+
+fn write(path: &str, content: &str) -> Value {
+    json!({"path": path, "content": content})
+}
+
+#[test]
+fn an_arriving_approval_takes_no_keys_and_a_newly_shown_one_ignores_them() {
+    let home = Home::new();
+    let session = home.session(&["--access", "ask"]);
+    let mut terminal = attach(&home, &session, 100);
+    terminal.enter(&format!("[tool] write {}", write("a.txt", "x")));
+    terminal.wait_for("approval · Ctrl+O");
+    terminal.enter("yes please");
+    wait_until("the words to be queued", || home.inspect(&session)["queued"] == 1);
+
+    terminal.send(APPROVALS);
+    terminal.wait_for("create a.txt");
+    terminal.send(APPROVALS);
+    terminal.wait_gone("create a.txt");
+    terminal.send(format!("{APPROVALS}y"));
+    answer(&mut terminal, "create a.txt", "n");
+    terminal.wait_for("Offline reply: yes please");
+    assert_eq!(home.json(&["approvals", "list", "--all"])[0]["state"], "denied");
+}
+
+#[test]
+fn the_dialog_lists_every_session_and_saves_the_rule_that_it_shows() {
+    let home = Home::new();
+    let [own, other] = ["own", "other"].map(|name| home.session(&["--access", "ask", "--name", name]));
+    home.start_tool(&other, "shell", json!({"command": "git status | head -3 # \u{1b}]0;title\u{7}\u{202e}", "unsandboxed": true}));
+    home.approval(&other);
+    home.start_tool(&own, "write", write("a.txt", "first line\n"));
+    home.approval(&own);
+    let mut terminal = attach(&home, &own, 80);
+    terminal.send(APPROVALS);
+    assert!(terminal.wait_for("+ first line").contains("1 of 2"));
+    answer(&mut terminal, "+ first line", "m");
+    terminal.wait_for("Tell the model why");
+    terminal.enter("call it b.txt");
+    assert!(text(&home.tool_result(&own)["text"]).contains("call it b.txt"));
+
+    answer(&mut terminal, "run git status … with no sandbox; run head …", "A");
+    terminal.wait_gone("Approval ·");
+    assert_eq!(items(&home.json(&["rules", "list"])).len(), 2);
+    assert!(!terminal.raw().contains("]0;title") && !terminal.raw().contains('\u{202e}'));
+
+    terminal.enter("/rules");
+    terminal.wait_for("allow run git status");
+    terminal.send("\r");
+    terminal.wait_for("Remove this rule?");
+    terminal.send("y");
+    terminal.wait_for("Removed the rule");
+    assert_eq!(items(&home.json(&["rules", "list"])).len(), 1);
+}
+
+#[test]
+fn one_key_asks_again_for_an_expired_approval() {
+    for (opening, key) in [("", "\r"), (APPROVALS, "r")] {
+        let home = Home::new();
+        home.config("approval_timeout_seconds = 1");
+        let session = home.session(&["--access", "ask"]);
+        home.tool(&session, "write", write("a.txt", "late\n"));
+        home.config("");
+        let mut terminal = attach(&home, &session, 80);
+        terminal.wait_for("asks again");
+        terminal.send(opening);
+        answer(&mut terminal, if opening.is_empty() { "asks again" } else { "r ask again" }, key);
+        terminal.wait_for("y approve");
+        assert_eq!(home.json(&["session", "usage", &session])["requests"], 1);
+        answer(&mut terminal, "y approve", "y");
+        assert_eq!(home.wait_turn(&session)["state"], "completed");
+        assert_eq!(home.read("a.txt"), "late\n");
+    }
+}
+
+#[test]
+fn one_dialog_settles_an_unknown_outcome_and_continues() {
+    for (fault, key, field) in [(Fault::LoseReply, "r", "receipt"), (Fault::LoseRequest, "f", "attestation")] {
+        let home = Home::new();
+        let connector = Connector::serve(&home, &[]);
+        connector.fail(fault);
+        let session = home.session(&[]);
+        home.submit(&session, "[effect] alpha");
+        home.decide(&home.approval(&session), "approve");
+        home.wait_state(&session, "blocked");
+        let mut terminal = attach(&home, &session, 80);
+        terminal.wait_for("settles it");
+        terminal.send("\r");
+        answer(&mut terminal, "look it up", key);
+        terminal.wait_for("Offline reply:");
+        assert!(home.json(&["operations", "list"])[0][field].is_object());
+        assert_eq!(connector.write_requests().len(), 1);
+    }
+}
+
+#[test]
+fn shift_tab_lowers_access_and_withdraws_what_waits_without_running_it() {
+    let home = Home::new();
+    let session = home.session(&["--access", "ask"]);
+    home.start_tool(&session, "write", write("a.txt", "x"));
+    home.approval(&session);
+    let mut terminal = attach(&home, &session, 80);
+    terminal.send("\x1b[Z\x1b[Z");
+    home.wait_turn(&session);
+    assert_eq!(home.json(&["approvals", "list", "--all"])[0]["state"], "invalidated");
+    let levels: Vec<_> = home.events(&session).into_iter().filter(|event| event["type"] == "access_changed").map(|event| event["access"].clone()).collect();
+    assert_eq!(levels, ["read"]);
+    assert!(!home.project().join("a.txt").exists());
+}
+
+#[test]
+fn the_pane_follows_a_running_command_and_shows_either_layout() {
+    let home = Home::new();
+    home.write("a.txt", "old words\n");
+    let session = home.session(&["--access", "full"]);
+    shell(&home, &session, "echo earlier > b.txt");
+    let command = "until [ -e ../go ]; do sleep 0.02; done; echo new words > a.txt; sleep 600";
+    home.start_tool(&session, "shell", json!({"command": command}));
+    let mut terminal = attach(&home, &session, 100);
+    terminal.send(CHANGES);
+    terminal.wait_for("+ earlier");
+    terminal.send("\t");
+    terminal.wait_for("This turn has no changes");
+    home.write("../go", "");
+    let beside = |screen: &str| screen.lines().any(|row| row.contains("- old words") && row.contains("+ new words"));
+    let screen = terminal.wait_for("+ new words");
+    assert!(!beside(&screen) && !screen.contains("b.txt"), "{screen}");
+    terminal.send("s");
+    terminal.wait_screen("two sides", beside);
+    terminal.send("[");
+    terminal.wait_for("+ earlier");
+}
+
+#[test]
+fn the_pane_reverts_undoes_opens_the_editor_and_commits() {
+    let mut home = repository();
+    let editor = home.write("../nano", "#!/bin/sh\necho \"edited at $1\" >> \"$2\"\n");
+    std::fs::set_permissions(&editor, PermissionsExt::from_mode(0o755)).unwrap();
+    home.set_env("EDITOR", editor);
+    let session = home.session(&["--access", "full", "--name", "Add two"]);
+    shell(&home, &session, "echo two >> a.txt; echo junk > b.txt");
+    shell(&home, &session, "echo more > c.txt");
+    let mut terminal = attach(&home, &session, 80);
+    terminal.send(CHANGES);
+    terminal.wait_for("3 files");
+    terminal.send("u");
+    terminal.wait_for("delete   c.txt");
+    terminal.send("y");
+    terminal.wait_for("2 files");
+    terminal.send(format!("{DOWN}r"));
+    terminal.wait_for("delete   b.txt");
+    terminal.send("y");
+    terminal.wait_for("+ two");
+    assert_eq!(home.git(&["status", "--porcelain"]), " M a.txt\n");
+
+    terminal.send("e");
+    terminal.wait_for("+ edited at +2");
+    terminal.send("c");
+    terminal.wait_for("Commit message");
+    terminal.send("\r");
+    terminal.wait_for("Committed 1 file to main");
+    assert_eq!(home.git(&["log", "-1", "--format=%s"]), "Add two\n");
+}
+
+#[test]
+fn an_undo_is_refused_if_the_files_changed_after_it_was_shown() {
+    let home = Home::new();
+    let session = home.session(&["--access", "full"]);
+    shell(&home, &session, "echo a > a.txt; echo b > b.txt");
+    let mut terminal = attach(&home, &session, 80);
+    terminal.send(CHANGES);
+    terminal.wait_for("2 files");
+    terminal.send("u");
+    terminal.wait_for("delete   a.txt");
+    home.write("a.txt", "mine\n");
+    terminal.send("y");
+    terminal.wait_for("nothing was undone");
+    assert_eq!(home.read("a.txt") + &home.read("b.txt"), "mine\nb\n");
+}
+
+#[test]
+fn the_pane_brings_a_worktrees_work_back() {
+    let home = repository();
+    let session = home.session(&["--access", "full", "--worktree"]);
+    shell(&home, &session, "echo two > a.txt");
+    let mut terminal = attach(&home, &session, 80);
+    terminal.send(CHANGES);
+    terminal.wait_for("m merge");
+    terminal.send("m");
+    terminal.wait_for("Bring the work back");
+    terminal.send("\r");
+    terminal.wait_for("Merged 1 file to main");
+    assert_eq!(home.read("a.txt"), "two\n");
+}
+
+#[test]
+fn rewinding_offers_the_files_and_puts_the_instruction_in_the_draft() {
+    let home = Home::new();
+    let session = home.session(&["--access", "full", "--name", "log"]);
+    shell(&home, &session, "echo one > log");
+    shell(&home, &session, "echo two > log");
+    let mut terminal = attach(&home, &session, 100);
+    terminal.enter("/rewind");
+    terminal.wait_for("turn 2");
+    terminal.send("\r");
+    terminal.wait_for("revert   log");
+    terminal.send("y");
+    terminal.wait_screen("the fork and its draft", |screen| screen.contains("Forked from") && screen.matches("[tool]").count() == 2);
+    assert_eq!(home.read("log"), "one\n");
+    assert_eq!(items(&home.inspect("log (fork)")["attempts"]).len(), 1);
+}
