@@ -3,6 +3,7 @@
 #[path = "../support/mod.rs"]
 pub mod support;
 
+mod acp;
 mod approvals;
 mod changes;
 mod children;
@@ -13,6 +14,7 @@ mod crashes;
 mod detaching;
 mod edits;
 mod effects;
+mod export;
 mod facts;
 mod forks;
 mod host;
