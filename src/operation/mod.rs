@@ -30,6 +30,8 @@ pub struct Proposal {
     pub tool: String,
     pub arguments: serde_json::Value,
     pub action: Action,
+    /// A `!command`, in which policy has no say.
+    pub by_user: bool,
 }
 
 pub fn judge(tx: &Tx, session: &Session, action: &Action) -> Result<Ruling> {
@@ -49,7 +51,10 @@ pub fn propose(
     timeout: Duration,
 ) -> Result<Operation> {
     require_known(tx, session.id)?;
-    let ruling = judge(tx, session, &proposal.action)?;
+    let ruling = match proposal.by_user {
+        true => Ruling::Run,
+        false => judge(tx, session, &proposal.action)?,
+    };
     if session.parent.is_some() {
         let hint = "Do without it, and say so in your answer.";
         return Err(Error::new(

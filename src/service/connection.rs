@@ -26,6 +26,8 @@ const MAX_UNSENT: usize = 4;
 pub struct Peer {
     pub service: Arc<Service>,
     pub identity: Controller,
+    /// Held while an instruction is captured, so that a later and lighter one cannot pass it.
+    pub submitting: Arc<tokio::sync::Mutex<()>>,
     env: Arc<Env>,
     outgoing: mpsc::Sender<Message>,
     feeds: Arc<Mutex<HashMap<Feed, AbortHandle>>>,
@@ -132,6 +134,7 @@ async fn read(service: Arc<Service>, incoming: OwnedReadHalf, outgoing: mpsc::Se
                         env,
                         outgoing: outgoing.clone(),
                         feeds: feeds.clone(),
+                        submitting: Arc::default(),
                     },
                     hello,
                 ));

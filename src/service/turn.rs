@@ -153,7 +153,7 @@ pub async fn end(
 impl Turn<'_> {
     /// Answers the worker's calls until the attempt has completed.
     async fn serve(&mut self, bridge: &mut Bridge) -> Result<()> {
-        if self.run_tools(bridge).await? == Next::Done {
+        if self.run_command(bridge).await? || self.run_tools(bridge).await? == Next::Done {
             return Ok(());
         }
         let Scope {
@@ -371,6 +371,23 @@ impl Turn<'_> {
         Ok(next)
     }
 
+    /// Runs the attempt to its end if it is a `!command`, and says whether it was.
+    async fn run_command(&mut self, bridge: &mut Bridge) -> Result<bool> {
+        let (session, attempt) = (self.scope.session.id, self.scope.attempt);
+        let journal = self.scope.journal.clone();
+        let Some(text) = journal.read(|tx| attempt::command(tx, attempt))? else {
+            return Ok(false);
+        };
+        journal
+            .write(move |tx| attempt::call_command(tx, session, attempt, &text))
+            .await?;
+        self.run_tools(bridge).await?;
+        journal
+            .write(move |tx| attempt::finish(tx, attempt, AttemptState::Completed, None))
+            .await?;
+        Ok(true)
+    }
+
     /// Runs the calls that have no result, then gives way to an instruction that steers.
     async fn run_tools(&mut self, bridge: &mut Bridge) -> Result<Next> {
         let (journal, session, attempt) = (
@@ -422,6 +439,13 @@ async fn run_call(mut scope: Scope, call: ToolCall) -> Result<()> {
         .read(|tx| Ok((attempt::state(tx, attempt)?, store::get(tx, session)?)))?;
     if state.is_final() {
         return Ok(());
+    }
+    if scope
+        .journal
+        .read(|tx| attempt::command(tx, attempt))?
+        .is_some()
+    {
+        scope.session.access = crate::protocol::Access::Full;
     }
     let output = tools::run(&scope, &call).await;
     let source = Source::Output(call.id.clone());

@@ -10,8 +10,8 @@ use super::{admission, queue, store};
 use crate::journal::{Json, Tx, events};
 use crate::operation;
 use crate::protocol::{
-    Attachment, Attempt, AttemptId, AttemptState, Block, Code, Cursor, Error, EventKind, Result,
-    SessionId, ToolCall, ToolOutput,
+    AdmissionId, Attachment, Attempt, AttemptId, AttemptState, Block, Code, Cursor, Error,
+    EventKind, Result, SessionId, Stop, ToolCall, ToolOutput,
 };
 
 const SELECT: &str = "SELECT id, session_id, request_id, state, text, error, continues, accepted_after, started, ended, open FROM attempts";
@@ -207,13 +207,37 @@ pub fn mark_command(tx: &Tx, id: AttemptId) -> Result<()> {
         .map(drop)
 }
 
-/// The attempt's text, if it is a `!command`.
+/// The attempt's text, if it is a `!command`. This alone says that a call has the user's authority.
 pub fn command(tx: &Tx, id: AttemptId) -> Result<Option<String>> {
     tx.optional(
         "SELECT text FROM attempts WHERE id = ? AND command",
         (id,),
         |row| row.get(0),
     )
+}
+
+pub fn command_in(text: &str) -> &str {
+    text.strip_prefix('!').unwrap_or(text).trim()
+}
+
+/// Puts a `!command` in the history as a call of the shell tool, so that it runs and shows like one.
+pub fn call_command(tx: &Tx, session: SessionId, attempt: AttemptId, text: &str) -> Result<()> {
+    require_running(tx, attempt)?;
+    // The user can stop it, so it gets all the time that the tool allows.
+    let arguments = serde_json::json!({"command": command_in(text), "timeout_seconds": u32::MAX});
+    let call = ToolCall {
+        id: attempt.to_string(),
+        name: "shell".into(),
+        arguments: arguments.to_string(),
+        seal: None,
+    };
+    let reply = EventKind::Reply {
+        attempt,
+        id: AdmissionId::random(),
+        blocks: vec![Block::ToolCall(call)],
+        stop: Stop::ToolCalls,
+    };
+    events::append(tx, session, &reply).map(drop)
 }
 
 pub(super) fn insert(tx: &Tx, session: SessionId, instruction: &Instruction) -> Result<AttemptId> {

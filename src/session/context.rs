@@ -62,7 +62,12 @@ pub fn start(tx: &Tx, session: SessionId) -> Result<Cursor> {
 pub fn next_request(tx: &Tx, session: &Session, setup_tokens: u64) -> Result<u64> {
     let (mut since, mut base) = (0, setup_tokens);
     events::each_back(tx, session.id, events::END, |event| {
-        if matches!(event.kind, EventKind::Reply { .. }) && session.context_tokens > 0 {
+        if let EventKind::Reply {
+            attempt, blocks, ..
+        } = &event.kind
+            && !Block::calls_of(blocks).any(|call| call.is_users(*attempt))
+            && session.context_tokens > 0
+        {
             base = session.context_tokens;
             return false;
         }

@@ -50,6 +50,21 @@ struct Fork<'a> {
 
 impl Fork<'_> {
     fn take(&mut self, at: jiff::Timestamp, mut kind: EventKind) -> Result<()> {
+        // A `!command` is known by having its attempt's ID.
+        let rename = |call: &mut String| {
+            if let Some(copy) = call.parse().ok().and_then(|id| self.attempts.get(&id)) {
+                *call = copy.to_string();
+            }
+        };
+        match &mut kind {
+            EventKind::Reply { blocks, .. } => {
+                if let [crate::protocol::Block::ToolCall(call)] = &mut blocks[..] {
+                    rename(&mut call.id)
+                }
+            }
+            EventKind::ToolResult { call_id, .. } => rename(call_id),
+            _ => {}
+        }
         let original = match &mut kind {
             EventKind::AttemptStarted {
                 attempt, continues, ..

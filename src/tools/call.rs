@@ -156,6 +156,10 @@ impl Call {
             tool: self.tool.into(),
             arguments: self.arguments.clone(),
             action,
+            by_user: self
+                .journal
+                .read(|tx| attempt::command(tx, attempt))?
+                .is_some(),
         };
         let seconds = self
             .config

@@ -5,12 +5,15 @@ pub mod support;
 
 mod acp;
 mod approvals;
+mod attachments;
 mod changes;
 mod children;
 mod compaction;
+mod composing;
 mod control;
 #[cfg(target_os = "linux")]
 mod crashes;
+mod demo;
 mod detaching;
 mod edits;
 mod effects;
@@ -19,5 +22,6 @@ mod facts;
 mod forks;
 mod host;
 mod outbox;
+mod reading;
 mod scripting;
 mod starting;

@@ -4,8 +4,10 @@ pub mod connector;
 mod faults;
 mod home;
 pub mod mock;
+pub mod picture;
 mod process;
 mod rpc;
+pub mod screen;
 mod terminal;
 mod wait;
 

@@ -9,7 +9,9 @@ use super::{Request, Value};
 
 fn encode(image: &RgbImage, format: ImageFormat) -> Vec<u8> {
     let mut bytes = Vec::new();
-    image.write_to(Cursor::new(&mut bytes), format).unwrap();
+    image
+        .write_to(&mut Cursor::new(&mut bytes), format)
+        .unwrap();
     bytes
 }
 
@@ -34,7 +36,10 @@ pub fn noise(width: u32, height: u32) -> Vec<u8> {
         pixels.extend_from_slice(&state.to_le_bytes());
     }
     pixels.truncate((width * height * 3) as usize);
-    encode(&RgbImage::from_raw(width, height, pixels).unwrap(), ImageFormat::Png)
+    encode(
+        &RgbImage::from_raw(width, height, pixels).unwrap(),
+        ImageFormat::Png,
+    )
 }
 
 #[derive(Debug)]

@@ -23,6 +23,9 @@ pub struct Args {
     /// Go on in this folder's latest session
     #[arg(long = "continue", short)]
     continues: bool,
+    /// Attach an image from this machine; may be repeated
+    #[arg(long, value_name = "FILE")]
+    image: Vec<std::path::PathBuf>,
     /// Return once the instruction is accepted
     #[arg(long)]
     detach: bool,
@@ -34,6 +37,7 @@ pub struct Args {
 
 pub async fn run(args: Args, cx: &Context) -> Result<()> {
     let mut submit = instruction(args.text)?;
+    submit.uploads.extend(crate::attach::images(&args.image)?);
     if args.continues {
         cx.require_state()?;
     }

@@ -9,6 +9,7 @@ use crate::cli::flags::as_text;
 
 pub const HELP: &str = "\
 Each line is an instruction. Begin it with two colons to send one.
+@FILE attaches a file, and so does an image's whole path. On a terminal, !COMMAND runs a command.
   :cancel [ATTEMPT]   stop the running attempt, or withdraw a queued one
   :continue [TEXT]    go on from the latest attempt, ahead of the queue
   :steer TEXT         deliver TEXT at the next tool boundary

@@ -85,6 +85,7 @@ pub fn describe(item: &Item) -> Option<String> {
             let quoted = text.trim_end().replace('\n', "\n> ");
             format!("\n> {quoted}{}", attached.collect::<String>())
         }
+        Item::Tool(tool) if tool.is_users() => text::output(&tool.output.as_ref()?.text),
         Item::Tool(tool) => tool_line(tool),
         Item::Ended {
             state: AttemptState::Completed,

@@ -227,6 +227,9 @@ impl Plain {
     async fn submit(&mut self, text: String, steer: bool, continues: Option<String>) -> Result<()> {
         let submit = Submit {
             session: self.session.id.to_string(),
+            // A piped document may hold any line, and must run none.
+            command: self.interactive && crate::attach::is_command(&text),
+            uploads: crate::attach::dropped(&text)?,
             text,
             steer,
             continues,

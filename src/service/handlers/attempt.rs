@@ -16,16 +16,22 @@ pub async fn inspect(peer: Peer, InspectAttempt { attempt }: InspectAttempt) -> 
     peer.service.journal.read(|tx| attempt::find(tx, &attempt))
 }
 
-pub async fn submit(request: Request<Submit>) -> Result<Attempt> {
-    let (peer, command) = (&request.peer, &request.envelope.command);
+pub async fn submit(mut request: Request<Submit>) -> Result<Attempt> {
+    let _in_order = request.peer.submitting.clone().lock_owned().await;
+    let (peer, command) = (&request.peer, &mut request.envelope.command);
     check_text(command)?;
-    let session = match (
-        peer.service
-            .journal
-            .read(|tx| store::find(tx, &command.session)),
-        &command.create,
-        command.session.parse(),
-    ) {
+    let found = peer
+        .service
+        .journal
+        .read(|tx| store::find(tx, &command.session));
+    // Before a worktree is made: a refusal leaves none behind, and a mention is of the file that the user saw.
+    let cwd = match (&found, &command.create) {
+        (Ok(session), _) => session.cwd.clone(),
+        (_, Some(new)) => new.cwd.clone(),
+        (Err(error), None) => return Err(error.clone()),
+    };
+    let attachments = super::draft::attachments(peer, cwd, command).await?;
+    let session = match (found, &command.create, command.session.parse()) {
         (Err(error), Some(new), Ok(id)) if error.code == Code::NotFound => {
             prepare(peer, id, new, &command.text).await?
         }
@@ -51,11 +57,16 @@ pub async fn submit(request: Request<Submit>) -> Result<Attempt> {
         let instruction = Instruction {
             request_id: cx.request_id,
             text,
-            attachments: Vec::new(),
+            attachments,
             continues,
-            steer: command.steer,
+            // A command that steered would end the model's turn, and nothing would take it up again.
+            steer: command.steer && !command.command,
         };
-        attempt::get(cx, queue::enqueue(cx, &session, instruction)?)
+        let id = queue::enqueue(cx, &session, instruction)?;
+        if command.command {
+            attempt::mark_command(cx, id)?;
+        }
+        attempt::get(cx, id)
     });
     accepted.await
 }
@@ -69,7 +80,10 @@ fn check_text(command: &Submit) -> Result<()> {
             "Save the text in the session's folder, and ask the model to read it.",
         ));
     }
-    if command.text.trim().is_empty() && command.continues.is_none() {
+    if command.command {
+        return crate::tools::command::Command::check_text(attempt::command_in(&command.text));
+    }
+    if command.text.trim().is_empty() && command.continues.is_none() && command.uploads.is_empty() {
         return Err(Error::new(
             Code::InvalidInput,
             "The instruction is empty",

@@ -1,13 +1,13 @@
 //! What the composer asks of the service: paths to mention, their content, and a queued instruction back.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use tokio::task::spawn_blocking;
 
 use crate::attachment::capture::{self, Capture};
 use crate::protocol::{
-    Attachment, Code, CompletePath, Error, PathMatches, Recall, Recalled, Result, Session, Submit,
-    Upload,
+    Attachment, Code, CompletePath, Error, PathMatches, Recall, Recalled, Result, Submit, Upload,
 };
 use crate::service::command::Request;
 use crate::service::connection::Peer;
@@ -41,7 +41,7 @@ pub async fn complete(
 /// Stores what an instruction mentions, and takes its uploads. A `!command` mentions nothing.
 pub(super) async fn attachments(
     peer: &Peer,
-    session: &Session,
+    cwd: PathBuf,
     submit: &mut Submit,
 ) -> Result<Vec<Attachment>> {
     let mentions = match submit.command {
@@ -52,7 +52,7 @@ pub(super) async fn attachments(
     if mentions.is_empty() && uploads.is_empty() {
         return Ok(Vec::new());
     }
-    let (peer, cwd) = (peer.clone(), session.cwd.clone());
+    let peer = peer.clone();
     let captured = spawn_blocking(move || {
         let capture = Capture {
             artifacts: &peer.service.journal.artifacts,

@@ -3,6 +3,7 @@
 mod attempt;
 mod changes;
 mod child;
+mod draft;
 mod fork;
 mod lease;
 mod operation;
@@ -57,6 +58,7 @@ table! {
         ListChildren => child::list,
         InspectChild => child::inspect,
         ReadChildResult => child::result,
+        CompletePath => draft::complete,
         Control => lease::control,
         Release => lease::release,
         Follow => follow::follow,
@@ -77,6 +79,7 @@ table! {
         UpdateSession => session::update,
         DeleteSession => session::delete,
         Submit => attempt::submit,
+        Recall => draft::recall,
         Cancel => attempt::cancel,
         Resume => attempt::resume,
         UpdateTask => task::update,

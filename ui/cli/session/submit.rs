@@ -22,6 +22,9 @@ pub struct Args {
 pub struct Delivery {
     /// Its name, or the start of its ID
     pub session: String,
+    /// Attach an image from this machine; may be repeated
+    #[arg(long, value_name = "FILE")]
+    image: Vec<std::path::PathBuf>,
     /// Wait for the attempt to end, and fail unless it completes
     #[arg(long)]
     wait: bool,
@@ -40,6 +43,7 @@ pub async fn run(args: Args, cx: &Context) -> Result<()> {
 
 impl Delivery {
     pub async fn deliver(self, mut submit: Submit, cx: &Context) -> Result<()> {
+        submit.uploads.extend(crate::attach::images(&self.image)?);
         let client = cx.connect().await?;
         let session = client.session(&self.session).await?.id;
         submit.session = session.to_string();
