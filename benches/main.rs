@@ -14,6 +14,7 @@ mod context;
 mod load;
 mod long_session;
 mod many_sessions;
+mod tools;
 
 mod soak;
 
@@ -23,6 +24,7 @@ fn main() -> std::process::ExitCode {
         load,
         long_session,
         many_sessions,
+        tools,
     };
     let arguments: Vec<_> = std::env::args().skip(1).collect();
     let names: Vec<_> = arguments

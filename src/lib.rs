@@ -3,6 +3,7 @@
 pub mod attachment;
 pub mod client;
 mod fault;
+mod instructions;
 mod journal;
 mod operation;
 pub mod protocol;

@@ -37,6 +37,9 @@ pub fn facts(action: &Action) -> Vec<(&'static str, String)> {
             ]
         }
         Action::Fetch { .. } => Vec::new(),
+        Action::Mcp { server, tool, .. } => {
+            vec![("Server", server.clone()), ("Tool", tool.clone())]
+        }
         Action::Review { target } => vec![("Target", target.clone())],
         Action::Effect {
             target,
@@ -60,6 +63,9 @@ pub fn body(action: &Action) -> Option<&str> {
     match action {
         Action::Edit { diff: text, .. }
         | Action::Command { command: text, .. }
+        | Action::Mcp {
+            arguments: text, ..
+        }
         | Action::Fetch { url: text } => Some(text),
         Action::Read { .. } | Action::Review { .. } | Action::Effect { .. } => None,
     }

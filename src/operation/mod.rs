@@ -149,7 +149,7 @@ pub fn abandon(tx: &Tx, session: SessionId) -> Result<()> {
             )
         };
         let step = match &operation.action {
-            Action::Command { .. } | Action::Effect { .. } => Step::Lose,
+            Action::Command { .. } | Action::Mcp { .. } | Action::Effect { .. } => Step::Lose,
             Action::Edit {
                 path,
                 before,

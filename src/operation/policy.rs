@@ -155,6 +155,7 @@ fn reason(access: Access, action: &Action) -> Option<String> {
         },
         Action::Read { .. } => return None,
         Action::Fetch { .. } => "It reaches the web",
+        Action::Mcp { .. } => "An MCP server acts outside the sandbox",
         Action::Command {
             sandbox: Confinement::Unavailable(why),
             ..
@@ -184,6 +185,7 @@ fn denies(pattern: &Pattern, action: &Action, script: &Script) -> bool {
         }
         (Pattern::Read { path: above }, Action::Read { path, .. } | Action::Edit { path, .. })
         | (Pattern::Edit { path: above }, Action::Edit { path, .. }) => path.starts_with(above),
+        (Pattern::Mcp { .. }, _) => names_call(pattern, action),
         (Pattern::Fetch { origin }, Action::Fetch { url }) => {
             origin_of(url).as_ref() == Some(origin)
         }
@@ -217,6 +219,13 @@ fn missing(
             &|pattern| matches!(pattern, Pattern::Edit { path: above } if reaches(above, path, *concern)),
             Some(Pattern::Edit {
                 path: concern.map_or(folder, |_| path).into(),
+            }),
+        ),
+        Action::Mcp { server, tool, .. } => unless(
+            &|pattern| names_call(pattern, action),
+            Some(Pattern::Mcp {
+                server: server.clone(),
+                tool: Some(tool.clone()),
             }),
         ),
         Action::Fetch { url } => {
@@ -256,6 +265,11 @@ fn missing(
             (!offer.is_empty()).then_some(offer)
         }
     }
+}
+
+fn names_call(pattern: &Pattern, action: &Action) -> bool {
+    matches!((pattern, action), (Pattern::Mcp { server: named, tool: only }, Action::Mcp { server, tool, .. })
+        if named == server && only.as_ref().is_none_or(|only| only == tool))
 }
 
 fn includes(wide: &Reach, narrow: &Reach) -> bool {

@@ -84,7 +84,7 @@ pub fn add(
     let is_whole = match &pattern {
         Pattern::Command { words, .. } => words.first().is_some_and(|program| !program.is_empty()),
         Pattern::Read { path } | Pattern::Edit { path } => path.is_absolute(),
-        Pattern::Script { .. } | Pattern::Fetch { .. } => true,
+        Pattern::Script { .. } | Pattern::Fetch { .. } | Pattern::Mcp { .. } => true,
     };
     if !is_whole {
         return Err(Error::new(

@@ -37,3 +37,9 @@ pub fn copy(tx: &Tx, from: SessionId, to: SessionId) -> Result<()> {
     let sql = "INSERT INTO seen_files SELECT ?, path, digest FROM seen_files WHERE session_id = ?";
     tx.run(sql, (to, from)).map(drop)
 }
+
+/// For when the history that showed the files is gone.
+pub fn forget(tx: &Tx, session: SessionId) -> Result<()> {
+    tx.run("DELETE FROM seen_files WHERE session_id = ?", (session,))
+        .map(drop)
+}

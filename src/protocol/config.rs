@@ -19,6 +19,7 @@ pub struct Config {
     pub context_window: Option<u64>,
     pub requests_per_attempt: Option<std::num::NonZeroU32>,
     pub approval_timeout_seconds: Option<std::num::NonZeroU32>,
+    pub mcp: std::collections::BTreeMap<String, super::McpServer>,
     pub providers: std::collections::BTreeMap<String, super::ProviderConfig>,
     pub theme: Option<String>,
     pub keymap: Option<String>,

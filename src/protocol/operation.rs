@@ -67,6 +67,12 @@ pub enum Action {
     Fetch {
         url: String,
     },
+    Mcp {
+        server: String,
+        tool: String,
+        /// As indented JSON.
+        arguments: String,
+    },
     Review {
         target: String,
     },
@@ -94,6 +100,9 @@ impl Action {
             Self::Edit { path, .. } => format!("edit {}", near(path)),
             Self::Command { command, .. } => format!("run {}", opening(command)),
             Self::Fetch { url } => format!("fetch {}", opening(url)),
+            Self::Mcp { server, tool, .. } => {
+                format!("call {} of {}", opening(tool), opening(server))
+            }
             Self::Review { target } => format!("review {target}"),
             Self::Effect { target, .. } => format!("change {target}"),
         }
@@ -301,6 +310,11 @@ pub enum Pattern {
     Fetch {
         origin: String,
     },
+    /// One tool of an MCP server, or all of them.
+    Mcp {
+        server: String,
+        tool: Option<String>,
+    },
 }
 
 impl fmt::Display for Reach {
@@ -325,6 +339,11 @@ impl fmt::Display for Pattern {
             Self::Read { path } => write!(f, "read {}", path.display())?,
             Self::Edit { path } => write!(f, "edit {}", path.display())?,
             Self::Fetch { origin } => write!(f, "fetch {origin}")?,
+            Self::Mcp { server, tool } => write!(
+                f,
+                "call {} of {server}",
+                tool.as_deref().unwrap_or("any tool")
+            )?,
         }
         match self {
             Self::Command { reach, .. } | Self::Script { reach, .. }

@@ -89,7 +89,7 @@ fn misconfigured(message: String) -> Error {
 }
 
 /// The innermost cause, which is the one that says what happened and never holds a URL.
-pub(super) fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
+pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
     let causes = std::iter::successors(Some(error), |error| error.source());
     causes.last().map(ToString::to_string).unwrap_or_default()
 }

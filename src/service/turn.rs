@@ -190,6 +190,7 @@ impl Turn<'_> {
                 method => {
                     let response = match method {
                         Prepare::NAME => {
+                            tools::mcp::prepare(&self.scope).await;
                             Message::response(id, Ok(self.prepare(message.params()?)?))
                         }
                         Admit::NAME => {
@@ -254,7 +255,7 @@ impl Turn<'_> {
             .journal
             .read(|tx| task::get(tx, session.id))?
             .facts;
-        let system = prompt::system(session) + &task::for_prompt(&facts);
+        let system = prompt::system(session, &self.scope.env) + &task::for_prompt(&facts);
         let setup = Setup {
             system,
             tools: tools::specs(&self.scope),

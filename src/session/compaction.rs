@@ -111,6 +111,7 @@ fn compact(tx: &Tx, session: SessionId, id: CompactionId, room: u64) -> Result<(
         },
     )?;
     store::add_usage(tx, session, 0.0, Some(after))?;
+    crate::operation::seen::forget(tx, session)?;
     Ok((before, after, outcome))
 }
 

@@ -23,7 +23,7 @@ const CLOCK_CHECK: Duration = Duration::from_secs(10);
 pub struct Call {
     scope: Scope,
     pub id: String,
-    tool: &'static str,
+    pub(super) tool: String,
     pub(super) arguments: serde_json::Value,
 }
 
@@ -48,7 +48,7 @@ impl Call {
     pub(super) fn new(
         scope: Scope,
         id: String,
-        tool: &'static str,
+        tool: String,
         arguments: serde_json::Value,
     ) -> Self {
         Self {
@@ -153,7 +153,7 @@ impl Call {
             attempt,
             epoch: self.epoch,
             call_id: self.id.clone(),
-            tool: self.tool.into(),
+            tool: self.tool.clone(),
             arguments: self.arguments.clone(),
             action,
             by_user: self

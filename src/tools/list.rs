@@ -91,7 +91,7 @@ fn entries(place: &Place) -> Result<Vec<String>> {
 fn matching(walk: &Walk) -> Vec<String> {
     let names = Mutex::new(Vec::new());
     walk.each(|| {
-        |_: &Path, shown: &Path| {
+        |_: &ignore::DirEntry, shown: &Path| {
             let mut names = names.lock();
             names.push(shown.display().to_string());
             names.len() < MAX_COLLECTED

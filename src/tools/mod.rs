@@ -6,9 +6,12 @@ mod children;
 pub mod command;
 mod edit;
 mod effect;
+mod fetch;
 mod history;
 pub mod job;
 mod list;
+pub mod mcp;
+mod nested;
 mod probe;
 mod read;
 pub mod sandbox;
@@ -63,6 +66,7 @@ const TABLE: &[Entry] = &[
     entry::<write::Write>(),
     entry::<shell::Shell>(),
     entry::<job::Job>(),
+    entry::<fetch::Fetch>(),
     entry::<history::History>(),
     entry::<children::Spawn>(),
     entry::<children::Inspect>(),
@@ -148,6 +152,7 @@ pub fn specs(scope: &Scope) -> Vec<ToolSpec> {
         .zip(&*SPECS)
         .filter(|(entry, _)| is_offered(entry, scope))
         .map(|(_, spec)| spec.clone())
+        .chain(mcp::specs(scope))
         .collect()
 }
 
@@ -162,7 +167,11 @@ pub async fn run(scope: &Scope, call: &ToolCall) -> ToolOutput {
         .iter()
         .find(|entry| entry.name == call.name && scope.may_call(entry.name));
     let output = match entry {
-        Some(entry) => run_entry(entry, scope, call).await,
+        Some(entry) if scope.session.access < entry.access => Err(policy::read_only()),
+        Some(entry) => async { (entry.run)(&parsed(scope, call)?).await }.await,
+        None if call.name.starts_with(mcp::PREFIX) && scope.may_call(&call.name) => {
+            async { mcp::run(&parsed(scope, call)?).await }.await
+        }
         None => {
             let names: Vec<_> = TABLE
                 .iter()
@@ -184,6 +193,9 @@ pub async fn run(scope: &Scope, call: &ToolCall) -> ToolOutput {
     if !pages {
         clip(scope, &mut output).await;
     }
+    if !output.is_error {
+        output.text += &nested::instructions(scope, call).await.unwrap_or_default();
+    }
     output
 }
 
@@ -203,19 +215,15 @@ pub async fn clip(scope: &Scope, output: &mut ToolOutput) {
     }
 }
 
-async fn run_entry(entry: &Entry, scope: &Scope, call: &ToolCall) -> Result<ToolOutput> {
-    if scope.session.access < entry.access {
-        return Err(policy::read_only());
-    }
+fn parsed(scope: &Scope, call: &ToolCall) -> Result<Call> {
     let arguments: serde_json::Map<_, _> =
         serde_json::from_str(&call.arguments).map_err(bad_arguments)?;
-    (entry.run)(&Call::new(
+    Ok(Call::new(
         scope.clone(),
         call.id.clone(),
-        entry.name,
+        call.name.clone(),
         arguments.into(),
     ))
-    .await
 }
 
 /// Cuts at line ends where there are any near.

@@ -153,20 +153,24 @@ fn picture(place: &Place, reader: BufReader<File>, artifacts: &Artifacts) -> Res
         .take(image::MAX_SOURCE)
         .read_to_end(&mut bytes)
         .map_err(walk::unreadable(place))?;
+    let image = stored_image(bytes, artifacts)?;
+    let size = format!("{}×{}", image.width, image.height);
+    Ok(ToolOutput {
+        images: vec![image],
+        ..ToolOutput::new(format!("The image {}, shown at {size}.", place.shown), size)
+    })
+}
+
+pub(super) fn stored_image(bytes: Vec<u8>, artifacts: &Artifacts) -> Result<Image> {
     let fitted = image::fit(bytes).map_err(|error| Error {
-        hint: "Tell the user that the file is damaged.".into(),
+        hint: "Tell the user that the image is damaged.".into(),
         ..error
     })?;
-    let size = format!("{}×{}", fitted.width, fitted.height);
-    let image = Image {
+    Ok(Image {
         artifact: artifacts.put(&fitted.bytes)?,
         media_type: fitted.media_type.into(),
         width: fitted.width,
         height: fitted.height,
         size: fitted.bytes.len() as u64,
-    };
-    Ok(ToolOutput {
-        images: vec![image],
-        ..ToolOutput::new(format!("The image {}, shown at {size}.", place.shown), size)
     })
 }

@@ -84,8 +84,12 @@ fn find(walk: &Walk, matcher: &RegexMatcher, permitted: &Path) -> Vec<Match> {
             .binary_detection(BinaryDetection::quit(0))
             .heap_limit(Some(MAX_BUFFER_BYTES))
             .build();
-        move |real: &Path, shown: &Path| {
-            if real != permitted && secret::is_secret_entry(real, false) {
+        move |entry: &ignore::DirEntry, shown: &Path| {
+            let (real, is_regular) = (
+                entry.path(),
+                entry.file_type().is_some_and(|kind| kind.is_file()),
+            );
+            if !is_regular || secret::is_secret_entry(real, false) && real != permitted {
                 return true;
             }
             let mut wants_more = true;
@@ -100,10 +104,7 @@ fn find(walk: &Walk, matcher: &RegexMatcher, permitted: &Path) -> Vec<Match> {
                 wants_more = matches.len() <= MAX_MATCHES;
                 Ok(wants_more)
             });
-            // A link, a pipe or an unreadable file has no lines to offer.
-            if let Ok(file) = place::open(real)
-                && file.metadata().is_ok_and(|file| file.is_file())
-            {
+            if let Ok(file) = place::open(real) {
                 searcher.search_file(&matcher, &file, sink).ok();
             }
             wants_more

@@ -9,16 +9,23 @@ use globset::{GlobBuilder, GlobMatcher};
 use ignore::{DirEntry, WalkBuilder, WalkState};
 
 use super::Call;
+use crate::instructions::library::{self, Skill};
 use crate::protocol::{Action, Code, Error, Result};
 use crate::workspace::place::Place;
 use crate::workspace::secret;
 
-/// Resolves `path` and, if it is outside the folder or secret, waits for approval.
+/// Resolves `path` and, if it is secret, or outside the folder and every skill, waits for approval.
 pub async fn permitted(call: &Call, path: &str) -> Result<Place> {
     let place = Place::resolve(&call.session.cwd, path, &call.env)?;
+    let holds = |skill: &Skill| place.real == skill.file || place.real.starts_with(&skill.folder);
+    let is_skill = || {
+        library::skills(&call.session.cwd, &call.env)
+            .iter()
+            .any(holds)
+    };
     call.permit(Action::Read {
         path: place.real.clone(),
-        concern: place.read_concern(),
+        concern: place.read_concern().filter(|_| place.secret || !is_skill()),
     })
     .await?;
     Ok(place)
@@ -111,8 +118,8 @@ impl Walk {
         }
     }
 
-    /// Gives each thread a visitor, which gets a file's real and shown paths, and returns false to end the walk.
-    pub fn each<V: FnMut(&Path, &Path) -> bool + Send>(&self, visitor: impl Fn() -> V) {
+    /// Gives each thread a visitor, which gets a file and its path as shown, and returns false to end the walk.
+    pub fn each<V: FnMut(&DirEntry, &Path) -> bool + Send>(&self, visitor: impl Fn() -> V) {
         let mut builder = WalkBuilder::new(&self.root);
         builder
             .hidden(false)
@@ -128,7 +135,7 @@ impl Walk {
                 let file = entry
                     .ok()
                     .and_then(|entry| Some((self.select(&entry)?, entry)));
-                let wants_more = file.is_none_or(|(shown, entry)| visit(entry.path(), &shown));
+                let wants_more = file.is_none_or(|(shown, entry)| visit(&entry, &shown));
                 if wants_more && !self.stopped.load(Ordering::Relaxed) {
                     WalkState::Continue
                 } else {

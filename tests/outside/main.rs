@@ -5,4 +5,6 @@ pub mod support;
 
 mod acp;
 mod llama;
+mod mcp;
+mod projects;
 mod ssh;

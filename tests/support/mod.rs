@@ -1,5 +1,6 @@
 //! The harness: a home for each test, the executable on pipes or a terminal, and waiting on conditions.
 
+mod coding;
 pub mod connector;
 mod faults;
 mod home;
@@ -8,15 +9,18 @@ pub mod picture;
 mod process;
 mod rpc;
 pub mod screen;
+mod site;
 mod terminal;
 mod wait;
 
+pub use coding::*;
 pub use faults::Faults;
 pub use home::*;
 pub use mock::{Gate, Mock, Reply, Request};
 pub use process::*;
 pub use rpc::Rpc;
 pub use serde_json::{Value, json};
+pub use site::*;
 pub use terminal::*;
 pub use wait::*;
 

@@ -43,6 +43,8 @@ mod attach;
 mod children;
 mod compactions;
 mod demo;
+mod instructions;
+mod mcp;
 mod operations;
 mod rules;
 mod run;
@@ -66,6 +68,10 @@ commands! {
     Operations => operations,
     /// List, add and remove the rules that answer approvals in advance
     Rules => rules,
+    /// Add, check and trust MCP servers
+    Mcp => mcp,
+    /// List the AGENTS.md files, skills and prompt files that a session here would use
+    Instructions => instructions,
     /// Read and add the facts that go with a session's every request
     Task => task,
     /// Store and fetch bytes that facts can cite

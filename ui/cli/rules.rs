@@ -49,11 +49,14 @@ struct New {
     /// Fetches from this site, such as https://docs.rs
     #[arg(long, value_name = "URL", group = "subject", value_parser = origin)]
     fetch: Option<String>,
+    /// Calls to this MCP server, or to one tool of it
+    #[arg(long, value_names = ["SERVER", "TOOL"], num_args = 1..=2, action = clap::ArgAction::Set, group = "subject")]
+    mcp: Vec<String>,
     /// The command with the network
-    #[arg(long, conflicts_with_all = ["edit", "read", "fetch"])]
+    #[arg(long, conflicts_with_all = ["edit", "read", "fetch", "mcp"])]
     network: bool,
     /// The command with no sandbox
-    #[arg(long, conflicts_with_all = ["edit", "read", "fetch"])]
+    #[arg(long, conflicts_with_all = ["edit", "read", "fetch", "mcp"])]
     unsandboxed: bool,
     /// The folder whose sessions it is for [default: this one]
     #[arg(long, value_name = "DIR")]
@@ -143,6 +146,10 @@ async fn add(new: New, verdict: Verdict, cx: &Context) -> Result<Rule> {
         (Some(path), ..) => Pattern::Edit { path },
         (_, Some(path), _) => Pattern::Read { path },
         (.., Some(origin)) => Pattern::Fetch { origin },
+        _ if !new.mcp.is_empty() => Pattern::Mcp {
+            server: new.mcp[0].clone(),
+            tool: new.mcp.get(1).cloned(),
+        },
         _ => Pattern::Command {
             words: new.command.map(|words| words.0).unwrap_or_default(),
             reach: Reach {

@@ -68,9 +68,9 @@ pub fn parse(line: &str) -> Result<Option<Request>> {
     }))
 }
 
-/// `/model` does; `/src/x.rs` and `:)` do not.
+/// `:)` does not. The service judges a `/command`, as it may name a prompt file.
 fn looks_like_command(word: &str) -> bool {
-    word.strip_prefix([':', '/']).is_some_and(|name| {
+    word.strip_prefix(':').is_some_and(|name| {
         name.starts_with(char::is_alphabetic)
             && name
                 .chars()
@@ -118,6 +118,6 @@ mod tests {
             Ok(Some(Request::Cancel(Some("ab12".into()))))
         );
         assert_eq!(parse(" \r\n"), Ok(None));
-        assert!(parse(":cancle\n").is_err() && parse("/model opus\n").is_err());
+        assert!(parse(":cancle\n").is_err());
     }
 }

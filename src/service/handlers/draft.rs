@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::task::spawn_blocking;
 
-use crate::attachment::capture::{self, Capture};
+use crate::attachment::capture::Capture;
 use crate::protocol::{
     Attachment, Code, CompletePath, Error, PathMatches, Recall, Recalled, Result, Submit, Upload,
 };
@@ -38,7 +38,7 @@ pub async fn complete(
     Ok(PathMatches { paths, indexing })
 }
 
-/// Stores what an instruction mentions, and takes its uploads. A `!command` mentions nothing.
+/// Expands a `/command`, stores what the instruction mentions, and takes its uploads. A `!command` mentions nothing.
 pub(super) async fn attachments(
     peer: &Peer,
     cwd: PathBuf,
@@ -46,7 +46,7 @@ pub(super) async fn attachments(
 ) -> Result<Vec<Attachment>> {
     let mentions = match submit.command {
         true => Vec::new(),
-        false => capture::mentions(&submit.text, &submit.verbatim),
+        false => super::instructions::expand(submit, &cwd, peer.env())?,
     };
     let uploads = std::mem::take(&mut submit.uploads);
     if mentions.is_empty() && uploads.is_empty() {

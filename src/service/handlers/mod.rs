@@ -5,7 +5,9 @@ mod changes;
 mod child;
 mod draft;
 mod fork;
+mod instructions;
 mod lease;
+mod mcp;
 mod operation;
 mod service;
 mod session;
@@ -70,6 +72,11 @@ table! {
         InspectOperation => operation::inspect,
         Reconcile => operation::reconcile,
         ListRules => operation::list_rules,
+        ListInstructions => instructions::list,
+        ListMcp => mcp::list,
+        InspectProjectMcp => mcp::inspect_project,
+        TrustProjectMcp => mcp::trust,
+        LendMcpServers => mcp::lend,
         ReadChanges => changes::list,
         ReadDiff => changes::diff,
         PreviewUndo => changes::preview_undo,

@@ -44,7 +44,7 @@ pub async fn context(
         let fixed = [
             (
                 "system prompt",
-                context::tokens(prompt::system(&scope.session).len()),
+                context::tokens(prompt::system(&scope.session, &scope.env).len()),
             ),
             (
                 "tool list",

@@ -8,7 +8,6 @@ pub mod supervisor;
 
 use std::os::fd::OwnedFd;
 use std::path::PathBuf;
-use std::process::Stdio;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -18,7 +17,7 @@ use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf, pipe};
 use tokio::time::{Instant, sleep_until};
 
 use self::output::Decoder;
-pub use self::output::Output;
+pub use self::output::{Output, tail};
 use self::supervisor::{Launch, Report};
 pub use super::sandbox::Grants;
 use super::sandbox::Sandbox;
@@ -117,17 +116,27 @@ impl Command {
                 live(text.to_owned());
             } else if Instant::now() >= next_glimpse {
                 next_glimpse = Instant::now() + GLIMPSE_PAUSE;
-                live(format!("\n…{}", output::tail(text, GLIMPSE_BYTES)));
+                live(format!("\n…{}", tail(text, GLIMPSE_BYTES)));
             }
         };
         Ok(self.start().await?.finish(show, stop).await)
     }
 
     pub async fn start(self) -> Result<Running> {
+        self.spawn(None).await
+    }
+
+    /// Starts it with a socket as its standard output, so that only its errors count as output.
+    pub async fn start_connected(self) -> Result<(Running, UnixStream)> {
+        let (ours, theirs) = socket_pair()?;
+        Ok((self.spawn(Some(theirs)).await?, ours))
+    }
+
+    async fn spawn(self, stdout: Option<OwnedFd>) -> Result<Running> {
         Self::check_text(&self.text)?;
         let timeout = self.timeout;
         let (launch, mut sandbox) = tokio::task::spawn_blocking(|| self.prepare()).await??;
-        let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
+        let (ours, theirs) = socket_pair()?;
         let (reader, writer) = std::io::pipe()?;
         // The link names the running image even after an upgrade has replaced the file.
         let program = if cfg!(target_os = "linux") {
@@ -139,13 +148,12 @@ impl Command {
             .arg0("salaam")
             .arg(supervisor::ARGUMENT)
             .env_clear()
-            .stdin(Stdio::from(OwnedFd::from(theirs)))
-            .stdout(writer.try_clone()?)
+            .stdin(theirs)
+            .stdout(stdout.map_or_else(|| writer.try_clone().map(Into::into), Ok)?)
             .stderr(writer)
             .spawn()
             .map_err(not_started)?;
-        ours.set_nonblocking(true)?;
-        let (reports, mut lifeline) = UnixStream::from_std(ours)?.into_split();
+        let (reports, mut lifeline) = ours.into_split();
         let mut reports = BufReader::new(reports).lines();
         let output = pipe::Receiver::from_owned_fd(reader.into())?;
         let mut line = serde_json::to_vec(&launch)?;
@@ -292,6 +300,12 @@ impl Finished {
             ..ToolOutput::new(text, self.end.summary())
         }
     }
+}
+
+fn socket_pair() -> Result<(UnixStream, OwnedFd)> {
+    let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
+    ours.set_nonblocking(true)?;
+    Ok((UnixStream::from_std(ours)?, theirs.into()))
 }
 
 fn is_flood(bytes: usize) -> bool {

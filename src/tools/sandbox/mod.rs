@@ -32,7 +32,9 @@ use super::command::{Command, End};
 use crate::protocol::{Code, Digest, Env, Error, Result, StateDir, config_dir, create_private_dir};
 
 const PLACEHOLDER: &str = "# Salaam's sandbox hides this secret file.\n";
-const NETWORK_ERRORS: [&str; 8] = [
+const NETWORK_ERRORS: [&str; 10] = [
+    "could not connect",
+    "couldn't connect",
     "network is unreachable",
     "could not resolve",
     "couldn't resolve",

@@ -12,7 +12,7 @@ use crate::protocol::{Code, Error, Result};
 use crate::workspace::secret;
 
 const MAX_FOLDERS: usize = 200_000;
-const MAX_TREES: usize = 64;
+const MAX_TREES: usize = 512;
 /// These hold other people's sample keys and certificates, which their code needs, and many folders.
 const PACKAGE_FOLDERS: [&str; 2] = ["node_modules", "site-packages"];
 const BUILD_MARKS: [&str; 2] = ["CACHEDIR.TAG", "pyvenv.cfg"];

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::scan::{self, Kind};
 use super::{Grants, Store, toolchains};
+use crate::instructions::library;
 use crate::protocol::{Code, Env, Error, Result, create_private_dir};
 use crate::workspace::secret;
 
@@ -53,6 +54,8 @@ impl View {
         view.show_system(store, home)?;
         let home = home.and_then(|home| home.canonicalize().ok());
         view.show_toolchains(folder, store, env, home.as_deref())?;
+
+        view.show_skills(folder, env)?;
 
         let repository = Repository::around(folder, home.as_deref());
         let mut granted = grants.write_paths.clone();
@@ -109,6 +112,10 @@ impl View {
                     .any(|own| path.starts_with(own) && !folder.starts_with(own))
         }) {
             view.entries.insert(path.clone(), Entry::Write);
+        }
+        let marker = repository.top.join(".git");
+        if marker.is_file() {
+            view.protect(&marker);
         }
         for path in repository
             .git
@@ -211,6 +218,22 @@ impl View {
             .filter(|path| secret::is_secret_entry(path, false))
         {
             self.hide(&path);
+        }
+        Ok(())
+    }
+
+    fn show_skills(&mut self, folder: &Path, env: &Env) -> Result<()> {
+        for skill in library::skills(folder, env)
+            .into_iter()
+            .filter(|skill| !skill.folder.starts_with(folder) && !folder.starts_with(&skill.folder))
+        {
+            self.show(&skill.folder, Entry::Read);
+            for found in scan::find(&skill.folder)?
+                .iter()
+                .filter(|found| found.kind == Kind::Secret)
+            {
+                self.hide(&found.path);
+            }
         }
         Ok(())
     }
