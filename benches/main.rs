@@ -10,6 +10,7 @@ macro_rules! groups {
     ($($name:ident,)*) => { [$((stringify!($name), $name::run as fn()),)*] };
 }
 
+mod composer;
 mod context;
 mod load;
 mod long_session;
@@ -20,6 +21,7 @@ mod soak;
 
 fn main() -> std::process::ExitCode {
     let groups = groups! {
+        composer,
         context,
         load,
         long_session,

@@ -32,8 +32,8 @@ pub enum Open {
         observe: bool,
         takeover: bool,
     },
-    /// The first on the left and in focus, and the rest one above another on the right.
-    Split(Vec<Session>),
+    /// The first on the left and in focus, the rest one above another on the right. Quitting them asks nothing.
+    Demo(Vec<Session>),
 }
 
 pub fn require_terminal(cx: &Context) -> Result<()> {

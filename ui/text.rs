@@ -105,6 +105,8 @@ pub fn fit(text: &str, columns: usize) -> String {
 
 #[cfg(test)]
 mod tests {
+    use proptest::test_runner::{Config, RngSeed};
+
     use super::*;
 
     const HOSTILE: &str =
@@ -124,6 +126,27 @@ mod tests {
                 let shown = filter(head) + &filter(tail);
                 let acts = |c: char| c.is_control() || ['\u{202e}', '\u{2066}'].contains(&c);
                 assert!(!shown.contains(acts) && shown.contains("cba"), "{shown:?}");
+            }
+        }
+    }
+
+    proptest::proptest! {
+        #![proptest_config(Config { rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() })]
+
+        #[test]
+        fn a_terminal_only_ever_prints_what_is_filtered(
+            chunks in proptest::collection::vec("(\x1b|\\[|\\]|2J|0;|52;c;|\\?1049h|[\0-\x1f\x7f-\u{9f}]|[\u{202a}-\u{202e}\u{2066}-\u{2069}]|[a-z]){0,6}", 0..12),
+        ) {
+            let filters: [fn(&str) -> String; 3] = [|text| clean(text).into(), |text| fit(text, 99), output];
+            for filter in filters {
+                let shown: String = chunks.iter().map(|chunk| filter(chunk)).collect();
+                let reorders = |c| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+                proptest::prop_assert!(!shown.contains(reorders));
+                let shown = shown.replace(['\n', '\t'], "") + ".";
+                let mut terminal = vt100::Parser::new(1.try_into().unwrap(), 999.try_into().unwrap(), 0);
+                terminal.process(shown.as_bytes());
+                let printed = |text: &str| text.replace('\u{fffd}', "");
+                proptest::prop_assert_eq!(printed(&terminal.screen().contents()), printed(&shown));
             }
         }
     }

@@ -94,7 +94,8 @@ impl Capture<'_> {
 
     /// A device or a pipe is not a file to attach, and neither is the `.` that ends a sentence.
     fn find(&self, reading: Reading) -> Option<(Reading, Place)> {
-        if reading.path != "./" && reading.path.chars().all(|c| "./~".contains(c)) {
+        let only_marks = reading.path != "./" && reading.path.chars().all(|c| "./~".contains(c));
+        if only_marks || reading.path.ends_with("/.") {
             return None;
         }
         let place = Place::resolve(self.cwd, &reading.path, self.env).ok()?;

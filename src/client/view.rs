@@ -39,6 +39,7 @@ pub struct Transcript {
     older: Option<Cursor>,
     queued: Vec<Queued>,
     running: Option<AttemptId>,
+    began: Option<jiff::Timestamp>,
     streams: Vec<fold::Stream>,
     /// The latest committed replies, whose late deltas are dropped.
     committed: VecDeque<AdmissionId>,

@@ -138,7 +138,7 @@ fn a_dropped_image_attaches_however_the_terminal_spells_its_path() {
             .display()
             .to_string()
     });
-    terminal.paste(&format!("'{}' ", paths[0]));
+    terminal.send(format!("'{}' ", paths[0]));
     terminal.paste(&paths[1].replace(' ', "\\ "));
     terminal.paste(&format!("file://{}\r\n", paths[2].replace(' ', "%20")));
     terminal.paste(&format!(

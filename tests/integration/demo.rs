@@ -11,11 +11,13 @@ fn the_demo_shows_a_reply_a_diff_an_approval_and_an_effect_and_leaves_nothing() 
     terminal.wait_for("Waiting for approval");
     terminal.send(ctrl('o'));
     terminal.wait_for("deny");
-    terminal.wait_screen("the effect's receipt", |screen| screen.contains("staging"));
-    terminal.send("y");
+    // The dialog ignores a key that comes too soon to be an answer.
+    wait_until("the approval to be taken", || {
+        terminal.send("y");
+        !terminal.screen().contains("deny")
+    });
     terminal.wait_for("receipt verified");
     terminal.wait_for("cd my-project && salaam");
-    terminal.wait_gone("Working");
     terminal.send(ctrl('c'));
     assert_eq!(terminal.wait_exit(), 0);
     terminal.wait_for("are gone");

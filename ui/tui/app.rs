@@ -50,6 +50,7 @@ pub struct App {
     pub(super) saved: Saved,
     pub(super) link: Link,
     pub(super) embedded: bool,
+    pub(super) demo: bool,
     /// The user's choice, if they made one.
     pub(super) sidebar: Option<bool>,
     pub(super) sidebar_offset: usize,
@@ -102,6 +103,7 @@ pub async fn run(launch: Launch) -> Result<()> {
         settings,
         saved,
         link: Link::Up,
+        demo: matches!(open, launch::Open::Demo(_)),
         embedded,
         sidebar: None,
         sidebar_offset: 0,

@@ -120,7 +120,7 @@ impl App {
                 None => self.notice("No other session needs you"),
             },
 
-            Action::Find => self.cx.push(Find::new(id, argument)),
+            Action::Find => self.cx.push(Find::new(pane, argument)),
             Action::Details => pane.view.toggle_details(),
             Action::CopyReply => self.copy(
                 self.pane().transcript.last_reply().map(str::to_owned),

@@ -6,6 +6,8 @@ use salaam::protocol::{CompletePath, Digest, Recall, Recalled, SessionId};
 use super::app::{App, Dirty};
 use super::composer::{Edit, Instruction};
 
+const SAVE_PAUSE: std::time::Duration = std::time::Duration::from_millis(500);
+
 impl App {
     pub(super) fn edit(&mut self, edit: Edit) {
         let pane = self.pane();
@@ -32,7 +34,13 @@ impl App {
             if pane.composer.keep_in(self.cx.state.path(), &key) {
                 self.dirty = Dirty::Everything;
             }
-            pane.composer.save();
+            if pane.composer.save_or_postpone() {
+                let id = pane.id;
+                self.cx
+                    .after(tokio::time::sleep(SAVE_PAUSE), move |app, ()| {
+                        app.panes.entry(id).and_modify(|pane| pane.composer.save());
+                    });
+            }
             if let Some(problem) = pane.composer.take_problem() {
                 self.cx.fail(&problem);
             }

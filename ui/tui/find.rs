@@ -16,27 +16,30 @@ use super::input::Input;
 use super::overlay::{Flow, Overlay, key_hints, line};
 use super::pane::Pane;
 use super::theme::Scope;
+use super::transcript::Progress;
 
 pub struct Find {
     session: SessionId,
     query: Field,
-    found: Rc<Cell<bool>>,
+    progress: Rc<Cell<Progress>>,
 }
 
 impl Find {
-    pub fn new(session: SessionId, text: &str) -> Self {
+    pub fn new(pane: &Pane, text: &str) -> Self {
         let mut query = Field::new("Search this transcript");
         query.insert(text);
         Self {
-            session,
+            session: pane.id,
             query,
-            found: Rc::default(),
+            progress: pane.view.search_progress(),
         }
     }
 
     fn look(&self, cx: &Cx, search: impl FnOnce(&mut Pane) -> bool + 'static) {
-        let (id, found) = (self.session, self.found.clone());
-        cx.later(move |app| found.set(app.panes.get_mut(&id).is_some_and(search)));
+        let id = self.session;
+        cx.later(move |app| {
+            app.panes.get_mut(&id).map(search);
+        });
     }
 
     fn search(&self, query: &str, cx: &Cx) {
@@ -54,17 +57,15 @@ impl Overlay for Find {
         let bar = screen.rows().next_back()?;
         Clear.render(bar, buf);
         let key = |nav, does| (cx.keymap.nav_hint(nav), does);
-        let aside = if self.found.get() || self.query.text().is_empty() {
-            key_hints(
-                &[
-                    key(Nav::Up, "older"),
-                    key(Nav::Down, "newer"),
-                    key(Nav::Close, "done"),
-                ],
-                &cx.theme,
-            )
-        } else {
-            Line::styled("No match", cx.theme[Scope::Warning])
+        let (older, newer) = (key(Nav::Up, "older"), key(Nav::Down, "newer"));
+        let aside = match self.progress.get() {
+            Progress::Found => key_hints(&[older, newer, key(Nav::Close, "done")], &cx.theme),
+            Progress::Reading => Line::styled("Searching older turns…", cx.theme[Scope::Muted]),
+            Progress::NotRecent => {
+                let text = format!("Not in recent turns · {} searches all", older.0);
+                Line::styled(text, cx.theme[Scope::Warning])
+            }
+            Progress::Missing => Line::styled("No match", cx.theme[Scope::Warning]),
         };
         let width = bar
             .width

@@ -40,7 +40,7 @@ impl App {
                     self.submit(false);
                 }
             }
-            Open::Split(sessions) => {
+            Open::Demo(sessions) => {
                 self.sidebar = Some(false);
                 let splits = [None, Some(Axis::SideBySide)]
                     .into_iter()
@@ -291,7 +291,7 @@ impl App {
                 .recent()
                 .chain(self.panes.values().filter_map(Pane::stored))
         };
-        if self.embedded && known().any(mark::is_busy) {
+        if self.embedded && !self.demo && known().any(mark::is_busy) {
             let body = "The service runs inside this terminal, so quitting interrupts the work that is going on. You can continue it later.";
             self.cx
                 .push(Confirm::new("Quit and interrupt the work?", body).choice(

@@ -39,6 +39,7 @@ impl Transcript {
             } => {
                 self.dequeue(attempt);
                 self.set_running(Some(attempt));
+                self.began = Some(event.at);
                 self.push(Item::Instruction {
                     attempt,
                     text,
@@ -98,7 +99,9 @@ impl Transcript {
                 if !withdrawn {
                     self.set_running(None);
                     self.finish_streams();
+                    let began = self.began.take().unwrap_or(event.at);
                     self.push(Item::Ended {
+                        seconds: event.at.duration_since(began).as_secs(),
                         attempt,
                         state,
                         error,

@@ -19,6 +19,8 @@ pub enum Item {
         attempt: AttemptId,
         state: AttemptState,
         error: Option<Error>,
+        /// How long it ran, or 0 if it began before the window.
+        seconds: i64,
     },
     Notice(String),
 }

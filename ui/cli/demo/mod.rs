@@ -43,9 +43,7 @@ pub async fn run(_: Args, cx: &Context) -> Result<()> {
     let service = spawn_blocking(|| salaam::service::start_embedded(serving, options)).await??;
     let outcome = show(&root, state, cx).await;
     outcome.and(spawn_blocking(|| service.stop()).await?)?;
-    write_out(
-        "The demo's folder and sessions are gone. `salaam` opens a real session in this folder.\n",
-    )
+    write_out("The demo's folder and sessions are gone. `salaam` opens a real session here.\n")
 }
 
 async fn show(root: &Path, state: StateDir, cx: &Context) -> Result<()> {
@@ -77,7 +75,7 @@ async fn show(root: &Path, state: StateDir, cx: &Context) -> Result<()> {
         env: cx.env.clone(),
         state,
         embedded: true,
-        open: Open::Split(sessions),
+        open: Open::Demo(sessions),
     };
     let outcome = crate::tui::run(launch).await;
     client.close().await;

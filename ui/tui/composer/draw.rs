@@ -17,8 +17,9 @@ const MAX_LIST_ROWS: usize = 8;
 pub struct Look {
     pub text: Style,
     pub dim: Style,
-    /// Chips and mentions.
+    /// Mentions, and the `!` of a command.
     pub accent: Style,
+    pub chip: Style,
     pub selected: Style,
     pub popup: Style,
 }
@@ -106,8 +107,11 @@ impl Composer {
                 "@" => *in_mention || mention::opens_after(&text[..cell.at]),
                 shown => *in_mention && !shown.starts_with(char::is_whitespace),
             };
-            let marked = cell.is_chip || *in_mention || cell.at == 0 && self.is_command();
-            let style = if marked { look.accent } else { look.text };
+            let style = match cell.is_chip {
+                true => look.chip,
+                false if *in_mention || cell.at == 0 && self.is_command() => look.accent,
+                false => look.text,
+            };
             if cell.shown.len() > 1 {
                 (x, _) = buf.set_stringn(x, area.y, cell.shown, (area.right() - x).into(), style);
             } else if cell.width == 1 && x < area.right() {

@@ -158,6 +158,7 @@ impl Composer {
         self.buffer
             .replace(completion.start..self.buffer.caret(), &spelled);
         self.buffer.checkpoint();
+        self.completed = (!descend).then(|| (self.buffer.version(), self.buffer.caret()));
         self.follow_mention(false);
         true
     }

@@ -31,6 +31,9 @@ use store::Store;
 use vim::Vim;
 use wrap::Rows;
 
+/// Writing out a longer draft after each key would hold up the next.
+const SAVED_AT_ONCE: usize = 64 << 10;
+
 #[derive(Default)]
 pub struct Composer {
     buffer: Buffer,
@@ -45,6 +48,8 @@ pub struct Composer {
     last: Option<Edit>,
     cut: String,
     completion: Option<Completion>,
+    /// The buffer's version and caret just after a path and its space were put in.
+    completed: Option<(u64, usize)>,
     /// Whether paths have been asked for, without and with waiting for the index.
     asking: [bool; 2],
     search: Option<Search>,
@@ -53,6 +58,7 @@ pub struct Composer {
     vim: Option<Vim>,
     store: Option<Store>,
     saved_version: u64,
+    save_postponed: bool,
     save_failed: bool,
     problem: Option<Error>,
 }
@@ -153,8 +159,18 @@ impl Composer {
         was_empty && !self.is_empty()
     }
 
+    /// Saves a draft of ordinary size. For a huge one it says, once, that the caller is to [`save`](Self::save) later.
+    pub fn save_or_postpone(&mut self) -> bool {
+        if self.buffer.text().len() <= SAVED_AT_ONCE {
+            self.save();
+        }
+        let unsaved = self.saved_version != self.buffer.version();
+        unsaved && !std::mem::replace(&mut self.save_postponed, true)
+    }
+
     /// Writes the draft if it has changed. Only the first of a run of failures is reported.
     pub fn save(&mut self) {
+        self.save_postponed = false;
         let version = self.buffer.version();
         let Some(store) = self
             .store
@@ -208,6 +224,11 @@ impl Composer {
             self.buffer.checkpoint();
         }
         (self.last, self.goal) = (None, None);
+        if c == ':' && self.completed == Some((self.buffer.version(), self.buffer.caret())) {
+            // The lines of a path that was just completed go where its space is.
+            let caret = self.buffer.caret();
+            self.buffer.replace(caret - 1..caret, "");
+        }
         let typed = self.chips.admit(c.encode_utf8(&mut [0; 4]));
         self.buffer.insert(&typed);
         self.follow_mention(true);

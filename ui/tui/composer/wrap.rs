@@ -94,6 +94,24 @@ impl Rows {
 
     /// Where the row after the one at `start` begins.
     fn break_after(&self, text: &str, start: usize, chips: &Chips) -> Option<usize> {
+        // A key at the start of a huge line may move all of its rows, so plain ones are not walked.
+        let is_plain = |row: &&[u8]| {
+            row.iter()
+                .fold(true, |plain, byte| plain & matches!(byte, b' '..=b'~'))
+        };
+        match text.as_bytes()[start..]
+            .get(..self.width.saturating_add(2))
+            .filter(is_plain)
+        {
+            Some(row) => {
+                let space = memchr::memrchr(b' ', &row[..self.width]);
+                Some(start + space.map_or(self.width, |space| space + 1))
+            }
+            None => self.break_by_cells(text, start, chips),
+        }
+    }
+
+    fn break_by_cells(&self, text: &str, start: usize, chips: &Chips) -> Option<usize> {
         let (mut used, mut word, mut after_space) = (0, None, false);
         for cell in cells(text, start..text.len(), chips) {
             if cell.shown == "\n" {
@@ -172,6 +190,12 @@ mod tests {
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(5), failure_persistence: None, ..ProptestConfig::default() })]
+        #[test]
+        fn plain_rows_break_where_any_others_would(width in 1usize..9, text in "[ab  \u{301}你]{0,16}") {
+            let (rows, chips) = (Rows { width, ..Rows::default() }, Chips::default());
+            prop_assert_eq!(rows.break_after(&text, 0, &chips), rows.break_by_cells(&text, 0, &chips));
+        }
+
         #[test]
         fn rewrapping_an_edit_equals_wrapping_afresh_and_undo_reverses_it(
             width in 1u16..14,

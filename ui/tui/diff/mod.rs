@@ -1,7 +1,7 @@
 //! A scrolling, highlighted diff, unified or side by side. Long lines wrap and nothing is cut,
 //! because an approval covers what was shown.
 
-mod parse;
+pub(super) mod parse;
 #[cfg(test)]
 mod tests;
 

@@ -48,6 +48,7 @@ fn look(theme: &Theme) -> Look {
         text: theme[Scope::Text],
         dim: theme[Scope::Placeholder],
         accent: theme[Scope::Mention],
+        chip: theme[Scope::Chip],
         selected: theme[Scope::Selection],
         popup: theme[Scope::Panel],
     }
@@ -94,6 +95,9 @@ impl Pane {
             self.draw_welcome(inner, buf, cx);
         } else if !inner.is_empty() {
             self.view.render(&self.transcript, inner, buf, &cx.theme);
+            if self.view.is_following() {
+                self.trim();
+            }
             targets.push((inner, Target::Transcript(self.id)));
         }
         if !self.view.is_following() {

@@ -103,6 +103,13 @@ impl Pane {
         let grew = !events.is_empty();
         self.transcript.apply(events, deltas);
         if grew {
+            self.trim();
+        }
+    }
+
+    /// Not while an older page is on its way, as that must join the transcript where it ends now.
+    fn trim(&mut self) {
+        if !self.paging {
             self.view.trim(&mut self.transcript);
         }
     }

@@ -106,7 +106,7 @@ fn bracketed(
     Some(PASTE_START.len() + length + end)
 }
 
-/// A run of text is a paste if it is long, or has text on both sides of a line break.
+/// A run of text is a paste if it is long, has text on both sides of a line break, or is a dropped image.
 fn text(bytes: &[u8], idle: bool, out: &mut Vec<Report>) -> Option<usize> {
     let is_text = |byte: &u8| !byte.is_ascii_control() || b"\r\n\t".contains(byte);
     let length = bytes
@@ -123,7 +123,13 @@ fn text(bytes: &[u8], idle: bool, out: &mut Vec<Report>) -> Option<usize> {
         return None;
     }
     let breaks = |pair: &[u8]| pair[0] != b'\\' && b"\r\n".contains(&pair[1]);
-    if length >= BURST || run.trim_ascii().windows(2).any(breaks) {
+    let is_drop = || {
+        str::from_utf8(run)
+            .ok()
+            .and_then(crate::attach::only_paths)
+            .is_some()
+    };
+    if length >= BURST || run.trim_ascii().windows(2).any(breaks) || (length > 4 && is_drop()) {
         out.push(paste(run));
     } else {
         let typing = String::from_utf8_lossy(run).replace("\r\n", "\r");

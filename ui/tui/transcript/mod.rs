@@ -18,10 +18,11 @@ use salaam::client::view::{Item, ItemId, Transcript};
 
 pub use self::blocks::open_fence;
 use self::layout::{HEAD, Layout, Row, Spot, Way};
+pub use self::search::Progress;
 use super::theme::Theme;
 
 /// How much history a pane keeps beyond what is near its view. The rest is paged in again on demand.
-const KEPT_BYTES: usize = 1 << 20;
+const KEPT_BYTES: usize = 512 << 10;
 
 #[derive(Default)]
 pub struct TranscriptView {
@@ -34,6 +35,7 @@ pub struct TranscriptView {
     near_start: bool,
     selection: select::Selection,
     search: Option<search::Search>,
+    progress: std::rc::Rc<std::cell::Cell<Progress>>,
 }
 
 impl TranscriptView {
@@ -69,10 +71,13 @@ impl TranscriptView {
 
     /// Lets go of old turns, so that a pane's memory does not grow with its session.
     pub fn trim(&mut self, transcript: &mut Transcript) {
-        let oldest = transcript.oldest_within(KEPT_BYTES);
-        if oldest.0 == transcript.ids().start || self.search.is_some() {
+        // Waiting for twice as much keeps the work below off most frames.
+        if self.search.is_some()
+            || transcript.oldest_within(2 * KEPT_BYTES).0 == transcript.ids().start
+        {
             return;
         }
+        let oldest = transcript.oldest_within(KEPT_BYTES);
         // More than a frame looks at before it asks for an older page.
         let margin = 2 * self.height();
         let top = self.visible(transcript).0.into_iter().next();

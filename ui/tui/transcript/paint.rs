@@ -1,19 +1,26 @@
 //! Paints the rows in view, with their colours, search matches and selection.
 
 use ratatui::buffer::Buffer;
-use ratatui::style::Modifier;
+use ratatui::style::{Modifier, Style};
 use salaam::client::view::{Item, Transcript};
 
 use super::TranscriptView;
 use super::layout::{Row, Spot};
 use super::line::BAR;
 use crate::tui::theme::{Scope, Theme};
-use crate::tui::wrap::Pen;
+use crate::tui::wrap::{Break, Pen};
 
 impl TranscriptView {
     pub(super) fn paint(&self, transcript: &Transcript, buf: &mut Buffer, theme: &Theme) {
         for (index, row) in self.rows.iter().enumerate() {
             let mut pen = Pen::new(buf, self.area, index);
+            if row.line().fill == Some(Scope::Prompt) {
+                let band = theme.style(Scope::Prompt).bg;
+                pen.fill(Style {
+                    bg: band,
+                    ..Style::new()
+                });
+            }
             self.paint_margin(row, &mut pen, theme);
             let origin = pen.x;
             paint_text(row, &mut pen, theme);
@@ -38,6 +45,7 @@ impl TranscriptView {
             let scope = match c {
                 ' ' => None,
                 _ if BAR.starts_with(c) => Some(Scope::Faint),
+                _ if line.rule == Break::Anywhere => is_first.then_some(Scope::Faint),
                 _ => is_first.then_some(Scope::Bullet),
             };
             match scope {

@@ -1,11 +1,26 @@
 //! Search in the text as it is shown. A match inside a collapsed item expands it.
 
+use std::cell::Cell;
 use std::ops::Range;
+use std::rc::Rc;
 
 use salaam::client::view::{ItemId, Transcript};
 
 use super::layout::{Spot, Way};
 use super::{TranscriptView, summary};
+
+/// How much history a search reads by itself as it is typed. Asking for an older match reads on.
+const SEARCHED_UNASKED: usize = 8 << 20;
+
+/// How the latest step of a search stands.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Progress {
+    #[default]
+    Found,
+    Reading,
+    NotRecent,
+    Missing,
+}
 
 pub(super) struct Search {
     query: Needle,
@@ -17,6 +32,8 @@ pub(super) struct Search {
     pub(super) current: Option<Spot>,
     /// The oldest item searched, while the search waits for the page before it.
     waiting: Option<ItemId>,
+    /// The size of the transcript at which it stops reading older pages.
+    reach: usize,
     /// The item that was expanded to show the current match.
     opened: Option<ItemId>,
 }
@@ -70,6 +87,7 @@ impl TranscriptView {
     /// Shows the nearest match above where the search began, or else below. An empty query ends it.
     pub fn search(&mut self, transcript: &Transcript, query: &str) -> bool {
         let earlier = self.search.take();
+        self.progress.set(Progress::Found);
         if query.is_empty() {
             return false;
         }
@@ -83,6 +101,7 @@ impl TranscriptView {
             origin,
             current: None,
             waiting: None,
+            reach: SEARCHED_UNASKED,
             opened: earlier.and_then(|search| search.opened),
         };
         self.close_opened(&mut search);
@@ -91,8 +110,27 @@ impl TranscriptView {
         let found = [Way::Up, Way::Down]
             .into_iter()
             .any(|way| self.seek(transcript, &mut search, from, way));
-        self.search = Some(search);
+        self.conclude(transcript, search, found, Way::Up);
         found
+    }
+
+    /// After a miss on the way up, waits for the page before those that were searched.
+    fn conclude(&mut self, transcript: &Transcript, mut search: Search, found: bool, way: Way) {
+        let oldest = ItemId(transcript.ids().start);
+        let progress = match (found, way, transcript.older()) {
+            (true, ..) => Progress::Found,
+            (_, Way::Down, _) | (.., None) => Progress::Missing,
+            _ if transcript.oldest_within(search.reach) == oldest => Progress::Reading,
+            _ => Progress::NotRecent,
+        };
+        search.waiting = (progress == Progress::Reading).then_some(oldest);
+        self.progress.set(progress);
+        self.search = Some(search);
+    }
+
+    /// Follows every later search, also as older pages arrive.
+    pub fn search_progress(&self) -> Rc<Cell<Progress>> {
+        self.progress.clone()
     }
 
     /// Moves to the next match. Going back reads older pages until it finds one.
@@ -103,40 +141,26 @@ impl TranscriptView {
         let from = search
             .current
             .unwrap_or_else(|| self.end_of_view(transcript));
-        let found = self.seek(
-            transcript,
-            &mut search,
-            from,
-            if back { Way::Up } else { Way::Down },
-        );
-        let goes_on = back && !found && transcript.older().is_some();
-        search.waiting = goes_on.then_some(ItemId(transcript.ids().start));
-        self.search = Some(search);
-        found || goes_on
+        let way = if back { Way::Up } else { Way::Down };
+        let found = self.seek(transcript, &mut search, from, way);
+        search.reach = usize::MAX;
+        self.conclude(transcript, search, found, way);
+        found
     }
 
-    pub fn is_searching_older(&self) -> bool {
+    pub(super) fn is_searching_older(&self) -> bool {
         self.search
             .as_ref()
             .is_some_and(|search| search.waiting.is_some())
     }
 
-    pub fn has_match(&self) -> bool {
-        self.search
-            .as_ref()
-            .is_some_and(|search| search.current.is_some())
-    }
-
     pub(super) fn resume_search(&mut self, transcript: &Transcript) {
-        let Some(mut search) = self.search.take() else {
-            return;
-        };
-        if let Some(item) = search.waiting {
+        if let Some(mut search) = self.search.take_if(|search| search.waiting.is_some())
+            && let Some(item) = search.waiting
+        {
             let found = self.seek(transcript, &mut search, start_of(item), Way::Up);
-            let goes_on = !found && transcript.older().is_some();
-            search.waiting = goes_on.then_some(ItemId(transcript.ids().start));
+            self.conclude(transcript, search, found, Way::Up);
         }
-        self.search = Some(search);
     }
 
     fn end_of_view(&mut self, transcript: &Transcript) -> Spot {

@@ -5,6 +5,8 @@ use salaam::protocol::{Attachment, AttemptState, Error};
 
 use super::line::Line;
 use crate::text;
+use crate::tui::diff::parse::{self, Diff, Kind};
+use crate::tui::mark;
 use crate::tui::theme::Scope;
 use crate::tui::wrap::Break;
 
@@ -20,10 +22,15 @@ const COMMAND_LINES: usize = 20;
 const DETAIL_LINES: usize = 2_000;
 const DETAIL_BYTES: usize = 128 << 10;
 
+/// A turn that took this long says so.
+const NOTABLE_SECONDS: i64 = 10;
+
 pub fn is_blank(item: &Item) -> bool {
     match item {
         Item::Text(prose) | Item::Reasoning(prose) => prose.text.trim_start().is_empty(),
-        Item::Ended { state, .. } => *state == AttemptState::Completed,
+        Item::Ended { state, seconds, .. } => {
+            *state == AttemptState::Completed && *seconds < NOTABLE_SECONDS
+        }
         _ => false,
     }
 }
@@ -95,6 +102,15 @@ pub fn head(item: &Item, expanded: bool, width: usize, approval_hint: &str) -> V
             }
             lines
         }
+        Item::Ended {
+            state: AttemptState::Completed,
+            seconds,
+            ..
+        } => paragraph(
+            &format!("Worked for {}", mark::duration(*seconds)),
+            "✓",
+            Scope::Faint,
+        ),
         Item::Ended { state, error, .. } => ending(*state, error.as_ref()),
         Item::Notice(text) => paragraph(text, "·", Scope::Muted),
     }
@@ -192,10 +208,7 @@ fn detail(text: &str, scope: Scope) -> Line {
 fn glimpse(tool: &Tool, width: usize) -> Vec<Line> {
     let (result, is_diff) = result(tool);
     if is_diff {
-        // The header of the first hunk says nothing that the step above it does not.
-        let hunks = hunks(result).split_once('\n').unwrap_or_default().1;
-        let cut = |line: &str| diff_line(&text::fit(&line.replace('\t', "    "), width));
-        return head_of(hunks, DIFF_LINES, cut);
+        return diff_lines(result, Some(width));
     }
     let (printed, count) = match &tool.output {
         None if tool.is_users() => (result, COMMAND_LINES),
@@ -208,7 +221,17 @@ fn glimpse(tool: &Tool, width: usize) -> Vec<Line> {
         Some(_) => return Vec::new(),
     };
     let mut latest = printed.trim_end().lines().rev();
-    let line = |line| detail(&text::fit(&text::output(line), width), Scope::Muted);
+    let scope = if tool.is_users() {
+        Scope::Text
+    } else {
+        Scope::Muted
+    };
+    let line = |line| {
+        detail(
+            &text::fit(&text::output(line).replace('\t', "    "), width),
+            scope,
+        )
+    };
     let mut lines: Vec<_> = latest.by_ref().take(count).map(line).collect();
     if tool.output.is_some()
         && let earlier @ 1.. = latest.count()
@@ -219,19 +242,59 @@ fn glimpse(tool: &Tool, width: usize) -> Vec<Line> {
     lines
 }
 
-/// A diff without the names of its files.
-fn hunks(diff: &str) -> &str {
-    let header = diff.find("\n@@").filter(|_| !diff.starts_with("@@"));
-    &diff[header.map_or(0, |end| end + 1)..]
-}
-
-fn diff_line(line: &str) -> Line {
-    match line.bytes().next() {
-        Some(b'+') => filled(line, Scope::DiffAdded),
-        Some(b'-') => filled(line, Scope::DiffRemoved),
-        Some(b'@') => detail(line, Scope::DiffHunk),
-        _ => detail(line, Scope::Muted),
+/// A diff with the new file's line numbers. Given a `width`, only its start, with little context and no wrapping.
+fn diff_lines(unified: &str, width: Option<usize>) -> Vec<Line> {
+    let (head, tail) = unified.split_at(unified.floor_char_boundary(DETAIL_BYTES));
+    let diff = Diff::parse(head);
+    let is_change = |line: &parse::Line| matches!(line.kind, Kind::Added | Kind::Removed);
+    let wanted = diff
+        .lines
+        .iter()
+        .enumerate()
+        .filter(|&(index, line)| match line.kind {
+            Kind::Same => {
+                width.is_none()
+                    || diff.lines[index.saturating_sub(1)..]
+                        .iter()
+                        .take(3)
+                        .any(is_change)
+            }
+            kind => kind == Kind::Hunk || is_change(line),
+        });
+    // A mark goes between two hunks, and not before the first.
+    let mut wanted = wanted.map(|(_, line)| line).skip(1);
+    let shown: Vec<_> = wanted
+        .by_ref()
+        .take(width.map_or(DETAIL_LINES, |_| DIFF_LINES))
+        .collect();
+    let number = |line: &parse::Line| diff.hunks[line.hunk].first[1] + line.at[1];
+    let numbered = shown.iter().rfind(|line| line.kind != Kind::Hunk);
+    let digits = numbered.map_or(0, |line| number(line).to_string().len());
+    let laid = |line: &parse::Line| {
+        let (sign, scope, label) = match line.kind {
+            Kind::Hunk => return detail(&format!("{:>digits$}", "⋮"), Scope::Faint),
+            Kind::Added => ('+', Scope::DiffAdded, number(line).to_string()),
+            Kind::Removed => ('-', Scope::DiffRemoved, String::new()),
+            _ => (' ', Scope::Muted, number(line).to_string()),
+        };
+        let mut text = format!("{sign}{}", line.text);
+        if let Some(width) = width {
+            text = text::fit(
+                &text.replace('\t', "    "),
+                width.saturating_sub(digits + 1),
+            );
+        }
+        Line {
+            margin: format!("  {label:>digits$} "),
+            fill: Some(scope),
+            ..detail(&text, scope)
+        }
+    };
+    let mut lines: Vec<_> = shown.into_iter().map(laid).collect();
+    if let hidden @ 1.. = wanted.count() + tail.lines().count() {
+        lines.push(detail(&format!("… {hidden} more"), Scope::Faint));
     }
+    lines
 }
 
 /// What a call came to, and whether that is a diff.
@@ -248,7 +311,7 @@ fn result(tool: &Tool) -> (&str, bool) {
 fn details(tool: &Tool) -> Vec<Line> {
     let (result, is_diff) = result(tool);
     if is_diff {
-        return bounded(hunks(result), diff_line);
+        return diff_lines(result, None);
     }
     let asked = tool.command().map(|command| format!("$ {command}"));
     let asked = asked.as_ref().unwrap_or(&tool.call.arguments);
@@ -259,20 +322,9 @@ fn details(tool: &Tool) -> Vec<Line> {
     lines
 }
 
-fn filled(text: &str, scope: Scope) -> Line {
-    Line {
-        fill: Some(scope),
-        ..detail(text, scope)
-    }
-}
-
 fn bounded(text: &str, line: impl Fn(&str) -> Line) -> Vec<Line> {
-    head_of(text, DETAIL_LINES, line)
-}
-
-fn head_of(text: &str, count: usize, line: impl Fn(&str) -> Line) -> Vec<Line> {
     let head = &text[..text.floor_char_boundary(DETAIL_BYTES)];
-    let shown = head.split_inclusive('\n').take(count);
+    let shown = head.split_inclusive('\n').take(DETAIL_LINES);
     let (shown, hidden) = text.split_at(shown.map(str::len).sum());
     let hidden = (!hidden.is_empty()).then(|| more(hidden));
     shown.lines().map(line).chain(hidden).collect()

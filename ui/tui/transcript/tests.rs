@@ -221,7 +221,7 @@ fn an_older_page_arrives_without_moving_the_view() {
     assert_eq!(pane.draw(40, 10)[0], "› turn 79.");
 
     assert!(!pane.view.search(&pane.transcript, "turn 7."));
-    pane.view.search_next(&pane.transcript, true);
+    assert_eq!(pane.view.search_progress().get(), Progress::Reading);
     assert!(pane.view.wants_older(&pane.transcript));
     assert_eq!(pane.transcript.older(), Some(Cursor(40)));
     pane.transcript.prepend(page(1..40));
@@ -294,4 +294,124 @@ fn a_long_paste_is_collapsed_and_every_size_draws() {
         pane.draw(width, width * 3);
         pane.drag((0, 0), (width, 40));
     }
+}
+
+#[test]
+fn a_pane_keeps_a_bounded_window_but_never_forgets_what_is_in_view() {
+    let mut pane = Pane::default();
+    let grow = |pane: &mut Pane| {
+        for turn in 0..300 {
+            pane.commit(instruction(&format!("turn {turn}")));
+            pane.run_tool("cat", &"x".repeat(10_000));
+            pane.view.trim(&mut pane.transcript);
+        }
+    };
+    pane.draw(40, 10);
+    grow(&mut pane);
+    assert!(pane.transcript.iter().count() < 200);
+    pane.draw(40, 10);
+    assert!(pane.transcript.older().is_some() && !pane.view.wants_older(&pane.transcript));
+
+    pane.view.scroll(&pane.transcript, -50);
+    let before = pane.draw(40, 10);
+    grow(&mut pane);
+    assert_eq!(pane.draw(40, 10), before);
+    pane.view.bottom();
+    pane.view.trim(&mut pane.transcript);
+    assert!(pane.transcript.iter().count() < 200);
+}
+
+#[test]
+fn a_search_that_is_typed_reads_only_recent_turns_until_it_is_asked_for_all() {
+    let mut pane = Pane::default();
+    let events = (50..60)
+        .map(|n| event(n, instruction(&"x".repeat(1 << 20))))
+        .collect();
+    pane.transcript.prepend(Page { events, more: true });
+    pane.draw(40, 10);
+    pane.view.search(&pane.transcript, "needle");
+    assert_eq!(pane.view.search_progress().get(), Progress::NotRecent);
+    assert!(!pane.view.wants_older(&pane.transcript));
+    pane.view.search_next(&pane.transcript, true);
+    assert!(pane.view.wants_older(&pane.transcript));
+    let events = vec![event(1, instruction("hay"))];
+    pane.transcript.prepend(Page {
+        events,
+        more: false,
+    });
+    pane.draw(40, 10);
+    assert_eq!(pane.view.search_progress().get(), Progress::Missing);
+}
+
+/// One of each kind of item.
+fn session() -> Pane {
+    let mut pane = Pane::default();
+    let call = |id: &str, name: &str, arguments: Value| {
+        reply(
+            json!({"type": "tool_call", "id": id, "name": name, "arguments": arguments.to_string()}),
+        )
+    };
+    let result =
+        |id: &str, output: Value| json!({"type": "tool_result", "call_id": id, "output": output});
+    let diff = "--- a/src/retry.rs\n+++ b/src/retry.rs\n@@ -7,6 +7,6 @@\n /// Waits.\n #[inline]\n fn pause(n: u32) -> u64 {\n-\t50\n+\t50 << n\n }\n \n\
+        @@ -98,2 +98,3 @@\n mod tests {\n+    use super::pause;\n }\n";
+    let image =
+        json!({"artifact": "", "media_type": "image/png", "width": 1280, "height": 720, "size": 9});
+    let attachments = json!([
+        {"type": "text", "label": "@src/retry.rs:7-20", "artifact": "", "size": 1234},
+        {"type": "image", "label": "Image 1", "image": image},
+    ]);
+    for kind in [
+        json!({"type": "attempt_started", "text": "Why does @src/retry.rs:7-20 fail like [Image 1]?", "attachments": attachments}),
+        reply(
+            json!({"type": "reasoning", "text": "**The pause is fixed.**\n\nSo it cannot outlast a slow server."}),
+        ),
+        call("1", "shell", json!({"command": "cargo test retry"})),
+        result(
+            "1",
+            json!({"text": "test retry ... FAILED\n[exit 101]", "summary": "exit 101", "is_error": true}),
+        ),
+        call("2", "edit", json!({"path": "src/retry.rs"})),
+        result("2", json!({"summary": "+2 −1", "diff": diff})),
+        reply(
+            json!({"type": "text", "text": "## Fixed\n\nThe pause now doubles:\n\n| Try | Pause |\n|---|--:|\n| first | 50 ms |\n| fifth | 800 ms |\n\n```rust\nassert_eq!(pause(4), 800);\n```"}),
+        ),
+    ] {
+        pane.commit(kind);
+    }
+    let mut ended = event(20, json!({"type": "attempt_ended", "state": "completed"}));
+    ended.at = "2026-01-01T00:01:05Z".parse().unwrap();
+    pane.transcript.apply(vec![ended], Vec::new());
+    let error = json!({"code": "rate_limited", "message": "Anthropic is overloaded", "hint": "Try again shortly."});
+    for kind in [
+        instruction("!git status --short"),
+        call(ID, "shell", json!({"command": "git status --short"})),
+        result(
+            ID,
+            json!({"text": " M src/retry.rs\n[exit 0]", "summary": "exit 0"}),
+        ),
+        instruction("Commit it"),
+        json!({"type": "attempt_ended", "state": "failed", "error": error}),
+        json!({"type": "notice", "text": "Access is now ask"}),
+        instruction("Continue."),
+        call(
+            "3",
+            "shell",
+            json!({"command": "git commit -am 'Back off'"}),
+        ),
+        json!({"type": "approval_requested", "approval": ID, "call_id": "3", "summary": ""}),
+    ] {
+        pane.commit(kind);
+    }
+    pane
+}
+
+#[test]
+fn every_kind_of_item_keeps_its_look() {
+    let mut pane = session();
+    let mut shown = |width| pane.draw(width, 99).join("\n").trim_end().to_owned();
+    insta::assert_snapshot!("wide", shown(80));
+    insta::assert_snapshot!("narrow", shown(28));
+    pane.view.toggle_details();
+    insta::assert_snapshot!("expanded", pane.draw(80, 99).join("\n").trim_end());
 }
