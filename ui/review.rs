@@ -77,7 +77,10 @@ pub fn offer(approval: &Approval) -> String {
         &approval
             .offer
             .iter()
-            .map(Pattern::to_string)
+            .map(|pattern| match (pattern, &approval.action) {
+                (Pattern::Edit { path: folder }, Action::Edit { path, .. }) if folder != path => format!("edit files in {}", folder.display()),
+                _ => pattern.to_string(),
+            })
             .collect::<Vec<_>>()
             .join("; "),
     )

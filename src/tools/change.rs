@@ -7,16 +7,15 @@ use std::os::fd::OwnedFd;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Component, Path};
 use std::sync::{Mutex, PoisonError};
-use std::time::Duration;
 
 use rustix::fs::{AtFlags, Mode, OFlags};
 use rustix::io::Errno;
-use similar::{ChangeTag, TextDiff};
 use tokio::task::spawn_blocking;
 
 use super::{Call, Outcome};
 use crate::operation::seen::{self, MAX_FILE};
 use crate::protocol::{Action, Code, Digest, Error, Result, ToolOutput};
+use crate::workspace::diff::Diff;
 use crate::workspace::place::Place;
 
 /// An approval shows all of a diff, so a change with a longer one is refused.
@@ -145,25 +144,14 @@ fn plan(
         String::from_utf8_lossy(old.as_deref().unwrap_or_default()),
         String::from_utf8_lossy(&bytes),
     );
-    let lines = TextDiff::configure()
-        .timeout(Duration::from_secs(1))
-        .diff_lines(&*old_text, &*new_text);
-    let count = |tag| {
-        lines
-            .iter_all_changes()
-            .filter(|change| change.tag() == tag)
-            .count()
-    };
+    let lines = Diff::of(&old_text, &new_text);
     let label = shown.replace(['\n', '\r'], " ");
     let from = if old.is_some() {
         format!("a/{label}")
     } else {
         "/dev/null".into()
     };
-    let diff = lines
-        .unified_diff()
-        .header(&from, &format!("b/{label}"))
-        .to_string();
+    let diff = lines.unified(&from, &format!("b/{label}"));
     if diff.len() > MAX_DIFF {
         let message = format!("The diff of this change is over {} MiB", MAX_DIFF >> 20);
         return Err(Error::new(
@@ -172,11 +160,8 @@ fn plan(
             "Change less at once, or use a command.",
         ));
     }
-    let summary = format!(
-        "+{} −{}",
-        count(ChangeTag::Insert),
-        count(ChangeTag::Delete)
-    );
+    let (added, removed) = lines.counts();
+    let summary = format!("+{added} −{removed}");
     let known = seen == Seen::AsItIs || old.as_ref().is_none_or(Vec::is_empty);
     Ok(Change {
         before,

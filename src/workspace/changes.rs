@@ -1,17 +1,13 @@
 //! Folds the steps that operations took into one change for each file, and describes those changes.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
-use similar::{DiffTag, TextDiff};
-
+use super::diff::Diff;
 use super::snapshot::is_stand_in;
 use super::store::{Entry, Step, Store};
 use super::{Folder, RelPath};
 use crate::protocol::{ChangeStatus, Digest, FileChange, Result};
 
-/// Past this, a diff is coarser than it could be, but still right.
-const DIFF_PATIENCE: Duration = Duration::from_millis(300);
 const MAX_DIFF: usize = 8 << 20;
 
 /// A file as the work found it, and as it is now.
@@ -82,12 +78,6 @@ fn content(store: &Store, entry: Option<Entry>) -> Content {
     }
 }
 
-fn compare<'a>(before: &'a str, after: &'a str) -> TextDiff<'a, 'a, str> {
-    TextDiff::configure()
-        .timeout(DIFF_PATIENCE)
-        .diff_lines(before, after)
-}
-
 impl Change {
     pub fn describe(&self, store: &Store) -> FileChange {
         let Step {
@@ -111,11 +101,7 @@ impl Change {
         match (content(store, *before), content(store, *after)) {
             (Content::Text(before), Content::Text(after)) => {
                 change.binary = false;
-                let diff = compare(&before, &after);
-                for op in diff.ops().iter().filter(|op| op.tag() != DiffTag::Equal) {
-                    change.added += op.new_range().len();
-                    change.removed += op.old_range().len();
-                }
+                (change.added, change.removed) = Diff::of(&before, &after).counts();
             }
             // Without a copy of the present file, the undo itself could not be undone.
             (Content::Missing(why), _) | (_, Content::Missing(why)) => {
@@ -151,10 +137,7 @@ impl Change {
             _ => String::new(),
         };
         let body = match (content(store, *before), content(store, *after)) {
-            (Content::Text(before), Content::Text(after)) => compare(&before, &after)
-                .unified_diff()
-                .header(&old, &new)
-                .to_string(),
+            (Content::Text(before), Content::Text(after)) => Diff::of(&before, &after).unified(&old, &new),
             _ => format!("Binary files {old} and {new} differ\n"),
         };
         format!("diff --git a/{path} b/{path}\n{mode}{body}")

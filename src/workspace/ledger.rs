@@ -1,10 +1,11 @@
 //! The `steps` and `recordings` tables: which attempt changed which file, from what and to what.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use rusqlite::Row;
 
-use super::store::Step;
+use super::store::{Entry, ObjectId, Step};
 use super::{Baseline, RelPath};
 use crate::journal::{Json, Tx};
 use crate::protocol::{AttemptId, RequestId, Result, SessionId, Writer};
@@ -106,6 +107,13 @@ pub fn writers(tx: &Tx, session: SessionId) -> Result<Vec<Writer>> {
             text: row.get(1)?,
         })
     })
+}
+
+/// Every content that an undo could need.
+pub fn contents(tx: &Tx) -> Result<HashSet<ObjectId>> {
+    let sql = "SELECT before FROM steps UNION SELECT after FROM steps";
+    let entries = tx.all(sql, (), |row| Ok(row.get::<_, Json<Option<Entry>>>(0)?.0))?;
+    Ok(entries.into_iter().flatten().map(|entry| entry.id).collect())
 }
 
 /// Every file that the session's file tools wrote.

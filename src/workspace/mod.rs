@@ -1,6 +1,7 @@
 //! The folders that sessions work in: their files, snapshots, changes and worktrees.
 
 pub mod changes;
+pub mod diff;
 mod folder;
 pub mod git;
 pub mod index;

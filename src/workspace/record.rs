@@ -76,17 +76,20 @@ impl Workspaces {
         looked.await?
     }
 
-    /// Closes the recordings that the last service left open. Call it before any new one starts.
-    pub fn recover(&self, journal: &Journal) -> Result<()> {
+    /// Call it before any recording starts. The result closes those that the last service left open, then prunes the store.
+    pub fn recover(&self, journal: &Journal) -> Result<impl Future<Output = Result<()>> + use<>> {
         let _ = std::fs::remove_dir_all(self.state.join(super::listing::WATCHERS));
+        let mut open = Vec::new();
         for recording in journal.read(ledger::recordings)? {
             let folder = self.folder(&recording.folder);
-            folder.include(recording.session, || {
-                journal.read(|tx| ledger::written(tx, recording.session))
-            })?;
-            tokio::spawn(Recorder { folder, recording }.finish(journal.clone()));
+            folder.include(recording.session, || journal.read(|tx| ledger::written(tx, recording.session)))?;
+            open.push(Recorder { folder, recording }.finish(journal.clone()));
         }
-        Ok(())
+        let (store, journal) = (self.store.clone(), journal.clone());
+        Ok(async move {
+            futures::future::try_join_all(open).await?;
+            spawn_blocking(move || store.prune(|| journal.read(ledger::contents))).await?
+        })
     }
 }
 

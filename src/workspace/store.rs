@@ -1,13 +1,15 @@
 //! The private object store: a bare SHA-256 Git repository in the state folder, written without Git.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::fs::File;
 use std::io::{Read, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
 use flate2::Compression;
 use flate2::read::ZlibDecoder;
 use flate2::write::ZlibEncoder;
+use parking_lot::RwLock;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 
@@ -19,6 +21,9 @@ const CONFIG: &str =
 
 /// Below one disk block, compressing saves nothing.
 const WORTH_COMPRESSING: usize = 4096;
+const DAY: Duration = Duration::from_hours(24);
+/// How long a content that no session changed stays after the last snapshot that read it.
+const UNUSED: Duration = Duration::from_hours(14 * 24);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
@@ -98,11 +103,13 @@ impl TreeBuilder {
 
 pub struct Store {
     root: PathBuf,
+    /// Keeps pruning from removing an object between the look that finds it and the touch that renews it.
+    pruning: RwLock<()>,
 }
 
 impl Store {
     pub fn new(root: PathBuf) -> Self {
-        Self { root }
+        Self { root, pruning: RwLock::new(()) }
     }
 
     pub fn put_blob(&self, bytes: &[u8]) -> Result<ObjectId> {
@@ -124,7 +131,7 @@ impl Store {
         let hash = Sha256::new().chain_update(&header).chain_update(bytes);
         let id = ObjectId(hash.finalize().into());
         let path = self.path_of(id);
-        if path.metadata().is_ok_and(|stored| stored.len() > 0) {
+        if self.renew(&path) {
             return Ok(id);
         }
         let folder = path.parent().unwrap_or(&self.root);
@@ -141,6 +148,36 @@ impl Store {
             Ok(id)
         };
         write().map_err(Error::at(&path))
+    }
+
+    /// Whether the object is stored. It then has at least half of its time left.
+    fn renew(&self, path: &Path) -> bool {
+        let _kept = self.pruning.read();
+        let touch = || File::open(path)?.set_modified(SystemTime::now());
+        path.metadata().is_ok_and(|stored| stored.len() > 0) && (!is_older(path, UNUSED / 2) || touch().is_ok())
+    }
+
+    /// Removes the contents that no snapshot has held for a while, except those that `needed` lists. Trees stay.
+    ///
+    /// It looks at most once a day. Run it soon after the start: a folder remembers files that it read long ago.
+    pub fn prune(&self, needed: impl FnOnce() -> Result<HashSet<ObjectId>>) -> Result<()> {
+        let mark = self.root.join("HEAD");
+        if !is_older(&mark, DAY) {
+            return Ok(());
+        }
+        let needed: HashSet<_> = needed()?.into_iter().map(|id| self.path_of(id)).collect();
+        let inside = |folder: PathBuf| folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+        for path in inside(self.root.join("objects")).flat_map(inside).filter(|path| !needed.contains(path)) {
+            let _alone = self.pruning.write();
+            let mut kind = [0; 4];
+            if is_older(&path, UNUSED) {
+                let _ = ZlibDecoder::new(File::open(&path)?).read_exact(&mut kind);
+                if kind != *b"tree" {
+                    std::fs::remove_file(path)?;
+                }
+            }
+        }
+        Ok(File::open(mark)?.set_modified(SystemTime::now())?)
     }
 
     fn create(&self) -> Result<()> {
@@ -214,6 +251,11 @@ impl Store {
         steps.sort_by(|a, b| a.path.cmp(&b.path));
         Ok(steps)
     }
+}
+
+fn is_older(path: &Path, age: Duration) -> bool {
+    let modified = path.metadata().and_then(|metadata| metadata.modified());
+    modified.is_ok_and(|at| at.elapsed().is_ok_and(|elapsed| elapsed > age))
 }
 
 fn parse_entry(bytes: &[u8]) -> Option<(&[u8], Entry, &[u8])> {

@@ -130,6 +130,9 @@ pub fn merge(worktree: &Worktree, env: &Env, message: &str) -> Result<Committed>
 
 /// Deletes a worktree that holds nothing of its own, and says whether it is gone.
 pub fn remove_if_unchanged(worktree: &Worktree, env: &Env) -> Result<bool> {
+    if !worktree.path.exists() {
+        return Ok(true);
+    }
     let own = Git::open(&worktree.path, env)?;
     let mut files = own.status(&["--untracked-files=normal", "--ignored=matching"])?;
     files.retain(|file| !file.is_folder() || !is_cache(&own.top.join(file.as_path())));
@@ -169,18 +172,19 @@ pub fn insert(tx: &Tx, worktree: &Worktree) -> Result<()> {
     Ok(())
 }
 
+fn worktree(row: &rusqlite::Row) -> rusqlite::Result<Worktree> {
+    let path = |column| row.get::<_, String>(column).map(PathBuf::from);
+    Ok(Worktree { path: path(0)?, branch: row.get(1)?, origin: path(2)? })
+}
+
 /// The worktree that a folder lies in.
 pub fn holding(tx: &Tx, folder: &Path) -> Result<Option<Worktree>> {
     let query = "SELECT path, branch, origin FROM worktrees WHERE instr(? || '/', path || '/') = 1";
-    let read = |row: &rusqlite::Row| {
-        let path = |column| row.get::<_, String>(column).map(PathBuf::from);
-        Ok(Worktree {
-            path: path(0)?,
-            branch: row.get(1)?,
-            origin: path(2)?,
-        })
-    };
-    tx.optional(query, (folder.to_string_lossy(),), read)
+    tx.optional(query, (folder.to_string_lossy(),), worktree)
+}
+
+pub fn all(tx: &Tx) -> Result<Vec<Worktree>> {
+    tx.all("SELECT path, branch, origin FROM worktrees", (), worktree)
 }
 
 pub fn forget(tx: &Tx, worktree: &Worktree) -> Result<()> {

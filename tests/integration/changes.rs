@@ -2,6 +2,7 @@
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
+use std::time::UNIX_EPOCH;
 
 use crate::support::*;
 
@@ -251,4 +252,27 @@ fn a_home_folder_is_never_copied_and_the_list_says_what_it_lacks() {
     let output = home.run(&["session", "changes", &session]);
     assert!(output.stderr.contains("home folder"), "{output:?}");
     assert!(!home.state().join("snapshots").exists());
+}
+
+#[test]
+fn old_copies_are_pruned_except_those_that_an_undo_needs() {
+    let (home, session) = working();
+    home.write("a.txt", "needed\n");
+    let unneeded = home.write("b.txt", "not needed\n");
+    shell(&home, &session, "echo changed > a.txt");
+    home.json(&["service", "stop"]);
+    fs::remove_file(unneeded).unwrap();
+    let store = home.state().join("snapshots");
+    let inside = |folder: std::path::PathBuf| folder.read_dir().unwrap().map(|entry| entry.unwrap().path());
+    let objects = || inside(store.join("objects")).flat_map(inside);
+    for path in objects().chain([store.join("HEAD")]) {
+        fs::File::open(path).unwrap().set_modified(UNIX_EPOCH).unwrap();
+    }
+    let before = objects().count();
+
+    home.json(&["service", "start"]);
+    wait_until("pruning to end", || store.join("HEAD").metadata().unwrap().modified().unwrap() > UNIX_EPOCH);
+    assert_eq!(objects().count(), before - 1);
+    listed(&home, "undo", &session, &[]);
+    assert_eq!(home.read("a.txt"), "needed\n");
 }

@@ -171,3 +171,18 @@ fn a_read_only_session_names_the_key_that_allows_edits() {
     assert!(refusal(&output).contains("Shift+Tab"));
     assert!(!home.project().join("a.txt").exists());
 }
+
+#[test]
+fn bytes_that_are_not_utf8_are_kept_or_the_change_is_refused() {
+    let (home, session) = session("auto");
+    let latin = home.write("a.txt", b"caf\xe9 = 1\n");
+    home.tool(&session, "read", json!({"path": "a.txt"}));
+    let rewritten = json!({"path": "a.txt", "content": "caf\u{fffd} = 2\n"});
+    assert!(refusal(&home.tool(&session, "write", rewritten)).contains("not UTF-8"));
+    assert!(refusal(&home.tool(&session, "edit", edit("a.txt", "\u{fffd} = 1", "x"))).contains("not UTF-8"));
+    home.tool(&session, "edit", edit("a.txt", "= 1", "= 2"));
+    assert_eq!(fs::read(latin).unwrap(), b"caf\xe9 = 2\n");
+
+    home.write("b.txt", b"\xff\xfea\0b\0");
+    assert!(refusal(&home.tool(&session, "edit", edit("b.txt", "a", "xy"))).contains("UTF-16"));
+}

@@ -138,3 +138,17 @@ fn a_worktree_needs_a_repository_with_a_commit() {
     assert!(text(&home.error(&create)["hint"]).contains("first commit"));
     assert_eq!(home.json(&["session", "list"]), json!([]));
 }
+
+#[test]
+fn a_kept_worktree_is_cleared_away_once_it_holds_nothing() {
+    let home = repository();
+    let (session, folder) = in_worktree(&home, "read");
+    let note = home.write(folder.join("note"), "mine\n");
+    home.json(&["session", "delete", &session]);
+    std::fs::remove_file(note).unwrap();
+    let (_, in_use) = in_worktree(&home, "read");
+    home.json(&["service", "stop"]);
+    home.json(&["service", "start"]);
+    wait_until("the worktree to go", || !folder.exists());
+    assert!(in_use.exists());
+}

@@ -234,3 +234,37 @@ fn rewinding_offers_the_files_and_puts_the_instruction_in_the_draft() {
     assert_eq!(home.read("log"), "one\n");
     assert_eq!(items(&home.inspect("log (fork)")["attempts"]).len(), 1);
 }
+
+#[test]
+fn a_typed_decision_is_never_sent_to_the_model() {
+    let home = Home::new();
+    let session = home.session(&[]);
+    home.submit(&session, "[review] alpha");
+    let approval = home.approval(&session);
+    let mut terminal = attach(&home, &session, 160);
+    terminal.enter(&format!(":approve {} {} 1", text(&approval["id"]), text(&approval["digest"])));
+    terminal.wait_for("review of alpha was approved");
+    assert_eq!(items(&home.inspect(&session)["attempts"]).len(), 1);
+}
+
+#[test]
+fn both_panes_survive_any_size() {
+    let home = Home::new();
+    let session = home.session(&["--access", "auto"]);
+    home.tool(&session, "write", write("深い/フォルダ/名前.txt", "長い行\tと\u{1b}[2J\n"));
+    home.start_tool(&session, "write", write(".env", "KEY=1\n"));
+    home.approval(&session);
+    let mut terminal = attach(&home, &session, 80);
+    for (key, shown) in [(APPROVALS, "+ KEY=1"), (CHANGES, "+ 長い行")] {
+        terminal.send(key);
+        terminal.wait_for(shown);
+        for (columns, rows) in [(2, 2), (5, 4), (12, 6), (31, 9), (200, 3), (110, 5), (80, 30)] {
+            let drawn = terminal.raw().len();
+            terminal.resize(columns, rows);
+            wait_until("a frame", || terminal.raw().len() > drawn);
+        }
+        terminal.wait_for(shown);
+        terminal.send(key);
+        terminal.wait_gone("Esc close");
+    }
+}

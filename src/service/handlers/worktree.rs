@@ -2,13 +2,13 @@
 
 use tokio::task::spawn_blocking;
 
-use crate::journal::events;
+use crate::journal::{Journal, events};
 use crate::protocol::{
-    Code, Committed, Error, EventKind, MergeWorktree, MoveToWorktree, Result, Session,
+    Code, Committed, Env, Worktree, Error, EventKind, MergeWorktree, MoveToWorktree, Result, Session,
 };
 use crate::service::command::Request;
 use crate::service::connection::Peer;
-use crate::service::log;
+use crate::service::{Service, log};
 use crate::session::store;
 use crate::workspace::{ledger, worktree};
 
@@ -86,19 +86,40 @@ pub async fn merge(request: Request<MergeWorktree>) -> Result<Committed> {
 pub async fn tidy(peer: &Peer, deleted: &Session) {
     let journal = &peer.service.journal;
     let tidied = async {
-        let Some(own) = journal.read(|tx| worktree::holding(tx, &deleted.cwd))? else {
-            return Ok(());
-        };
-        if journal.read(|tx| store::any_inside(tx, &own.path))? {
-            return Ok(());
+        match journal.read(|tx| worktree::holding(tx, &deleted.cwd))? {
+            Some(own) => remove_if_unused(journal, own, peer.env().clone()).await,
+            None => Ok(()),
         }
-        let (checked, env) = (own.clone(), peer.env().clone());
-        if spawn_blocking(move || worktree::remove_if_unchanged(&checked, &env)).await?? {
-            journal.write(move |tx| worktree::forget(tx, &own)).await?;
-        }
-        Ok(())
     };
     if let Err(error) = tidied.await {
         log("removing a worktree", &error);
     }
+}
+
+/// Settles what the last service left open in folders, and clears away what nothing needs.
+///
+/// Call it before any client is heard. A worktree has no session if the instruction that it was made for was refused.
+pub fn recover_folders(service: &Service) -> Result<()> {
+    let recovered = service.workspaces.recover(&service.journal)?;
+    let (journal, env) = (service.journal.clone(), Env::clone(&service.env));
+    let worktrees = journal.read(worktree::all)?;
+    tokio::spawn(async move {
+        if let Err(error) = recovered.await {
+            log("recovering snapshots", &error);
+        }
+        for own in worktrees {
+            if let Err(error) = remove_if_unused(&journal, own, env.clone()).await {
+                log("removing a worktree", &error);
+            }
+        }
+    });
+    Ok(())
+}
+
+async fn remove_if_unused(journal: &Journal, own: Worktree, env: Env) -> Result<()> {
+    let checked = own.clone();
+    if !journal.read(|tx| store::any_inside(tx, &own.path))? && spawn_blocking(move || worktree::remove_if_unchanged(&checked, &env)).await?? {
+        journal.write(move |tx| worktree::forget(tx, &own)).await?;
+    }
+    Ok(())
 }

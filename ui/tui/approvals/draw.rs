@@ -89,7 +89,7 @@ pub fn dialog(state: &mut Approvals, screen: Rect, buf: &mut Buffer, cx: &Cx) {
         usize::from(screen.height.saturating_sub(2)),
     );
     let mut head = list(entries, shown.index, width, theme);
-    head.extend(facts(entry, width, theme));
+    head.extend(facts(entry, width, cx));
     let mut foot = foot(entry, &state.message, width, theme);
     if head.len() + foot.len() + shown.body.as_ref().map_or(0, |_| MIN_BODY) > room {
         (head, foot) = (Vec::new(), Vec::new());
@@ -180,8 +180,8 @@ fn labelled(label: &str, value: &str, width: u16, theme: &Theme) -> Vec<Line<'st
         .collect()
 }
 
-fn facts(entry: &Entry, width: u16, theme: &Theme) -> Vec<Line<'static>> {
-    let action = entry.what().1;
+fn facts(entry: &Entry, width: u16, cx: &Cx) -> Vec<Line<'static>> {
+    let (action, theme) = (entry.what().1, &cx.theme);
     let why = match &entry.subject {
         Subject::Approval(approval) => &approval.reason,
         Subject::Expired(_) => {
@@ -193,7 +193,7 @@ fn facts(entry: &Entry, width: u16, theme: &Theme) -> Vec<Line<'static>> {
     };
     let mut lines: Vec<_> = review::facts(action)
         .iter()
-        .flat_map(|(label, value)| labelled(label, value, width, theme))
+        .flat_map(|(label, value)| labelled(label, &cx.folder(value.as_ref()), width, theme))
         .collect();
     lines.extend(labelled("Why", why, width, theme));
     lines.extend(review::body(action).map(|_| Line::default()));

@@ -2,6 +2,7 @@
 
 mod draw;
 pub mod rules;
+mod typed;
 
 use std::mem::{Discriminant, discriminant};
 use std::time::{Duration, Instant};
@@ -167,7 +168,7 @@ impl Approvals {
         self.shown = self.entries().get(index).map(|entry| {
             let action = entry.what().1;
             let body = review::body(action).map(|text| match action {
-                Action::Edit { .. } => DiffView::new(text),
+                Action::Edit { .. } => DiffView::untitled(text),
                 Action::Command { .. } => DiffView::source("sh", text),
                 _ => DiffView::source("txt", text),
             });

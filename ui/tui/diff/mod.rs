@@ -49,7 +49,15 @@ pub struct DiffView {
 
 impl DiffView {
     pub fn new(unified: &str) -> Self {
-        let diff = Diff::parse(unified);
+        Self::of(Diff::parse(unified, true))
+    }
+
+    /// For the diff of one file that is named elsewhere.
+    pub fn untitled(unified: &str) -> Self {
+        Self::of(Diff::parse(unified, false))
+    }
+
+    fn of(diff: Diff) -> Self {
         let ends = diff
             .hunks
             .iter()

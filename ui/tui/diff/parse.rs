@@ -4,6 +4,9 @@ use std::ops::Range;
 
 use crate::text;
 
+/// A longer change is paired from its first line.
+const ALIGNED_LINES: usize = 64;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Kind {
     File,
@@ -42,7 +45,8 @@ pub struct Diff {
 }
 
 impl Diff {
-    pub fn parse(unified: &str) -> Self {
+    /// `titled` says whether each file gets a line with its name.
+    pub fn parse(unified: &str, titled: bool) -> Self {
         let mut diff = Self::default();
         let mut path = "";
         // The header's counts, not a line's looks, say where a hunk ends: `--- x` may be content.
@@ -60,7 +64,7 @@ impl Diff {
                 at[0] += usize::from(kind != Kind::Added);
                 at[1] += usize::from(kind != Kind::Removed);
             } else if let Some((first, lengths)) = hunk_header(line) {
-                if !std::mem::replace(&mut is_named, true) && !path.is_empty() {
+                if !std::mem::replace(&mut is_named, true) && !path.is_empty() && titled {
                     diff.name(path);
                 }
                 diff.push(Kind::Hunk, line, at);
@@ -129,26 +133,50 @@ impl Diff {
     }
 
     fn pair(&mut self) {
-        let mut removed = std::collections::VecDeque::new();
-        for index in 0..self.lines.len() {
-            match self.lines[index].kind {
-                Kind::Removed => removed.push_back(index),
-                Kind::Added if let Some(old) = removed.pop_front() => {
-                    // A changed line ending would otherwise look like no change.
-                    let endings_differ = self.lines[old].crlf != self.lines[index].crlf;
-                    for (this, other) in [(old, index), (index, old)] {
-                        let line = &mut self.lines[this];
-                        line.partner = Some(other);
-                        if endings_differ && line.crlf {
-                            line.text.extend(text::mark('\r'));
-                        }
-                    }
+        let mut start = 0;
+        while start < self.lines.len() {
+            let in_run = |line: &&Line| matches!(line.kind, Kind::Removed | Kind::Added | Kind::Note);
+            let end = start + self.lines[start..].iter().take_while(in_run).count();
+            self.pair_run(start..end);
+            start = end + 1;
+        }
+    }
+
+    /// Pairs the removed and added lines of one change in order, from where they are most alike.
+    fn pair_run(&mut self, run: Range<usize>) {
+        let of = |lines: &[Line], kind| run.clone().filter(|&index| lines[index].kind == kind).collect::<Vec<_>>();
+        let (removed, added) = (of(&self.lines, Kind::Removed), of(&self.lines, Kind::Added));
+        let spare = |longer: &[usize], shorter: &[usize]| if run.len() <= ALIGNED_LINES { longer.len().saturating_sub(shorter.len()) } else { 0 };
+        let starts = (0..=spare(&removed, &added)).map(|old| (old, 0)).chain((1..=spare(&added, &removed)).map(|new| (0, new)));
+        let likeness = |&(old, new): &(usize, usize)| -> usize {
+            let pairs = removed[old..].iter().zip(&added[new..]);
+            pairs.map(|(&old, &new)| shared(&self.lines[old].text, &self.lines[new].text)).sum()
+        };
+        let (old, new) = starts.rev().max_by_key(likeness).unwrap_or_default();
+        if new > 0 && let Some(&first) = removed.first().filter(|&&first| first < added[0]) {
+            // Lines that come in ahead of the replaced ones are shown ahead of them.
+            self.lines[first..added[new]].rotate_left(added[0] - first);
+        }
+        let (removed, added) = (of(&self.lines, Kind::Removed), of(&self.lines, Kind::Added));
+        for (&old, &new) in removed[old..].iter().zip(&added[new..]).filter(|(old, new)| old < new) {
+            // A changed line ending would otherwise look like no change.
+            let endings_differ = self.lines[old].crlf != self.lines[new].crlf;
+            for (this, other) in [(old, new), (new, old)] {
+                let line = &mut self.lines[this];
+                line.partner = Some(other);
+                if endings_differ && line.crlf {
+                    line.text.extend(text::mark('\r'));
                 }
-                Kind::Added | Kind::Note => {}
-                Kind::Same | Kind::Hunk | Kind::File => removed.clear(),
             }
         }
     }
+}
+
+/// How many bytes two lines start and end with in common, but for their indentation.
+fn shared(a: &str, b: &str) -> usize {
+    let (a, b) = (a.trim_start().bytes(), b.trim_start().bytes());
+    let same = |pair: &(u8, u8)| pair.0 == pair.1;
+    a.clone().zip(b.clone()).take_while(same).count() + a.rev().zip(b.rev()).take_while(same).count()
 }
 
 /// A hunk as the text before and after it.
@@ -160,7 +188,7 @@ pub struct Sides {
 }
 
 pub fn sides(unified: &str) -> Vec<Sides> {
-    let diff = Diff::parse(unified);
+    let diff = Diff::parse(unified, true);
     let sides = |hunk: &Hunk| {
         let without = |other| {
             let lines = diff.lines[hunk.lines.clone()].iter();
