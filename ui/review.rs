@@ -78,7 +78,9 @@ pub fn offer(approval: &Approval) -> String {
             .offer
             .iter()
             .map(|pattern| match (pattern, &approval.action) {
-                (Pattern::Edit { path: folder }, Action::Edit { path, .. }) if folder != path => format!("edit files in {}", folder.display()),
+                (Pattern::Edit { path: folder }, Action::Edit { path, .. }) if folder != path => {
+                    format!("edit files in {}", folder.display())
+                }
                 _ => pattern.to_string(),
             })
             .collect::<Vec<_>>()

@@ -164,7 +164,9 @@ fn reason(access: Access, action: &Action) -> Option<String> {
             return Some(format!("It asks to run with {}", action.reach()));
         }
         Action::Edit { .. } | Action::Command { .. } if access == Access::Auto => return None,
-        Action::Edit { .. } | Action::Command { .. } => "With ask access, every edit and command waits for you",
+        Action::Edit { .. } | Action::Command { .. } => {
+            "With ask access, every edit and command waits for you"
+        }
     };
     Some(reason.into())
 }

@@ -62,7 +62,10 @@ pub fn replace(file: &[u8], old: &str, new: &str, all: bool, limit: usize) -> Re
         ));
     }
     if file.starts_with(b"\xff\xfe") || file.starts_with(b"\xfe\xff") {
-        return Err(invalid("The file is UTF-16 text", "Change it with a command, through iconv."));
+        return Err(invalid(
+            "The file is UTF-16 text",
+            "Change it with a command, through iconv.",
+        ));
     }
     if old.contains(char::REPLACEMENT_CHARACTER) && str::from_utf8(file).is_err() {
         return Err(not_utf8());
@@ -200,7 +203,10 @@ fn not_found(text: &str, old: &str) -> Error {
 }
 
 pub fn not_utf8() -> Error {
-    invalid("The file is not UTF-8, and each \u{fffd} stands for bytes that would be lost", "Use edit on the text between those characters.")
+    invalid(
+        "The file is not UTF-8, and each \u{fffd} stands for bytes that would be lost",
+        "Use edit on the text between those characters.",
+    )
 }
 
 fn invalid(message: impl Into<String>, hint: impl Into<String>) -> Error {

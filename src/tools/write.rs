@@ -37,7 +37,12 @@ impl Write {
             return Ok(self.content.into_bytes());
         };
         let problem = match file.seen {
-            Seen::AsItIs if self.content.contains(char::REPLACEMENT_CHARACTER) && str::from_utf8(&file.bytes).is_err() => return Err(splice::not_utf8()),
+            Seen::AsItIs
+                if self.content.contains(char::REPLACEMENT_CHARACTER)
+                    && str::from_utf8(&file.bytes).is_err() =>
+            {
+                return Err(splice::not_utf8());
+            }
             Seen::AsItIs => return Ok(splice::in_style_of(&file.bytes, &self.content)),
             Seen::Earlier => "has changed since you read it",
             Seen::Never => "exists, and you have not read it",

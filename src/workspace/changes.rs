@@ -137,7 +137,9 @@ impl Change {
             _ => String::new(),
         };
         let body = match (content(store, *before), content(store, *after)) {
-            (Content::Text(before), Content::Text(after)) => Diff::of(&before, &after).unified(&old, &new),
+            (Content::Text(before), Content::Text(after)) => {
+                Diff::of(&before, &after).unified(&old, &new)
+            }
             _ => format!("Binary files {old} and {new} differ\n"),
         };
         format!("diff --git a/{path} b/{path}\n{mode}{body}")

@@ -113,7 +113,11 @@ pub fn writers(tx: &Tx, session: SessionId) -> Result<Vec<Writer>> {
 pub fn contents(tx: &Tx) -> Result<HashSet<ObjectId>> {
     let sql = "SELECT before FROM steps UNION SELECT after FROM steps";
     let entries = tx.all(sql, (), |row| Ok(row.get::<_, Json<Option<Entry>>>(0)?.0))?;
-    Ok(entries.into_iter().flatten().map(|entry| entry.id).collect())
+    Ok(entries
+        .into_iter()
+        .flatten()
+        .map(|entry| entry.id)
+        .collect())
 }
 
 /// Every file that the session's file tools wrote.

@@ -76,20 +76,24 @@ impl Workspaces {
         looked.await?
     }
 
-    /// Call it before any recording starts. The result closes those that the last service left open, then prunes the store.
-    pub fn recover(&self, journal: &Journal) -> Result<impl Future<Output = Result<()>> + use<>> {
+    /// Closes the recordings that the last service left open, then prunes the store. Call it before any new one starts.
+    pub fn recover(&self, journal: &Journal) -> Result<()> {
         let _ = std::fs::remove_dir_all(self.state.join(super::listing::WATCHERS));
         let mut open = Vec::new();
         for recording in journal.read(ledger::recordings)? {
             let folder = self.folder(&recording.folder);
-            folder.include(recording.session, || journal.read(|tx| ledger::written(tx, recording.session)))?;
+            folder.include(recording.session, || {
+                journal.read(|tx| ledger::written(tx, recording.session))
+            })?;
             open.push(Recorder { folder, recording }.finish(journal.clone()));
         }
         let (store, journal) = (self.store.clone(), journal.clone());
-        Ok(async move {
+        // What fails here is left as it is, for the next start.
+        tokio::spawn(async move {
             futures::future::try_join_all(open).await?;
             spawn_blocking(move || store.prune(|| journal.read(ledger::contents))).await?
-        })
+        });
+        Ok(())
     }
 }
 

@@ -109,7 +109,10 @@ pub struct Store {
 
 impl Store {
     pub fn new(root: PathBuf) -> Self {
-        Self { root, pruning: RwLock::new(()) }
+        Self {
+            root,
+            pruning: RwLock::new(()),
+        }
     }
 
     pub fn put_blob(&self, bytes: &[u8]) -> Result<ObjectId> {
@@ -154,7 +157,8 @@ impl Store {
     fn renew(&self, path: &Path) -> bool {
         let _kept = self.pruning.read();
         let touch = || File::open(path)?.set_modified(SystemTime::now());
-        path.metadata().is_ok_and(|stored| stored.len() > 0) && (!is_older(path, UNUSED / 2) || touch().is_ok())
+        path.metadata().is_ok_and(|stored| stored.len() > 0)
+            && (!is_older(path, UNUSED / 2) || touch().is_ok())
     }
 
     /// Removes the contents that no snapshot has held for a while, except those that `needed` lists. Trees stay.
@@ -166,8 +170,18 @@ impl Store {
             return Ok(());
         }
         let needed: HashSet<_> = needed()?.into_iter().map(|id| self.path_of(id)).collect();
-        let inside = |folder: PathBuf| folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
-        for path in inside(self.root.join("objects")).flat_map(inside).filter(|path| !needed.contains(path)) {
+        let inside = |folder: PathBuf| {
+            folder
+                .read_dir()
+                .into_iter()
+                .flatten()
+                .flatten()
+                .map(|entry| entry.path())
+        };
+        for path in inside(self.root.join("objects"))
+            .flat_map(inside)
+            .filter(|path| !needed.contains(path))
+        {
             let _alone = self.pruning.write();
             let mut kind = [0; 4];
             if is_older(&path, UNUSED) {

@@ -174,7 +174,11 @@ pub fn insert(tx: &Tx, worktree: &Worktree) -> Result<()> {
 
 fn worktree(row: &rusqlite::Row) -> rusqlite::Result<Worktree> {
     let path = |column| row.get::<_, String>(column).map(PathBuf::from);
-    Ok(Worktree { path: path(0)?, branch: row.get(1)?, origin: path(2)? })
+    Ok(Worktree {
+        path: path(0)?,
+        branch: row.get(1)?,
+        origin: path(2)?,
+    })
 }
 
 /// The worktree that a folder lies in.

@@ -1,5 +1,7 @@
 //! A yes covers what was shown, once, and only while its authority lasts.
 
+pub mod dialog;
+
 use crate::support::*;
 
 fn reviewing(targets: &str) -> (Home, String, Value) {

@@ -1,5 +1,7 @@
 //! What a session changed is known, with or without Git, and undoing it loses nobody else's work.
 
+mod pane;
+
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::time::UNIX_EPOCH;
@@ -263,15 +265,25 @@ fn old_copies_are_pruned_except_those_that_an_undo_needs() {
     home.json(&["service", "stop"]);
     fs::remove_file(unneeded).unwrap();
     let store = home.state().join("snapshots");
-    let inside = |folder: std::path::PathBuf| folder.read_dir().unwrap().map(|entry| entry.unwrap().path());
+    let inside = |folder: std::path::PathBuf| {
+        folder
+            .read_dir()
+            .unwrap()
+            .map(|entry| entry.unwrap().path())
+    };
     let objects = || inside(store.join("objects")).flat_map(inside);
     for path in objects().chain([store.join("HEAD")]) {
-        fs::File::open(path).unwrap().set_modified(UNIX_EPOCH).unwrap();
+        fs::File::open(path)
+            .unwrap()
+            .set_modified(UNIX_EPOCH)
+            .unwrap();
     }
     let before = objects().count();
 
     home.json(&["service", "start"]);
-    wait_until("pruning to end", || store.join("HEAD").metadata().unwrap().modified().unwrap() > UNIX_EPOCH);
+    wait_until("pruning to end", || {
+        store.join("HEAD").metadata().unwrap().modified().unwrap() > UNIX_EPOCH
+    });
     assert_eq!(objects().count(), before - 1);
     listed(&home, "undo", &session, &[]);
     assert_eq!(home.read("a.txt"), "needed\n");

@@ -179,7 +179,10 @@ fn bytes_that_are_not_utf8_are_kept_or_the_change_is_refused() {
     home.tool(&session, "read", json!({"path": "a.txt"}));
     let rewritten = json!({"path": "a.txt", "content": "caf\u{fffd} = 2\n"});
     assert!(refusal(&home.tool(&session, "write", rewritten)).contains("not UTF-8"));
-    assert!(refusal(&home.tool(&session, "edit", edit("a.txt", "\u{fffd} = 1", "x"))).contains("not UTF-8"));
+    assert!(
+        refusal(&home.tool(&session, "edit", edit("a.txt", "\u{fffd} = 1", "x")))
+            .contains("not UTF-8")
+    );
     home.tool(&session, "edit", edit("a.txt", "= 1", "= 2"));
     assert_eq!(fs::read(latin).unwrap(), b"caf\xe9 = 2\n");
 

@@ -94,25 +94,20 @@ impl App {
         }
     }
 
-    /// The editor runs beside the loop, so that leases are renewed and replies arrive meanwhile.
     fn open_editor(&mut self) {
         let (id, text) = (self.layout.focused(), self.pane().composer.text());
-        let env = self.cx.env.clone();
-        self.terminal.leave();
-        let editing = tokio::task::spawn_blocking(move || super::composer::run_editor(&text, &env));
-        self.cx.after(async { editing.await? }, move |app, edited| {
-            app.quitting = app.terminal.enter().is_err();
-            match (edited, app.panes.get_mut(&id)) {
-                (Ok(text), Some(pane)) => pane.composer.take_edited(text),
-                (Ok(text), None) => app.give_back(
+        self.lend_terminal(
+            move |env| super::composer::run_editor(&text, env),
+            move |app, text| match app.panes.get_mut(&id) {
+                Some(pane) => pane.composer.take_edited(text),
+                None => app.give_back(
                     id,
                     Instruction {
                         text,
                         ..Instruction::default()
                     },
                 ),
-                (Err(error), _) => app.fail(&error),
-            }
-        });
+            },
+        );
     }
 }

@@ -17,7 +17,7 @@ use crate::text;
 impl App {
     /// What Enter does.
     pub(super) fn send(&mut self, steer: bool) {
-        if self.pane_mut().composer.enter() || self.run_command() {
+        if self.pane_mut().composer.enter() || self.run_command() || self.run_colon_command() {
             return;
         }
         let pane = self.pane();

@@ -109,8 +109,9 @@ pub async fn reconcile(peer: Peer, Reconcile { operation }: Reconcile) -> Result
     .await
 }
 
-/// Looks up every unknown outcome once, as the service starts.
+/// Catches up with the world as the service starts: looks up every unknown outcome once, and tidies the worktrees.
 pub async fn reconcile_all(service: Arc<Service>) {
+    tokio::spawn(super::worktree::tidy_all(service.clone()));
     let all = async {
         for operation in service.journal.read(|tx| operations::unknown(tx, None))? {
             look_up(&service, operation).await?;

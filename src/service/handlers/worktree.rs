@@ -1,10 +1,13 @@
 //! Giving sessions worktrees, merging them back, and removing those that hold nothing.
 
+use std::sync::Arc;
+
 use tokio::task::spawn_blocking;
 
 use crate::journal::{Journal, events};
 use crate::protocol::{
-    Code, Committed, Env, Worktree, Error, EventKind, MergeWorktree, MoveToWorktree, Result, Session,
+    Code, Committed, Env, Error, EventKind, MergeWorktree, MoveToWorktree, Result, Session,
+    Worktree,
 };
 use crate::service::command::Request;
 use crate::service::connection::Peer;
@@ -96,29 +99,21 @@ pub async fn tidy(peer: &Peer, deleted: &Session) {
     }
 }
 
-/// Settles what the last service left open in folders, and clears away what nothing needs.
-///
-/// Call it before any client is heard. A worktree has no session if the instruction that it was made for was refused.
-pub fn recover_folders(service: &Service) -> Result<()> {
-    let recovered = service.workspaces.recover(&service.journal)?;
-    let (journal, env) = (service.journal.clone(), Env::clone(&service.env));
-    let worktrees = journal.read(worktree::all)?;
-    tokio::spawn(async move {
-        if let Err(error) = recovered.await {
-            log("recovering snapshots", &error);
+/// Clears away those that were left with no session, and have come to hold nothing.
+pub async fn tidy_all(service: Arc<Service>) {
+    for own in service.journal.read(worktree::all).unwrap_or_default() {
+        if let Err(error) = remove_if_unused(&service.journal, own, Env::clone(&service.env)).await
+        {
+            log("removing a worktree", &error);
         }
-        for own in worktrees {
-            if let Err(error) = remove_if_unused(&journal, own, env.clone()).await {
-                log("removing a worktree", &error);
-            }
-        }
-    });
-    Ok(())
+    }
 }
 
 async fn remove_if_unused(journal: &Journal, own: Worktree, env: Env) -> Result<()> {
     let checked = own.clone();
-    if !journal.read(|tx| store::any_inside(tx, &own.path))? && spawn_blocking(move || worktree::remove_if_unchanged(&checked, &env)).await?? {
+    if !journal.read(|tx| store::any_inside(tx, &own.path))?
+        && spawn_blocking(move || worktree::remove_if_unchanged(&checked, &env)).await??
+    {
         journal.write(move |tx| worktree::forget(tx, &own)).await?;
     }
     Ok(())

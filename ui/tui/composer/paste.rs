@@ -135,18 +135,10 @@ pub fn run_editor(text: &str, env: &Env) -> Result<String> {
         .suffix(".md")
         .tempfile()?;
     file.write_all(text.as_bytes())?;
-    let editor = env.get("VISUAL").or(env.get("EDITOR")).unwrap_or("vi");
-    let status = std::process::Command::new("/bin/sh")
-        .args(["-c", &format!("{editor} \"$1\""), "sh"])
-        .arg(file.path())
-        .status()?;
-    if !status.success() {
-        return Err(Error::new(
-            Code::InvalidConfig,
-            format!("The editor `{editor}` failed ({status}), so the draft is unchanged"),
-            "Set VISUAL or EDITOR to an editor that waits.",
-        ));
-    }
+    crate::tui::editor::run(env, file.path(), None).map_err(|mut error| {
+        error.message += ", so the draft is unchanged";
+        error
+    })?;
     let bytes = std::fs::read(file.path()).map_err(Error::at(file.path()))?;
     let text = String::from_utf8_lossy(&bytes);
     Ok(text

@@ -135,7 +135,8 @@ impl Diff {
     fn pair(&mut self) {
         let mut start = 0;
         while start < self.lines.len() {
-            let in_run = |line: &&Line| matches!(line.kind, Kind::Removed | Kind::Added | Kind::Note);
+            let in_run =
+                |line: &&Line| matches!(line.kind, Kind::Removed | Kind::Added | Kind::Note);
             let end = start + self.lines[start..].iter().take_while(in_run).count();
             self.pair_run(start..end);
             start = end + 1;
@@ -144,21 +145,41 @@ impl Diff {
 
     /// Pairs the removed and added lines of one change in order, from where they are most alike.
     fn pair_run(&mut self, run: Range<usize>) {
-        let of = |lines: &[Line], kind| run.clone().filter(|&index| lines[index].kind == kind).collect::<Vec<_>>();
+        let of = |lines: &[Line], kind| {
+            run.clone()
+                .filter(|&index| lines[index].kind == kind)
+                .collect::<Vec<_>>()
+        };
         let (removed, added) = (of(&self.lines, Kind::Removed), of(&self.lines, Kind::Added));
-        let spare = |longer: &[usize], shorter: &[usize]| if run.len() <= ALIGNED_LINES { longer.len().saturating_sub(shorter.len()) } else { 0 };
-        let starts = (0..=spare(&removed, &added)).map(|old| (old, 0)).chain((1..=spare(&added, &removed)).map(|new| (0, new)));
+        let spare = |longer: &[usize], shorter: &[usize]| {
+            if run.len() <= ALIGNED_LINES {
+                longer.len().saturating_sub(shorter.len())
+            } else {
+                0
+            }
+        };
+        let starts = (0..=spare(&removed, &added))
+            .map(|old| (old, 0))
+            .chain((1..=spare(&added, &removed)).map(|new| (0, new)));
         let likeness = |&(old, new): &(usize, usize)| -> usize {
             let pairs = removed[old..].iter().zip(&added[new..]);
-            pairs.map(|(&old, &new)| shared(&self.lines[old].text, &self.lines[new].text)).sum()
+            pairs
+                .map(|(&old, &new)| shared(&self.lines[old].text, &self.lines[new].text))
+                .sum()
         };
         let (old, new) = starts.rev().max_by_key(likeness).unwrap_or_default();
-        if new > 0 && let Some(&first) = removed.first().filter(|&&first| first < added[0]) {
+        if new > 0
+            && let Some(&first) = removed.first().filter(|&&first| first < added[0])
+        {
             // Lines that come in ahead of the replaced ones are shown ahead of them.
             self.lines[first..added[new]].rotate_left(added[0] - first);
         }
         let (removed, added) = (of(&self.lines, Kind::Removed), of(&self.lines, Kind::Added));
-        for (&old, &new) in removed[old..].iter().zip(&added[new..]).filter(|(old, new)| old < new) {
+        for (&old, &new) in removed[old..]
+            .iter()
+            .zip(&added[new..])
+            .filter(|(old, new)| old < new)
+        {
             // A changed line ending would otherwise look like no change.
             let endings_differ = self.lines[old].crlf != self.lines[new].crlf;
             for (this, other) in [(old, new), (new, old)] {
@@ -176,7 +197,8 @@ impl Diff {
 fn shared(a: &str, b: &str) -> usize {
     let (a, b) = (a.trim_start().bytes(), b.trim_start().bytes());
     let same = |pair: &(u8, u8)| pair.0 == pair.1;
-    a.clone().zip(b.clone()).take_while(same).count() + a.rev().zip(b.rev()).take_while(same).count()
+    a.clone().zip(b.clone()).take_while(same).count()
+        + a.rev().zip(b.rev()).take_while(same).count()
 }
 
 /// A hunk as the text before and after it.

@@ -90,5 +90,11 @@ fn changed_words_are_whole_words() {
 fn a_line_stands_beside_the_one_that_it_replaces() {
     let mut view = DiffView::new("@@ -1 +1,2 @@\n-let a = 1;\n+// Why.\n+let a = 2;\n");
     view.toggle_layout();
-    assert_eq!(draw(&mut view, 31, 3)[1..], ["               │1 + // Why.", "1 - let a = 1; │2 + let a = 2;"]);
+    assert_eq!(
+        draw(&mut view, 31, 3)[1..],
+        [
+            "               │1 + // Why.",
+            "1 - let a = 1; │2 + let a = 2;"
+        ]
+    );
 }
