@@ -6,6 +6,7 @@ mod fault;
 mod instructions;
 mod journal;
 mod operation;
+mod plan;
 pub mod protocol;
 pub mod provider;
 pub mod service;

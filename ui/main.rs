@@ -7,6 +7,7 @@ mod clipboard;
 mod export;
 mod launch;
 mod plain;
+mod plan;
 mod review;
 mod text;
 mod tui;

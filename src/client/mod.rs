@@ -5,6 +5,7 @@
 mod connect;
 mod link;
 mod outbox;
+mod plan_file;
 mod send;
 mod sessions;
 pub mod ssh;
@@ -22,6 +23,7 @@ use tokio::sync::{RwLock, broadcast, mpsc, oneshot};
 
 pub use connect::{Endpoint, Start};
 pub use outbox::Unsent;
+pub use plan_file::PlanFile;
 pub use sessions::hold_on;
 
 use crate::protocol::rpc::Message;

@@ -2,10 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
+
 use super::{Client, Pending};
 use crate::protocol::{
-    Attempt, AttemptState, Code, Cursor, Error, InspectAttempt, InspectSession, ListSessions, Page,
-    ReadEvents, Result, ServiceStatus, Session, SessionId, SessionState,
+    Attempt, AttemptState, Code, Cursor, Digest, Error, InspectAttempt, InspectPlan,
+    InspectSession, ListSessions, Page, Plan, PlanState, ReadArtifact, ReadEvents, Result,
+    ServiceStatus, Session, SessionId, SessionState,
 };
 
 /// Enough events for a tall screen. Opening a session costs this much, however long it is.
@@ -50,6 +53,23 @@ impl Client {
         })
     }
 
+    pub async fn artifact(&self, artifact: Digest) -> Result<Vec<u8>> {
+        let (mut bytes, mut next) = (Vec::new(), Some(0));
+        while let Some(offset) = next {
+            let chunk = self
+                .call(ReadArtifact {
+                    artifact: artifact.clone(),
+                    offset,
+                })
+                .await?;
+            BASE64_STANDARD
+                .decode_vec(chunk.base64, &mut bytes)
+                .map_err(Error::internal)?;
+            next = chunk.next;
+        }
+        Ok(bytes)
+    }
+
     /// A folder as the service names it. The default is the current one, or the home on another machine.
     pub async fn folder(&self, given: Option<&Path>) -> Result<PathBuf> {
         if self.host().is_some() {
@@ -73,17 +93,51 @@ impl Client {
 
     /// The attempt in its final state. Fails with `blocked` if it cannot start until someone acts.
     pub async fn wait(&self, attempt: &Attempt) -> Result<Attempt> {
+        self.wait_on(attempt.session_id, || self.outcome_of(attempt))
+            .await
+    }
+
+    /// The plan once it has stopped running. Fails like [`Self::wait`] if its next attempt is held.
+    pub async fn wait_for_plan(&self, plan: &Plan) -> Result<Plan> {
+        let outcome = || async {
+            let session = self.session(&plan.session_id.to_string()).await?;
+            // Describing a plan reads its folder, which is not worth doing at every event.
+            if session
+                .plan
+                .is_some_and(|mark| mark.id == plan.id && mark.state == PlanState::Running)
+            {
+                return Ok(None);
+            }
+            let plan = self
+                .call(InspectPlan {
+                    plan: plan.id.to_string(),
+                })
+                .await?;
+            match plan.state {
+                PlanState::Running => hold_on(&session, &self.invocation()).map_or(Ok(None), Err),
+                _ => Ok(Some(plan)),
+            }
+        };
+        self.wait_on(plan.session_id, outcome).await
+    }
+
+    /// Asks after each change to the session, and across reconnects, until there is an outcome.
+    async fn wait_on<T, F: Future<Output = Result<Option<T>>>>(
+        &self,
+        session: SessionId,
+        outcome: impl Fn() -> F,
+    ) -> Result<T> {
         let mut changes = self.0.changes.subscribe();
         self.watch_sessions();
         loop {
-            match self.outcome_of(attempt).await {
+            match outcome().await {
                 Ok(Some(ended)) => return Ok(ended),
                 Err(error) if error.code != Code::Disconnected || self.is_unreachable().await => {
                     return Err(error);
                 }
                 _ => {}
             }
-            while matches!(changes.recv().await, Ok(Some(other)) if other != attempt.session_id) {}
+            while matches!(changes.recv().await, Ok(Some(other)) if other != session) {}
             changes = changes.resubscribe();
         }
     }

@@ -12,6 +12,7 @@ const MIGRATIONS: &[&[&str]] = &[&[
     include_str!("schema/task.sql"),
     include_str!("schema/operation.sql"),
     include_str!("schema/workspace.sql"),
+    include_str!("schema/plan.sql"),
 ]];
 
 pub fn format(connection: &Connection, path: &Path) -> Result<usize> {

@@ -63,6 +63,14 @@ pub(super) fn open(tx: &Tx, session: SessionId) -> Result<Vec<Operation>> {
     tx.all(&sql, (session,), operation)
 }
 
+pub fn of_attempt(tx: &Tx, session: SessionId, attempt: AttemptId) -> Result<Vec<Operation>> {
+    tx.all(
+        &format!("{SELECT} WHERE session_id = ? AND attempt_id = ? ORDER BY rowid"),
+        (session, attempt),
+        operation,
+    )
+}
+
 /// The last operation of a tool call.
 pub fn of_call(
     tx: &Tx,

@@ -44,6 +44,13 @@ impl Env {
             .filter(|value| !value.is_empty())
     }
 
+    /// The part that is held in memory only.
+    pub fn only_secrets(&self) -> Self {
+        let mut secrets = self.clone();
+        secrets.0.retain(|name, value| is_secret(name, value));
+        secrets
+    }
+
     /// The part that may be stored, or shown to a sandboxed command.
     pub fn without_secrets(&self) -> Self {
         let public = self

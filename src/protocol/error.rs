@@ -15,6 +15,7 @@ super::states! {
         Ambiguous,
         InvalidInput,
         InvalidConfig,
+        InvalidPlan,
         /// The object's state does not allow this now.
         InvalidState,
         /// An interruption or an unknown outcome holds the session's work.
@@ -34,6 +35,8 @@ super::states! {
         /// Any other failure of a model request.
         ProviderError,
         BudgetExhausted,
+        /// A plan's evidence is against it, and it may not try again.
+        CheckFailed,
         ApprovalExpired,
         Cancelled,
         Interrupted,

@@ -99,6 +99,26 @@ pub enum EventKind {
     ChildChanged {
         child: super::Child,
     },
+    /// A plan began, reached a step, ended or was retired. No model sees it, nor the three below.
+    PlanChanged {
+        plan: super::PlanId,
+        state: super::PlanState,
+        text: String,
+        error: Option<Error>,
+    },
+    /// Shown like a tool call, though the service makes it.
+    CheckStarted {
+        attempt: AttemptId,
+        call: ToolCall,
+    },
+    CheckEnded {
+        call_id: String,
+        output: ToolOutput,
+    },
+    /// The digest of the history that a retirement audited.
+    PlanAudited {
+        sha256: Digest,
+    },
     /// For people; no model sees it.
     Notice {
         text: String,

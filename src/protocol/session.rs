@@ -79,6 +79,7 @@ pub struct Session {
     pub cursor: Cursor,
     /// The attempt that runs, or else the one that ran last.
     pub latest: Option<Latest>,
+    pub plan: Option<super::PlanMark>,
     pub queued: u32,
     /// While there are any, the session starts no new work.
     pub unknown_operations: u32,
@@ -121,6 +122,8 @@ pub struct Attempt {
     pub reply: String,
     pub error: Option<Error>,
     pub continues: Option<AttemptId>,
+    /// The plan that it works on.
+    pub plan: Option<super::PlanId>,
     /// Its events all come after this.
     pub after: Cursor,
 }
@@ -202,6 +205,8 @@ pub struct Submit {
     pub verbatim: Vec<std::ops::Range<usize>>,
     /// Runs `text`, after any `!`, as the user's own command: with no sandbox, at any access, and with no model request.
     pub command: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub plan: Option<Box<super::NewPlan>>,
 }
 
 /// Needs the controller. Cancelling the running attempt, which is the default, pauses the queue.

@@ -104,6 +104,7 @@ impl Opened {
             leases: Default::default(),
             environments: Default::default(),
             workers: supervisor::Workers::new(),
+            clock: Default::default(),
             stop: Default::default(),
         };
         let runtime = tokio::runtime::Builder::new_current_thread()
@@ -150,6 +151,7 @@ async fn serve(service: Arc<Service>, listener: UnixListener) -> Result<()> {
     let listener = tokio::net::UnixListener::from_std(listener)?;
     service.workspaces.recover(&service.journal)?;
     tokio::spawn(super::handlers::reconcile_all(service.clone()));
+    tokio::spawn(super::clock::run(service.clone()));
     tokio::spawn(supervisor::dispatch(
         service.clone(),
         service.journal.changes.subscribe(None),

@@ -1,5 +1,6 @@
 //! The service: it owns all state and all authority, and there is one for each state folder.
 
+mod clock;
 mod command;
 mod connection;
 mod follow;
@@ -36,6 +37,7 @@ struct Service {
     leases: Leases,
     environments: Environments,
     workers: supervisor::Workers,
+    clock: clock::Clock,
     workspaces: crate::workspace::Workspaces,
     stop: watch::Sender<Option<lifecycle::Stop>>,
 }
@@ -97,7 +99,7 @@ impl Service {
 
     /// Whether stopping now would interrupt something.
     fn is_busy(&self, tx: &Tx) -> Result<bool> {
-        Ok(!attempt::all_open(tx)?.is_empty())
+        Ok(!attempt::all_open(tx)?.is_empty() || crate::plan::schedule::any_starting(tx)?)
     }
 }
 

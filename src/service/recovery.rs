@@ -8,6 +8,7 @@ use crate::session::{attempt, queue};
 /// Runs at every start, before any client is heard. After a clean stop it writes nothing.
 pub fn recover(tx: &Tx) -> Result<()> {
     crate::session::compaction::recover(tx)?;
+    crate::plan::recover(tx)?;
     queue::hold_for_restart(tx)?;
     for (session, id) in attempt::all_open(tx)? {
         attempt::interrupt(tx, session, id, "The service ended unexpectedly")?;

@@ -19,7 +19,9 @@ use crate::protocol::{
     Result, SessionId, Source, ToolCall,
 };
 use crate::session::live::Position;
-use crate::session::{Scope, admission, attempt, context, prompt, queue, store, task};
+use crate::session::{
+    Scope, admission, attempt, budget, checked, context, prompt, queue, store, task,
+};
 use crate::{provider, tools};
 
 const CHECKPOINT_EVERY: Duration = Duration::from_millis(250);
@@ -38,7 +40,9 @@ struct Turn<'a> {
     tools: Option<tokio::task::JoinHandle<Result<()>>>,
 }
 
-/// Runs an open attempt until it is settled. The worker is kept only if it ended its work by itself.
+/// Runs an open attempt until it is settled, or until a plan's checks are due, which the next call runs.
+///
+/// The worker is kept only if it ended its work by itself.
 pub async fn drive(
     service: &Arc<Service>,
     session: SessionId,
@@ -54,6 +58,11 @@ pub async fn drive(
     };
     if scope.session.access > crate::protocol::Access::Read {
         service.workspaces.warm(&scope.session);
+    }
+    if service.journal.read(|tx| checked::is_checking(tx, id)) == Ok(true) {
+        let failure = crate::plan::verify(&scope).await.err();
+        end(service, session, id, Vec::new(), failure).await;
+        return Some(bridge);
     }
     let mut turn = Turn {
         service,
@@ -245,11 +254,21 @@ impl Turn<'_> {
     fn setup(&mut self) -> Result<Setup> {
         let session = &self.scope.session;
         let limits = provider::limits(&session.route);
-        let auto = admission::default_output_tokens(session.access)
+        let plan = self
+            .scope
+            .journal
+            .read(|tx| budget::of(tx, self.scope.attempt))?;
+        let bound = plan.and_then(|plan| plan.limits.output_token_bound);
+        let auto = bound
+            .unwrap_or(admission::default_output_tokens(session.access))
             .min(limits.max_output_tokens.unwrap_or(u32::MAX));
-        self.max_output_tokens = limits
-            .caps_output
-            .then(|| session.route.max_output_tokens.unwrap_or(auto));
+        self.max_output_tokens = limits.caps_output.then(|| {
+            session
+                .route
+                .max_output_tokens
+                .unwrap_or(auto)
+                .min(bound.unwrap_or(u32::MAX))
+        });
         let facts = self
             .scope
             .journal
@@ -360,7 +379,7 @@ impl Turn<'_> {
         let (session, attempt) = (session.id, *attempt);
         let committed = journal.write(move |tx| {
             admission::answer(tx, session, attempt, reply, cost)?;
-            if next == Next::Done {
+            if next == Next::Done && !checked::hand_to_checks(tx, session, attempt)? {
                 attempt::finish(tx, attempt, AttemptState::Completed, None)
             } else {
                 Ok(())

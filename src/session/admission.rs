@@ -40,7 +40,11 @@ pub fn admit(
 ) -> Result<AdmissionId> {
     attempt::require_running(tx, attempt)?;
     operation::require_known(tx, session)?;
-    if spent(tx, session, attempt)? >= budget {
+    // A plan's limits replace the attempt's own, but not a child's reservation.
+    let plan = super::budget::of(tx, attempt)?;
+    if (plan.is_none() || super::child::optional(tx, session)?.is_some())
+        && spent(tx, session, attempt)? >= budget
+    {
         let hint = format!(
             "Grant as many again with `salaam session continue {} --attempt {}`.",
             session.short(),
@@ -66,6 +70,7 @@ pub fn admit(
             request.max_output_tokens,
         ),
     )?;
+    plan.map_or(Ok(()), |plan| plan.charge(tx, session, id, request))?;
     Ok(id)
 }
 

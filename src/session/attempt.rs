@@ -14,7 +14,7 @@ use crate::protocol::{
     EventKind, Result, SessionId, Stop, ToolCall, ToolOutput,
 };
 
-const SELECT: &str = "SELECT id, session_id, request_id, state, text, error, continues, accepted_after, started, ended, open FROM attempts";
+const SELECT: &str = "SELECT id, session_id, request_id, state, text, error, continues, accepted_after, started, ended, open, plan_id FROM attempts";
 
 /// An attempt whose `reply` is still to be read from its span of events.
 struct Stored {
@@ -34,6 +34,7 @@ fn stored(row: &Row) -> rusqlite::Result<Stored> {
         reply: String::new(),
         error: row.get::<_, Json<_>>(5)?.0,
         continues: row.get(6)?,
+        plan: row.get("plan_id")?,
         after: Cursor(row.get(7)?),
     };
     Ok(Stored {
@@ -264,14 +265,15 @@ pub(super) fn insert(tx: &Tx, session: SessionId, instruction: &Instruction) -> 
             text,
         ),
     )?;
-    continues
-        .iter()
-        .try_for_each(|earlier| unblock(tx, *earlier))?;
+    if let Some(earlier) = *continues {
+        unblock(tx, earlier)?;
+        super::checked::continued(tx, session, earlier, id, text)?;
+    }
     Ok(id)
 }
 
 /// Lets the queue past an interruption.
-pub(super) fn unblock(tx: &Tx, id: AttemptId) -> Result<()> {
+pub fn unblock(tx: &Tx, id: AttemptId) -> Result<()> {
     tx.run(
         "UPDATE attempts SET blocks = 0 WHERE id = ? AND blocks",
         (id,),
@@ -312,6 +314,7 @@ pub fn stop(tx: &Tx, id: AttemptId, state: AttemptState, error: Option<Error>) -
         (state, state == AttemptState::Interrupted, Json(&error), id),
     )?;
     tx.touch(attempt.session_id);
+    super::checked::stopped(tx, attempt.session_id, id, state, error.as_ref())?;
     if open {
         operation::revoke(tx, attempt.session_id)?;
     } else {

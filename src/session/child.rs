@@ -109,7 +109,13 @@ pub fn spawn(
             "Wait for one with consume_child_result, then spawn again.",
         ));
     }
-    let left = budget.saturating_sub(admission::spent(tx, parent.id, attempt)?);
+    let plan = super::budget::of(tx, attempt)?;
+    let left = match &plan {
+        Some(plan) => plan
+            .require_room_for_child(tx, parent.id)
+            .and_then(|()| plan.requests_left(tx))?,
+        None => budget.saturating_sub(admission::spent(tx, parent.id, attempt)?),
+    };
     if inputs.requests > left {
         let message = format!(
             "The child needs {} requests, and this attempt has {left} left",
@@ -144,6 +150,9 @@ pub fn spawn(
         steer: false,
     };
     let own_attempt = queue::enqueue(tx, &session, instruction)?;
+    plan.map_or(Ok(()), |plan| {
+        super::checked::enlist(tx, plan.plan, own_attempt)
+    })?;
     let sql = "INSERT INTO children (id, parent_id, parent_attempt, step_key, inputs, attempt_id, state, tools, requests)
                VALUES (?, ?, ?, ?, ?, ?, 'running', ?, ?)";
     tx.run(

@@ -14,8 +14,7 @@ pub struct Environments {
 
 impl Environments {
     pub fn lend(&self, tx: &Tx, session: SessionId, env: &Env) -> Result<()> {
-        let (public, mut secret) = (env.without_secrets(), env.clone());
-        secret.0.retain(|name, _| !public.0.contains_key(name));
+        let (public, secret) = (env.without_secrets(), env.only_secrets());
         let sql = "INSERT INTO environments (session_id, variables) VALUES (?1, ?2)
                    ON CONFLICT DO UPDATE SET variables = ?2 WHERE variables != ?2";
         tx.run(sql, (session, Json(public)))?;

@@ -3,6 +3,8 @@
 pub mod admission;
 pub mod artifact;
 pub mod attempt;
+pub mod budget;
+pub mod checked;
 pub mod child;
 pub mod compaction;
 pub mod context;

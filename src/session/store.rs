@@ -34,8 +34,10 @@ const SELECT: &str = "
         END,
         latest.id, latest.state, latest.error,
         (SELECT count(*) FROM operations WHERE session_id = s.id AND state = 'outcome_unknown'),
-        s.parent_id, s.context_window
-    FROM sessions s LEFT JOIN attempts latest ON latest.id = s.latest_attempt";
+        s.parent_id, s.context_window,
+        p.id AS plan, p.state AS plan_state, p.state = 'running' AND p.checking AS checking, p.resumable, p.schedule_id IS NOT NULL AS scheduled
+    FROM sessions s LEFT JOIN attempts latest ON latest.id = s.latest_attempt
+        LEFT JOIN plans p ON p.id = latest.plan_id AND p.session_id = s.id";
 
 fn session(row: &Row) -> rusqlite::Result<Session> {
     let latest = match row.get(13)? {
@@ -46,7 +48,18 @@ fn session(row: &Row) -> rusqlite::Result<Session> {
         }),
         None => None,
     };
+    let plan = match row.get("plan")? {
+        Some(id) => Some(crate::protocol::PlanMark {
+            id,
+            state: row.get("plan_state")?,
+            checking: row.get("checking")?,
+            resumable: row.get("resumable")?,
+            scheduled: row.get("scheduled")?,
+        }),
+        None => None,
+    };
     Ok(Session {
+        plan,
         id: row.get(0)?,
         name: row.get(1)?,
         cwd: row.get::<_, String>(2)?.into(),
@@ -159,6 +172,7 @@ pub fn draft(
         updated_at: now,
         cursor: Cursor::default(),
         latest: None,
+        plan: None,
         queued: 0,
         unknown_operations: 0,
         cost_usd: 0.0,

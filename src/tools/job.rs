@@ -114,6 +114,19 @@ pub fn running(session: Option<SessionId>) -> usize {
         .count()
 }
 
+/// Resolves once none of the jobs that a session has now is running.
+pub async fn all_ended(session: SessionId) {
+    let own: Vec<_> = JOBS
+        .lock()
+        .values()
+        .filter(|job| job.session == session)
+        .cloned()
+        .collect();
+    for job in own {
+        let _ = job.ended.subscribe().wait_for(Option::is_some).await;
+    }
+}
+
 pub(super) fn check_room(session: SessionId) -> Result<()> {
     if running(Some(session)) < MAX_RUNNING_IN_SESSION {
         return Ok(());
@@ -145,10 +158,14 @@ pub(super) async fn start(call: &Call, command: Command) -> Result<ToolOutput> {
         // A deleted session is an error here, which ends the wait too.
         let disowned = journal.wait(session, |tx| {
             let session = store::get(tx, session)?;
-            Ok(
-                (session.access == Access::Read || session.state == SessionState::Archived)
-                    .then_some(()),
-            )
+            // A plan's jobs must neither answer its checks nor outlast its limits.
+            let plan_is_past_work = session.plan.is_some_and(|plan| {
+                plan.checking || plan.state != crate::protocol::PlanState::Running
+            });
+            Ok((session.access == Access::Read
+                || session.state == SessionState::Archived
+                || plan_is_past_work)
+                .then_some(()))
         });
         let stop = async {
             tokio::select! {

@@ -25,7 +25,9 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 pub use folder::{Baseline, Folder, Snapshot};
+pub use listing::is_cache;
 pub use path::RelPath;
+pub use store::Step;
 use store::Store;
 
 use crate::protocol::StateDir;

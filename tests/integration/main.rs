@@ -25,6 +25,7 @@ mod host;
 mod instructions;
 mod mcp;
 mod outbox;
+mod plans;
 mod read_tools;
 mod reading;
 mod sandbox;

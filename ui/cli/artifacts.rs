@@ -5,8 +5,7 @@ use std::path::{Path, PathBuf};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use salaam::protocol::{
-    Artifact, Code, Error, InspectArtifact, ListArtifacts, MAX_ARTIFACT, PutArtifact, ReadArtifact,
-    Result,
+    Artifact, Code, Error, InspectArtifact, ListArtifacts, MAX_ARTIFACT, PutArtifact, Result,
 };
 
 use super::Context;
@@ -97,19 +96,7 @@ pub async fn run(args: Args, cx: &Context) -> Result<()> {
         Command::Get { artifact } => {
             let client = cx.connect().await?;
             let artifact = client.call(InspectArtifact { artifact }).await?.sha256;
-            let (mut bytes, mut next) = (Vec::new(), Some(0));
-            while let Some(offset) = next {
-                let chunk = client
-                    .call(ReadArtifact {
-                        artifact: artifact.clone(),
-                        offset,
-                    })
-                    .await?;
-                BASE64_STANDARD
-                    .decode_vec(chunk.base64, &mut bytes)
-                    .map_err(Error::internal)?;
-                next = chunk.next;
-            }
+            let bytes = client.artifact(artifact).await?;
             match std::io::stdout().is_terminal() {
                 true => write_bytes(text::clean(&String::from_utf8_lossy(&bytes)).as_bytes()),
                 false => write_bytes(&bytes),

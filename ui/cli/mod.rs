@@ -46,8 +46,10 @@ mod demo;
 mod instructions;
 mod mcp;
 mod operations;
+mod plans;
 mod rules;
 mod run;
+mod schedules;
 pub mod service;
 pub mod session;
 mod stdio;
@@ -62,6 +64,10 @@ commands! {
     Demo => demo,
     /// Create, inspect and instruct sessions
     Session => session,
+    /// Run checked tasks, which succeed only on fresh check receipts
+    Plans => plans,
+    /// Run a plan at an interval or by a cron expression
+    Schedules => schedules,
     /// Review and answer what waits for approval
     Approvals => approvals,
     /// Inspect what was done, and settle unknown outcomes

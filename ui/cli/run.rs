@@ -5,8 +5,8 @@ use std::io::{IsTerminal, Write};
 use salaam::client::view::{Change, Item, Transcript};
 use salaam::client::{Client, Link, Notice, Notices, Start, hold_on};
 use salaam::protocol::{
-    Access, Attempt, Code, Delta, Error, Event, EventKind, Result, Session, SessionId,
-    SessionState, Submit, Update, Upload,
+    Access, Attempt, Code, Delta, Error, Event, EventKind, NewPlan, PlanSpec, PlanState, Result,
+    Session, SessionId, SessionState, Submit, Update, Upload,
 };
 
 use super::asking::Asking;
@@ -26,6 +26,12 @@ pub struct Args {
     /// Attach an image from this machine; may be repeated
     #[arg(long, value_name = "FILE")]
     image: Vec<std::path::PathBuf>,
+    /// Work until this command exits with 0, or the budget ends; may be repeated. Access then defaults to auto
+    #[arg(long, value_name = "CMD")]
+    check: Vec<String>,
+    /// With --check, fail if a file that matches is changed, added or deleted; may be repeated
+    #[arg(long, value_name = "GLOB", requires = "check")]
+    protect: Vec<String>,
     /// Return once the instruction is accepted
     #[arg(long)]
     detach: bool,
@@ -38,6 +44,21 @@ pub struct Args {
 pub async fn run(args: Args, cx: &Context) -> Result<()> {
     let mut submit = instruction(args.text)?;
     submit.uploads.extend(crate::attach::images(&args.image)?);
+    let mut access = Access::Read;
+    if !args.check.is_empty() {
+        let spec = PlanSpec {
+            protected: args.protect,
+            ..PlanSpec::checked(submit.text.clone(), args.check)
+        };
+        spec.validate()?;
+        (submit.plan, access) = (
+            Some(Box::new(NewPlan {
+                spec,
+                check_first: false,
+            })),
+            Access::Auto,
+        );
+    }
     if args.continues {
         cx.require_state()?;
     }
@@ -48,7 +69,7 @@ pub async fn run(args: Args, cx: &Context) -> Result<()> {
         take_control(&client, &session, args.flags.takeover).await?;
         session.id
     } else {
-        submit.create = Some(args.session.resolve(&client, Access::Read).await?);
+        submit.create = Some(args.session.resolve(&client, access).await?);
         // Repeating a request ID must repeat the content, and the session is part of that.
         (args.flags.request_id).map_or_else(SessionId::random, |request| SessionId(request.0))
     };
@@ -177,11 +198,27 @@ impl<'a> Turn<'a> {
                 EventKind::AttemptQueued { attempt, .. } if attempt == self.attempt.id => {
                     self.progress("Queued behind earlier work.")?;
                 }
+                EventKind::PlanChanged {
+                    plan,
+                    state,
+                    ref text,
+                    ref error,
+                } if self.attempt.plan == Some(plan) && state != PlanState::Running => {
+                    super::plans::succeeded(state, error.clone())?;
+                    return self
+                        .progress(&format!(
+                            "{text}. `{} plans inspect {}` is the report.",
+                            self.client.invocation(),
+                            plan.short()
+                        ))
+                        .map(|()| true);
+                }
+                // A plan's attempts come and go, and only its own end counts.
                 EventKind::AttemptEnded {
                     attempt,
                     state,
                     error,
-                } if attempt == self.attempt.id => {
+                } if attempt == self.attempt.id && self.attempt.plan.is_none() => {
                     let blocked_by = hold.map(|hold| hold.hint);
                     return succeeded(state, error).map(|()| true).map_err(
                         |error| match blocked_by {

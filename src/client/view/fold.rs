@@ -53,7 +53,9 @@ impl Transcript {
                 stop,
                 ..
             } => self.commit(attempt, id, blocks, stop),
+            EventKind::CheckStarted { attempt, call } => self.open_call(attempt, call),
             EventKind::ToolResult { ref call_id, .. }
+            | EventKind::CheckEnded { ref call_id, .. }
             | EventKind::ApprovalRequested { ref call_id, .. }
             | EventKind::ApprovalEnded { ref call_id, .. }
                 if !self.calls.contains_key(call_id) =>
@@ -80,7 +82,8 @@ impl Transcript {
             }
             EventKind::ToolResult {
                 call_id, output, ..
-            } => {
+            }
+            | EventKind::CheckEnded { call_id, output } => {
                 if let Some((id, tool)) = self.call(&call_id) {
                     tool.output = Some(output);
                     tool.live = String::new();
@@ -116,11 +119,24 @@ impl Transcript {
             }
             EventKind::Compacted { outcome: text, .. }
             | EventKind::Notice { text }
+            | EventKind::PlanChanged { text, .. }
             | EventKind::WorkspaceChanged { text } => {
                 self.push(Item::Notice(text));
             }
             _ => {}
         }
+    }
+
+    fn open_call(&mut self, attempt: AttemptId, call: crate::protocol::ToolCall) {
+        let call_id = call.id.clone();
+        let id = self.push(Item::Tool(Box::new(Tool {
+            attempt,
+            call,
+            output: None,
+            live: String::new(),
+            waiting: false,
+        })));
+        self.calls.insert(call_id, id);
     }
 
     fn set_running(&mut self, attempt: Option<AttemptId>) {
@@ -165,17 +181,9 @@ impl Transcript {
             self.committed.pop_front();
         }
         self.committed.push_back(id);
-        for call in calls {
-            let call_id = call.id.clone();
-            let id = self.push(Item::Tool(Box::new(Tool {
-                attempt,
-                call,
-                output: None,
-                live: String::new(),
-                waiting: false,
-            })));
-            self.calls.insert(call_id, id);
-        }
+        calls
+            .into_iter()
+            .for_each(|call| self.open_call(attempt, call));
         let notice = match stop {
             Stop::OutputLimit => "The reply was cut off by the output limit.",
             Stop::Refused => "The model declined to go on.",

@@ -44,6 +44,7 @@ CREATE TABLE attempts (
     steer INTEGER NOT NULL,
     command INTEGER NOT NULL DEFAULT 0,
     continues TEXT,
+    plan_id TEXT,
     accepted_after INTEGER NOT NULL,
     started INTEGER,
     ended INTEGER,

@@ -33,12 +33,24 @@ pub async fn submit(mut request: Request<Submit>) -> Result<Attempt> {
     let attachments = super::draft::attachments(peer, cwd, command).await?;
     let session = match (found, &command.create, command.session.parse()) {
         (Err(error), Some(new), Ok(id)) if error.code == Code::NotFound => {
+            if let Some(plan) = command.plan.as_ref().filter(|_| new.worktree) {
+                crate::plan::vet(
+                    &plan.spec,
+                    &super::session::draft(peer, id, new)?,
+                    &peer.service.state,
+                )
+                .await?;
+            }
             prepare(peer, id, new, &command.text).await?
         }
         (found, ..) => found?,
     };
     store::require_parent(&session)?;
     check_folder(&session)?;
+    let baseline = match &command.plan {
+        Some(plan) => Some(super::plan::admit(&peer.service, &session, &plan.spec).await?),
+        None => None,
+    };
     let accepted = request.commit(move |cx, command| {
         if command.create.is_some() && store::optional(cx, session.id)?.is_none() {
             cx.create(&session)?;
@@ -62,7 +74,12 @@ pub async fn submit(mut request: Request<Submit>) -> Result<Attempt> {
             // A command that steered would end the model's turn, and nothing would take it up again.
             steer: command.steer && !command.command,
         };
-        let id = queue::enqueue(cx, &session, instruction)?;
+        let id = match command.plan.zip(baseline) {
+            Some((plan, baseline)) => {
+                crate::plan::start(cx, &session, &plan, &baseline, None, instruction)?
+            }
+            None => queue::enqueue(cx, &session, instruction)?,
+        };
         if command.command {
             attempt::mark_command(cx, id)?;
         }

@@ -9,12 +9,16 @@ mod instructions;
 mod lease;
 mod mcp;
 mod operation;
+mod plan;
+mod schedule;
 mod service;
 mod session;
 mod task;
 mod worktree;
 
 pub use operation::reconcile_all;
+pub use plan::admit as admit_plan;
+pub use worktree::place as place_in_worktree;
 
 use super::connection::Peer;
 use super::{command, follow};
@@ -71,6 +75,10 @@ table! {
         ListOperations => operation::list,
         InspectOperation => operation::inspect,
         Reconcile => operation::reconcile,
+        ListPlans => plan::list,
+        InspectPlan => plan::inspect,
+        ListSchedules => schedule::list,
+        InspectSchedule => schedule::inspect,
         ListRules => operation::list_rules,
         ListInstructions => instructions::list,
         ListMcp => mcp::list,
@@ -96,6 +104,11 @@ table! {
         Decide => operation::decide,
         RenewApproval => operation::renew,
         Resolve => operation::resolve,
+        ContinuePlan => plan::resume,
+        CancelPlan => plan::cancel,
+        RetirePlan => plan::retire,
+        CreateSchedule => schedule::create,
+        SetSchedule => schedule::set,
         AddRule => operation::add_rule,
         RemoveRule => operation::remove_rule,
         Undo => changes::undo,

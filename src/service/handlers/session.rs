@@ -53,7 +53,7 @@ pub fn draft(peer: &Peer, id: SessionId, new: &NewSession) -> Result<Session> {
 pub async fn prepare(peer: &Peer, id: SessionId, new: &NewSession, about: &str) -> Result<Session> {
     let draft = draft(peer, id, new)?;
     if new.worktree {
-        super::worktree::place(peer, draft, about).await
+        super::worktree::place(&peer.service, peer.env(), draft, about).await
     } else {
         Ok(draft)
     }

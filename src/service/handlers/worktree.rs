@@ -16,8 +16,13 @@ use crate::session::store;
 use crate::workspace::{ledger, worktree};
 
 /// The same session, with a new worktree for its folder. `about` names the branch if the session has no name.
-pub async fn place(peer: &Peer, mut session: Session, about: &str) -> Result<Session> {
-    let (home, env) = (peer.service.state.join("worktrees"), peer.env().clone());
+pub async fn place(
+    service: &crate::service::Service,
+    env: &crate::protocol::Env,
+    mut session: Session,
+    about: &str,
+) -> Result<Session> {
+    let (home, env) = (service.state.join("worktrees"), env.clone());
     let name = if session.name.is_empty() {
         store::name_from(about)
     } else {
@@ -26,7 +31,7 @@ pub async fn place(peer: &Peer, mut session: Session, about: &str) -> Result<Ses
     let folder = session.cwd.clone();
     let (made, cwd) =
         spawn_blocking(move || worktree::create(&home, &folder, &name, &env)).await??;
-    peer.service
+    service
         .journal
         .write(move |tx| worktree::insert(tx, &made))
         .await?;
@@ -36,7 +41,9 @@ pub async fn place(peer: &Peer, mut session: Session, about: &str) -> Result<Ses
 
 pub async fn move_to(request: Request<MoveToWorktree>) -> Result<Session> {
     let session = request.authorize(&request.envelope.command.session, "moved")?;
-    let cwd = place(&request.peer, session, "").await?.cwd;
+    let cwd = place(&request.peer.service, request.peer.env(), session, "")
+        .await?
+        .cwd;
     let moved = request.commit(move |cx, command| {
         let session = cx.control(&command.session)?;
         store::set_folder(cx, &session, &cwd)?;

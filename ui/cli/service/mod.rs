@@ -1,5 +1,6 @@
 //! `salaam service`: the process that owns the sessions.
 
+mod install;
 mod start;
 mod status;
 mod stop;
@@ -23,6 +24,8 @@ commands! {
     Status => status,
     /// Stop the service, which interrupts any running work
     Stop => stop,
+    /// Write a systemd or launchd user unit that keeps the service running
+    Install => install,
 }
 
 pub async fn run(args: Args, cx: &Context) -> Result<()> {

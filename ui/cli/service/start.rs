@@ -17,6 +17,9 @@ pub struct Args {
     /// Stay in this process, for a supervisor such as systemd
     #[arg(long)]
     foreground: bool,
+    /// Use the flags that the last start saved, as an automatic start does
+    #[arg(long, conflicts_with_all = ["RouteFlags", "effect_socket"])]
+    saved: bool,
     #[command(flatten)]
     route: RouteFlags,
     /// The Unix socket of the effect connector
@@ -33,6 +36,11 @@ pub async fn run(args: Args, cx: &Context) -> Result<()> {
         route: args.route.into(),
         effect_socket: args.effect_socket.map(std::path::absolute).transpose()?,
         effect_opaque: args.effect_opaque,
+    };
+    let options = if args.saved {
+        start::saved_options(&cx.state)?
+    } else {
+        options
     };
     let was_running = start::is_running(&cx.state)?;
     if args.foreground {

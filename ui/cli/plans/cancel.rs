@@ -1,0 +1,30 @@
+//! `salaam plans cancel`.
+
+use salaam::protocol::{CancelPlan, InspectPlan, Result};
+
+use crate::cli::Context;
+use crate::cli::flags::CommandFlags;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The start of its ID
+    plan: String,
+    #[command(flatten)]
+    flags: CommandFlags,
+}
+
+pub async fn run(args: Args, cx: &Context) -> Result<()> {
+    let client = cx.connect().await?;
+    let id = client
+        .enveloped(args.flags.envelope(CancelPlan { plan: args.plan }))
+        .await?
+        .id;
+    let plan = client
+        .call(InspectPlan {
+            plan: id.to_string(),
+        })
+        .await?;
+    cx.out.show(&plan, || {
+        format!("Plan {} is cancelled. Its changes stay.", id.short())
+    })
+}
