@@ -35,7 +35,7 @@ pub struct Skill {
 
 /// Each folder that may hold `skills` and prompts, nearest first.
 fn shelves<'a>(cwd: &'a Path, env: &Env) -> Vec<(PathBuf, Maker, Owner<'a>)> {
-    let top = top_of(cwd);
+    let top = top_of(cwd, env);
     let folders = cwd.ancestors().take_while(|folder| folder.starts_with(top));
     let projects = folders.flat_map(|folder| {
         Maker::ALL.map(|maker| (folder.join(maker.in_project()), maker, Owner::Project(top)))

@@ -9,7 +9,7 @@ pub mod standing;
 use std::path::{Path, PathBuf};
 
 use crate::protocol::{Env, InstructionFile, config_dir};
-use crate::workspace::secret;
+use crate::workspace::{place::top_of, secret};
 
 const MAX_DEPTH: usize = 4;
 /// How many names are looked at under one folder of skills, prompts or rules.
@@ -80,13 +80,6 @@ impl Owner<'_> {
         };
         (is_own && !secret::is_secret(&real)).then_some(real)
     }
-}
-
-/// The top of the repository that holds `cwd`, or else `cwd`.
-fn top_of(cwd: &Path) -> &Path {
-    cwd.ancestors()
-        .find(|folder| folder.join(".git").exists())
-        .unwrap_or(cwd)
 }
 
 /// What a folder holds, sorted, without hidden names.

@@ -54,7 +54,7 @@ impl Instructions {
 
 /// Those for every request: the user's, then the project's from its top down to `cwd`.
 pub fn of(cwd: &Path, env: &Env) -> Vec<Instructions> {
-    let (mut found, top) = (Gathered::new(env), top_of(cwd));
+    let (mut found, top) = (Gathered::new(env), top_of(cwd, env));
     for maker in Maker::ALL {
         let file = maker
             .of_user(env)
@@ -81,7 +81,7 @@ pub fn of(cwd: &Path, env: &Env) -> Vec<Instructions> {
 
 /// Those that hold for `file` and not for all of `cwd`.
 pub fn near(file: &Path, cwd: &Path, env: &Env) -> Vec<Instructions> {
-    let (mut found, top) = (Gathered::new(env), top_of(cwd));
+    let (mut found, top) = (Gathered::new(env), top_of(cwd, env));
     let Some(parent) = file.parent().filter(|parent| parent.starts_with(cwd)) else {
         return Vec::new();
     };
@@ -114,7 +114,7 @@ fn down_to<'a>(folder: &'a Path, top: &Path) -> impl Iterator<Item = &'a Path> +
 
 /// Claude Code's rule files, each with the globs of the files that it is for.
 fn rules<'a>(cwd: &'a Path, env: &Env) -> Vec<(PathBuf, Owner<'a>, Vec<String>)> {
-    let top = top_of(cwd);
+    let top = top_of(cwd, env);
     let users = Maker::Claude
         .of_user(env)
         .map(|folder| (folder, Owner::User));

@@ -79,6 +79,20 @@ impl Place {
     }
 }
 
+/// The top of the repository that holds a folder, or else the folder. One that holds the home folder or `/tmp` is no project.
+pub fn top_of<'a>(folder: &'a Path, env: &Env) -> &'a Path {
+    let home = env
+        .get("HOME")
+        .and_then(|home| Path::new(home).canonicalize().ok())
+        .unwrap_or("/".into());
+    let mut projects = folder
+        .ancestors()
+        .take_while(|above| !home.starts_with(above) && !Path::new("/tmp").starts_with(above));
+    projects
+        .find(|above| above.join(".git").exists())
+        .unwrap_or(folder)
+}
+
 /// Opens a resolved path to read it. It follows no link that has appeared since, and never waits for a pipe.
 pub fn open(real: &Path) -> std::io::Result<std::fs::File> {
     let flags =

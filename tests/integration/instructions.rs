@@ -136,6 +136,7 @@ fn a_skill_is_offered_by_name_and_opened_on_demand() {
     )
     .unwrap();
 
+    let skill = skill.canonicalize().unwrap();
     let offered = request(&home, &[], "hi");
     assert_has(
         &offered,
@@ -230,4 +231,17 @@ fn both_clients_send_prompt_files_and_refuse_unknown_commands() {
     terminal.enter("/nope now");
     assert_has(&terminal.wait_for("Unknown command /nope"), "/nope now");
     assert_eq!(items(&home.inspect(&session)["attempts"]).len(), 2);
+}
+
+#[test]
+fn a_repository_of_dotfiles_does_not_make_the_home_folder_a_project() {
+    let home = Home::new();
+    home.git(&["init", ".."]);
+    home.write("../diary.md", "hunter2");
+    home.write("AGENTS.md", "Be kind. @../diary.md");
+    let sent = request(&home, &[], "hi");
+    assert!(
+        sent.contains("Be kind") && !sent.contains("hunter2"),
+        "{sent}"
+    );
 }

@@ -354,3 +354,43 @@ fn cargo_add_asks_only_for_the_network() {
     assert_has(&home.shell(&session, "ls ~/.cargo"), "registry");
     assert!(!home.path().join(".cargo/registry").exists());
 }
+
+#[test]
+fn a_secret_stays_hidden_however_a_large_tree_changes() {
+    let home = Home::new();
+    (0..300).for_each(|number| drop(home.write(format!("{number}/deep/a.txt"), "")));
+    let session = auto(&home);
+    let assert_hidden = || {
+        assert_eq!(
+            home.shell(
+                &session,
+                "chmod -R u+rwx . 2>/dev/null; grep -rs hunter2 .; true"
+            ),
+            "[exit 0]"
+        )
+    };
+    let some = || (0..300).step_by(10);
+    home.shell(&session, "true");
+
+    some().for_each(|number| drop(home.write(format!("{number}/deep/.env"), "hunter2")));
+    assert_hidden();
+    for number in some().map(|number| number + 1) {
+        home.write("../new/deep/a.key", "hunter2");
+        std::fs::rename(
+            home.project().join(number.to_string()),
+            home.path().join(format!("old-{number}")),
+        )
+        .unwrap();
+        std::fs::rename(
+            home.path().join("new"),
+            home.project().join(number.to_string()),
+        )
+        .unwrap();
+    }
+    assert_hidden();
+    home.shell(&session, "chmod 400 *0/deep");
+    assert_hidden();
+    home.program("chmod", &["-R", "u+rwx", "."])
+        .status()
+        .unwrap();
+}

@@ -85,6 +85,7 @@ actions! {
     Reconnect "reconnect" Offered "Start the service again";
     Context "context" Stored "Show what fills the context, and edit the facts";
     Compact "compact" Stored "Make room in the context, keeping the facts";
+    Mcp "mcp" Always "Check the MCP servers, and trust this folder's";
     Parent "parent" Offered "Go from a child to its parent";
     Rename "rename" Stored "Rename this session";
     Folder "folder" Stored "Point this session at its moved folder";

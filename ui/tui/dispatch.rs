@@ -111,6 +111,7 @@ impl App {
                 }
             }
             Action::Rename => self.rename(argument),
+            Action::Mcp => self.open_mcp(),
             Action::Folder => self.move_folder(argument),
             Action::Archive => self.archive(),
             Action::Delete => self.delete(),

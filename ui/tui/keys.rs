@@ -95,7 +95,7 @@ impl App {
         let framing = |composer: &Composer| (composer.mode(), composer.is_command());
         let before = (self.slash_word().is_some(), framing(&self.pane().composer));
         change(&mut self.pane_mut().composer);
-        self.slash = Default::default();
+        self.slash.draft_changed(self.slash_word().is_some());
         let plain = before == (false, framing(&self.pane().composer))
             && self.slash_word().is_none()
             && self.overlays.is_empty();

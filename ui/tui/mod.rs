@@ -21,6 +21,7 @@ mod keymap;
 mod keys;
 mod layout;
 mod mark;
+mod mcp;
 mod mouse;
 mod news;
 mod overlay;

@@ -2,7 +2,7 @@
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
-use salaam::protocol::{Code, Error};
+use salaam::protocol::{InstructionFile, InstructionKind, ListInstructions, slash_command};
 
 use super::action::{Action, Nav};
 use super::app::App;
@@ -10,35 +10,77 @@ use super::composer::Edit;
 use super::overlay::frame;
 use super::picker::{Item, List, Picker};
 use super::theme::Scope;
+use crate::text;
 
 const MAX_ROWS: usize = 10;
+
+#[derive(Clone)]
+enum Listed {
+    Action(Action),
+    /// A prompt file or a skill, which the service expands.
+    Prompt(String),
+}
+
+impl Listed {
+    fn name(&self) -> std::borrow::Cow<'_, str> {
+        match self {
+            Self::Action(action) => action.name(),
+            Self::Prompt(name) => name.into(),
+        }
+    }
+}
 
 /// The list of commands that shows while the draft is the start of one.
 #[derive(Default)]
 pub struct Slash {
-    list: Option<List<Action>>,
+    list: Option<List<Listed>>,
     dismissed: bool,
+    /// Asked for once each time that a command is begun.
+    files: Option<Vec<InstructionFile>>,
 }
 
-/// The name and the argument of a draft that is a command. `/src/x.rs is broken` is not one.
-fn command(draft: &str) -> Option<(&str, &str)> {
-    let rest = draft.strip_prefix('/')?;
-    let (name, argument) = rest.split_at(
-        rest.find(|c: char| !c.is_alphanumeric() && !"-_".contains(c))
-            .unwrap_or(rest.len()),
-    );
-    (argument.is_empty() || argument.starts_with(char::is_whitespace)).then_some((name, argument))
+impl Slash {
+    pub fn draft_changed(&mut self, is_command: bool) {
+        *self = Self {
+            files: self.files.take().filter(|_| is_command),
+            ..Self::default()
+        };
+    }
+
+    fn prompt_items(&self, prefix: &str) -> impl Iterator<Item = Item<Listed>> {
+        self.files.iter().flatten().filter_map(move |file| {
+            let name = file
+                .command
+                .as_ref()
+                .filter(|name| name.starts_with(prefix))?;
+            let name = match (Action::named(name), file.kind) {
+                (None, _) => name.clone(),
+                (_, InstructionKind::Skill) => format!("skill:{name}"),
+                _ => format!("prompts:{name}"),
+            };
+            let detail = [
+                file.argument_hint.as_deref().unwrap_or_default(),
+                &file.description,
+            ]
+            .join("  ");
+            Some(
+                Item::new(Listed::Prompt(name.clone()), format!("/{name}"))
+                    .detail(text::line(detail.trim()))
+                    .aside(file.kind.to_string()),
+            )
+        })
+    }
 }
 
 impl App {
     /// Those that are available come first.
-    fn command_items(&self, prefix: &str) -> Vec<Item<Action>> {
+    fn command_items<T>(&self, prefix: &str, value: fn(Action) -> T) -> Vec<Item<T>> {
         let mut actions: Vec<_> = Action::commands()
             .filter(|action| action.name().starts_with(prefix))
             .collect();
         actions.sort_by_key(|&action| (action.name() != prefix, self.refusal(action).is_some()));
         let item = |action: Action| {
-            Item::new(action, format!("/{}", action.name()))
+            Item::new(value(action), format!("/{}", action.name()))
                 .detail(action.help())
                 .aside(self.cx.keymap.key(action).unwrap_or_default())
                 .faded(self.refusal(action).is_some())
@@ -53,25 +95,45 @@ impl App {
                 .detail(action.help())
                 .aside(self.cx.keymap.key(action).unwrap_or_default())
         });
-        let items = self.command_items("").into_iter().chain(edits).collect();
+        let items = self
+            .command_items("", |action| action)
+            .into_iter()
+            .chain(edits)
+            .collect();
         self.cx.push(Picker::new("Actions", items, |action, cx| {
             cx.perform(action)
         }));
     }
 
     pub(super) fn slash_word(&self) -> Option<&str> {
-        command(self.pane().composer.shown())
+        slash_command(self.pane().composer.shown())
             .filter(|(_, argument)| argument.is_empty())
             .map(|(name, _)| name)
     }
 
-    fn slash_list(&mut self) -> Option<&mut List<Action>> {
+    fn slash_list(&mut self) -> Option<&mut List<Listed>> {
         let word = self
             .slash_word()
             .filter(|_| !self.slash.dismissed && !self.pane().composer.has_list())?
             .to_lowercase();
+        if let (None, Some(cwd)) = (&self.slash.files, self.pane().folder()) {
+            self.cx.after(
+                self.cx.client.call(ListInstructions { cwd: cwd.into() }),
+                |app, files| {
+                    if let (Some(known), Ok(files)) = (&mut app.slash.files, files)
+                        && !files.is_empty()
+                    {
+                        (*known, app.slash.list) = (files, None);
+                    }
+                },
+            );
+            self.slash.files = Some(Vec::new());
+        }
         if self.slash.list.is_none() {
-            self.slash.list = Some(List::new(self.command_items(&word)));
+            let mut items = self.command_items(&word, Listed::Action);
+            items.extend(self.slash.prompt_items(&word));
+            items.sort_by_key(|item| item.value.name() != word);
+            self.slash.list = Some(List::new(items));
         }
         self.slash
             .list
@@ -84,11 +146,11 @@ impl App {
         let Some(list) = self.slash_list() else {
             return false;
         };
-        match (edit, list.selected().copied()) {
+        match (edit, list.selected().cloned()) {
             (Edit::Up, _) => list.go(Nav::Up),
             (Edit::Down, _) => list.go(Nav::Down),
-            (Edit::Complete, Some(action)) => {
-                self.edit_draft(|composer| composer.set_text(&format!("/{} ", action.name())))
+            (Edit::Complete, Some(listed)) => {
+                self.edit_draft(|composer| composer.set_text(&format!("/{} ", listed.name())))
             }
             _ => return false,
         }
@@ -101,36 +163,30 @@ impl App {
         open
     }
 
-    /// Performs or refuses a draft that is a command, and says whether it was one.
+    /// Performs a draft that is an action, and says whether it was one. Any other command is for the service to judge.
     pub(super) fn run_command(&mut self) -> bool {
-        let listed = self.slash_list().and_then(|list| list.selected().copied());
+        let listed = self.slash_list().and_then(|list| list.selected().cloned());
         let draft = self
             .pane()
             .composer
             .shown()
             .starts_with('/')
             .then(|| self.pane().composer.text());
-        let Some((name, argument)) = draft.as_deref().and_then(command) else {
+        let Some((name, argument)) = draft.as_deref().and_then(slash_command) else {
             return false;
         };
-        match listed.or(Action::named(name)) {
-            Some(action) => {
+        match listed.or(Action::named(name).map(Listed::Action)) {
+            Some(Listed::Action(action)) => {
                 self.edit_draft(|composer| composer.set_text(""));
                 self.perform_with(action, argument.trim());
+                return true;
             }
-            None => {
-                let hint = format!(
-                    "{} lists the commands. To send this as text, put a space before it.",
-                    self.cx.keymap.hint(Action::Actions)
-                );
-                self.fail(&Error::new(
-                    Code::InvalidInput,
-                    format!("Unknown command /{name}; nothing was sent"),
-                    hint,
-                ));
+            Some(Listed::Prompt(name)) => {
+                self.edit_draft(|composer| composer.set_text(&format!("/{name}")))
             }
+            None => {}
         }
-        true
+        false
     }
 
     pub(super) fn draw_slash(&mut self, above: Rect, buf: &mut Buffer) {

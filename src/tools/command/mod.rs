@@ -126,7 +126,7 @@ impl Command {
         self.spawn(None).await
     }
 
-    /// Starts it with a socket as its standard output, so that only its errors count as output.
+    /// Starts it with a socket for its standard input and output, so that only its errors count as output.
     pub async fn start_connected(self) -> Result<(Running, UnixStream)> {
         let (ours, theirs) = socket_pair()?;
         Ok((self.spawn(Some(theirs)).await?, ours))
@@ -134,8 +134,9 @@ impl Command {
 
     async fn spawn(self, stdout: Option<OwnedFd>) -> Result<Running> {
         Self::check_text(&self.text)?;
-        let timeout = self.timeout;
-        let (launch, mut sandbox) = tokio::task::spawn_blocking(|| self.prepare()).await??;
+        let (timeout, connected) = (self.timeout, stdout.is_some());
+        let (launch, mut sandbox) =
+            tokio::task::spawn_blocking(move || self.prepare(connected)).await??;
         let (ours, theirs) = socket_pair()?;
         let (reader, writer) = std::io::pipe()?;
         // The link names the running image even after an upgrade has replaced the file.
@@ -176,7 +177,7 @@ impl Command {
         })
     }
 
-    fn prepare(self) -> Result<(Launch, Option<Sandbox>)> {
+    fn prepare(self, connected: bool) -> Result<(Launch, Option<Sandbox>)> {
         let folder = crate::workspace::place::Place::resolve(&self.folder, "", &self.env)?.real;
         let mut env = self.env;
         env.0
@@ -192,6 +193,7 @@ impl Command {
                 folder,
                 env,
                 view,
+                connected,
             },
             sandbox,
         ))

@@ -6,7 +6,8 @@ use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{ExitCode, Stdio};
+use std::process::{Child, ExitCode, Stdio};
+use std::thread::JoinHandle;
 use std::time::Duration;
 
 use rustix::io::Errno;
@@ -27,6 +28,8 @@ pub(super) struct Launch {
     pub folder: PathBuf,
     pub env: Env,
     pub view: Option<View>,
+    /// Whether the supervisor's standard output is a socket, to carry the command's input and output.
+    pub connected: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -49,8 +52,8 @@ pub fn run() -> ExitCode {
         let line = serde_json::to_string(&report).unwrap_or_default() + "\n";
         (&service).write_all(line.as_bytes()).ok();
     };
-    let shell = match start() {
-        Ok(shell) => shell,
+    let (shell, relay) = match start() {
+        Ok(mut shell) => (Pid::from_child(&shell), relay(&mut shell)),
         Err(cause) => {
             report(Report::Failed(cause.to_string()));
             return ExitCode::FAILURE;
@@ -67,10 +70,38 @@ pub fn run() -> ExitCode {
     let end = reap_until(shell);
     kill_process_group(shell, Signal::KILL).ok();
     report(Report::Ended(if kill_orphans() { end } else { End::Lost }));
+    relay.map(JoinHandle::join);
     ExitCode::SUCCESS
 }
 
-fn start() -> io::Result<Pid> {
+/// A program cannot have the socket itself as both streams: one that makes its output non-blocking, as Node does, would
+/// do that to its input too. The thread that is returned ends with the output.
+fn relay(shell: &mut Child) -> Option<JoinHandle<()>> {
+    // Behind `dyn` the copy does not splice, which would hold the pipe's lock while it waits for the socket.
+    fn pump(
+        mut from: impl Read + Send + 'static,
+        mut to: impl Write + Send + 'static,
+    ) -> JoinHandle<()> {
+        std::thread::spawn(move || {
+            drop(io::copy(
+                &mut from as &mut dyn Read,
+                &mut to as &mut dyn Write,
+            ))
+        })
+    }
+    let socket = || {
+        io::stdout()
+            .as_fd()
+            .try_clone_to_owned()
+            .map(UnixStream::from)
+            .ok()
+    };
+    let (input, output) = (shell.stdin.take()?, shell.stdout.take()?);
+    pump(socket()?, input);
+    Some(pump(output, socket()?))
+}
+
+fn start() -> io::Result<Child> {
     let mut line = String::new();
     io::stdin().read_line(&mut line)?;
     let launch: Launch = serde_json::from_str(&line)?;
@@ -91,9 +122,11 @@ fn start() -> io::Result<Pid> {
         .env_clear()
         .envs(&launch.env.0)
         .current_dir(&launch.folder);
-    Ok(Pid::from_child(
-        &command.stdin(Stdio::null()).process_group(0).spawn()?,
-    ))
+    match launch.connected {
+        true => command.stdin(Stdio::piped()).stdout(Stdio::piped()),
+        false => command.stdin(Stdio::null()),
+    };
+    command.process_group(0).spawn()
 }
 
 fn reap_until(shell: Pid) -> End {

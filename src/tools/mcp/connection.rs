@@ -116,7 +116,7 @@ impl Launch {
             .map(|word| expand(word, &self.env))
             .collect::<Result<_, _>>()?;
         let text = format!(
-            "exec {} <&1",
+            "exec {}",
             McpServer {
                 command,
                 ..McpServer::default()

@@ -39,7 +39,7 @@ pub fn load(state: &StateDir, folder: &Path) -> Result<Option<ProjectMcp>> {
     };
     let invalid = |cause: &dyn std::fmt::Display| {
         let hint = format!(
-            r#"Write it as {{"mcpServers": {{"NAME": {{"command": "...", "args": []}}}}}}, in at most {} KiB."#,
+            r#"Write it as {{"mcpServers": {{"NAME": {{"command": "...", "args": []}}}}}}, with no comment or trailing comma, in at most {} KiB."#,
             MAX_BYTES >> 10
         );
         Error::new(
@@ -73,7 +73,9 @@ pub fn load(state: &StateDir, folder: &Path) -> Result<Option<ProjectMcp>> {
                 (
                     name,
                     McpServer {
-                        command: command.into_iter().chain(args).collect(),
+                        command: command
+                            .map(|program| [vec![program], args].concat())
+                            .unwrap_or_default(),
                         url,
                         env,
                         headers,

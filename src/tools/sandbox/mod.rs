@@ -6,6 +6,8 @@ mod mounts;
 #[cfg(target_os = "linux")]
 mod namespaces;
 mod planted;
+#[cfg(target_os = "linux")]
+mod quiet;
 mod scan;
 #[cfg(any(test, not(target_os = "linux")))]
 mod seatbelt;

@@ -1,5 +1,5 @@
 //! Finds what a sandbox must hide or protect in a tree. A folder is listed again only when it has
-//! changed, so a later scan costs one `stat` a folder.
+//! changed, so a later scan costs one `stat` a folder, and on Linux not even that in a large tree.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::os::unix::fs::{DirEntryExt, FileTypeExt, MetadataExt};
@@ -8,10 +8,15 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+#[cfg(target_os = "linux")]
+use super::quiet;
 use crate::protocol::{Code, Error, Result};
 use crate::workspace::secret;
 
 const MAX_FOLDERS: usize = 200_000;
+/// Up to this many folders of a tree, a `stat` of each is cheap enough.
+#[cfg(target_os = "linux")]
+const UNWATCHED_FOLDERS: usize = 200;
 const MAX_TREES: usize = 512;
 /// These hold other people's sample keys and certificates, which their code needs, and many folders.
 const PACKAGE_FOLDERS: [&str; 2] = ["node_modules", "site-packages"];
@@ -37,6 +42,8 @@ struct Listing {
     folders: Vec<(PathBuf, Listing)>,
     found: Vec<Found>,
     is_generated: bool,
+    #[cfg(target_os = "linux")]
+    watch: Option<quiet::Watch>,
 }
 
 #[derive(Default)]
@@ -66,6 +73,8 @@ pub fn find(root: &Path) -> Result<Vec<Found>> {
     let tree = trees.entry(root.into()).or_default().clone();
     drop(trees);
     let tree = &mut *tree.lock();
+    #[cfg(target_os = "linux")]
+    quiet::catch_up();
 
     let secrets_of = |walk: &Walk| -> HashSet<u64> {
         walk.found
@@ -79,16 +88,17 @@ pub fn find(root: &Path) -> Result<Vec<Found>> {
         folders: 0,
         missed: None,
     };
-    walk.visit(root, &mut tree.root, false);
+    walk.visit(root, &mut tree.root, false, true);
     if !tree.secrets.is_subset(&secrets_of(&walk)) {
         walk = Walk {
             found: Vec::new(),
             folders: 0,
             missed: Some(&tree.secrets),
         };
-        walk.visit(root, &mut tree.root, false);
+        walk.visit(root, &mut tree.root, false, true);
     }
     if walk.folders > MAX_FOLDERS {
+        tree.root = Listing::default();
         let message = format!(
             "{} has over {MAX_FOLDERS} folders, too many to search for secret files",
             root.display()
@@ -106,22 +116,33 @@ pub fn find(root: &Path) -> Result<Vec<Found>> {
 }
 
 impl Walk<'_> {
-    fn visit(&mut self, folder: &Path, listing: &mut Listing, in_generated: bool) {
+    /// `may_differ` says that the path may lead to another folder than before, as its parent has changed.
+    fn visit(
+        &mut self,
+        folder: &Path,
+        listing: &mut Listing,
+        in_generated: bool,
+        may_differ: bool,
+    ) {
         self.folders += 1;
         if self.folders > MAX_FOLDERS {
             return;
         }
-        if let Err(cause) = listing.refresh(folder) {
-            // A command could make it readable again, and what it holds is unknown.
-            if cause.kind() != std::io::ErrorKind::NotFound {
-                self.found.push(Found {
-                    path: folder.into(),
-                    kind: Kind::Secret,
-                    inode: 0,
-                });
+        let changed = match listing.check(folder, may_differ, self.folders) {
+            Ok(changed) => changed,
+            Err(cause) => {
+                *listing = Listing::default();
+                // A command could make it readable again, and what it holds is unknown.
+                if cause.kind() != std::io::ErrorKind::NotFound {
+                    self.found.push(Found {
+                        path: folder.into(),
+                        kind: Kind::Secret,
+                        inode: 0,
+                    });
+                }
+                return;
             }
-            return;
-        }
+        };
         let in_generated = in_generated || listing.is_generated && self.folders > 1;
         if in_generated && self.missed.is_none() {
             return;
@@ -135,18 +156,39 @@ impl Walk<'_> {
         let found: Vec<Found> = listing.found.iter().filter(counts).cloned().collect();
         self.found.extend(found);
         for (path, below) in &mut listing.folders {
-            self.visit(path, below, in_generated);
+            self.visit(path, below, in_generated, changed || self.missed.is_some());
         }
     }
 }
 
 impl Listing {
-    fn refresh(&mut self, folder: &Path) -> std::io::Result<()> {
+    #[cfg(target_os = "linux")]
+    fn check(&mut self, folder: &Path, may_differ: bool, number: usize) -> std::io::Result<bool> {
+        if !may_differ && self.watch.is_some_and(quiet::Watch::is_quiet) {
+            return Ok(false);
+        }
+        let watch = (number > UNWATCHED_FOLDERS)
+            .then(|| quiet::Watch::start(folder))
+            .flatten();
+        let changed = self.refresh(folder)?;
+        self.watch = watch;
+        Ok(changed)
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    fn check(&mut self, folder: &Path, _: bool, _: usize) -> std::io::Result<bool> {
+        self.refresh(folder)
+    }
+
+    /// Says whether it had to be listed again.
+    fn refresh(&mut self, folder: &Path) -> std::io::Result<bool> {
         let metadata = folder.symlink_metadata()?;
         let stamp = (metadata.ino(), metadata.ctime(), metadata.ctime_nsec());
         if self.stamp == Some(stamp) {
-            return Ok(());
+            return Ok(false);
         }
+        // Nothing can be mounted in a folder that can be listed but not entered.
+        rustix::fs::access(folder, rustix::fs::Access::EXEC_OK)?;
         let age_ms =
             jiff::Timestamp::now().as_millisecond() - (stamp.1 * 1000 + stamp.2 / 1_000_000);
         let clock_step_ms = if stamp.2 == 0 { 2000 } else { 20 };
@@ -175,6 +217,6 @@ impl Listing {
             });
         }
         self.stamp = (age_ms > clock_step_ms).then_some(stamp);
-        Ok(())
+        Ok(true)
     }
 }

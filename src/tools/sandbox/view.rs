@@ -10,7 +10,7 @@ use super::scan::{self, Kind};
 use super::{Grants, Store, toolchains};
 use crate::instructions::library;
 use crate::protocol::{Code, Env, Error, Result, create_private_dir};
-use crate::workspace::secret;
+use crate::workspace::{place, secret};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Entry {
@@ -57,7 +57,7 @@ impl View {
 
         view.show_skills(folder, env)?;
 
-        let repository = Repository::around(folder, home.as_deref());
+        let repository = Repository::around(folder, env);
         let mut granted = grants.write_paths.clone();
         let changes_git = granted
             .iter()
@@ -355,18 +355,8 @@ struct Repository {
 }
 
 impl Repository {
-    fn around(folder: &Path, home: Option<&Path>) -> Self {
-        let is_project = |above: &&Path| {
-            *above == folder
-                || ![home.unwrap_or(Path::new("/")), Path::new("/tmp")]
-                    .iter()
-                    .any(|own| own.starts_with(above))
-        };
-        let top = folder
-            .ancestors()
-            .take_while(is_project)
-            .find(|above| above.join(".git").exists())
-            .unwrap_or(folder);
+    fn around(folder: &Path, env: &Env) -> Self {
+        let top = place::top_of(folder, env);
         let marker = top.join(".git");
         let git = match marker.symlink_metadata() {
             Ok(file) if file.is_dir() => vec![marker],
