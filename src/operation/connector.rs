@@ -24,6 +24,7 @@ fn request(
     name: &str,
 ) -> Result<RequestBuilder> {
     // reqwest wants a TLS provider even where it will speak none.
+    #[expect(deprecated, reason = "no key is exchanged on this socket")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     let client = reqwest::Client::builder()
         .unix_socket(connector.socket.as_path())

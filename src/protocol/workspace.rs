@@ -51,7 +51,7 @@ pub struct ReadChanges {
     pub session: String,
     #[serde(default)]
     pub scope: ChangeScope,
-    /// Holds the reply, for up to a minute, while its `version` would be this.
+    /// Holds the reply, for up to a minute, while its `version` would be this. A call without it ends the wait.
     #[serde(default)]
     pub unless: Option<Digest>,
 }

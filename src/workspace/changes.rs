@@ -122,27 +122,35 @@ impl Change {
             before,
             after,
         } = &self.step;
-        let path = path.to_string().replace('\n', "\\n");
-        let name = |side, entry: &Option<_>| {
-            entry.map_or("/dev/null".into(), |_| format!("{side}/{path}"))
-        };
-        let (old, new) = (name("a", before), name("b", after));
-        let octal = |entry: &Entry| entry.mode.octal();
-        let mode = match (before, after) {
-            (None, Some(new)) => format!("new file mode {}\n", octal(new)),
-            (Some(old), None) => format!("deleted file mode {}\n", octal(old)),
-            (Some(old), Some(new)) if old.mode != new.mode => {
-                format!("old mode {}\nnew mode {}\n", octal(old), octal(new))
-            }
+        let (a, b) = (quoted("a/", path), quoted("b/", path));
+        let (old, new) = (before.map_or("/dev/null", |_| &a), after.map_or("/dev/null", |_| &b));
+        let mode = match (before.map(|old| old.mode), after.map(|new| new.mode)) {
+            (None, Some(new)) => format!("new file mode {:o}\n", new.usual().bits()),
+            (Some(old), None) => format!("deleted file mode {:o}\n", old.usual().bits()),
+            (Some(old), Some(new)) if old != new => format!("old mode {:o}\nnew mode {:o}\n", old.bits(), new.bits()),
             _ => String::new(),
         };
         let body = match (content(store, *before), content(store, *after)) {
             (Content::Text(before), Content::Text(after)) => {
-                Diff::of(&before, &after).unified(&old, &new)
+                Diff::of(&before, &after).unified(old, new)
             }
             _ => format!("Binary files {old} and {new} differ\n"),
         };
-        format!("diff --git a/{path} b/{path}\n{mode}{body}")
+        format!("diff --git {a} {b}\n{mode}{body}")
+    }
+}
+
+/// A name as Git's diffs write it: in quotes, if it holds a byte that would be misread.
+fn quoted(side: &str, path: &RelPath) -> String {
+    match str::from_utf8(&path.0) {
+        Ok(plain) if !plain.contains(|c: char| c.is_control() || c == '"' || c == '\\') => format!("{side}{plain}"),
+        _ => {
+            let escaped = path.0.iter().map(|&byte| match byte {
+                b' '..=b'~' if byte != b'"' && byte != b'\\' => char::from(byte).to_string(),
+                _ => format!("\\{byte:03o}"),
+            });
+            format!("\"{side}{}\"", escaped.collect::<String>())
+        }
     }
 }
 

@@ -10,7 +10,7 @@ use std::time::SystemTime;
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 
 use super::RelPath;
 use super::listing::{Freshness, Listing};
@@ -41,6 +41,8 @@ pub struct Folder {
     root: PathBuf,
     store: Arc<Store>,
     changed: watch::Sender<()>,
+    /// Ends the calls that wait for a change here.
+    pub release: Notify,
     /// Apart from `contents`, so that completing a name never waits for files to be read.
     listing: Mutex<Listing>,
     contents: Mutex<Contents>,
@@ -57,6 +59,7 @@ impl Folder {
         let changed = watch::Sender::new(());
         Self {
             listing: Mutex::new(Listing::new(root.clone(), state, changed.clone())),
+            release: Notify::new(),
             contents: Mutex::default(),
             written: Mutex::default(),
             included: Mutex::default(),

@@ -12,7 +12,7 @@ use crate::protocol::{Code, Committed, Env, Error, Result};
 
 /// The settings through which a repository could start a program.
 const PROGRAMS: &str =
-    r"^(filter\..+\.(clean|smudge|process)|merge\..+\.driver|gpg\..*(program|command))$";
+    r"^(filter\..+\.(clean|smudge|process)|hook\..+\.command|merge\..+\.driver|gpg\..*(program|command))$";
 
 pub fn is_in_repository(folder: &Path) -> bool {
     folder.ancestors().any(|above| above.join(".git").exists())
@@ -82,6 +82,8 @@ impl Git {
                         .push((format!("filter.{name}.required"), "false"));
                     self.filters.push(name.into());
                 }
+                // A hook that is left out passes; a signature or a merge that cannot be made fails.
+                None if key.starts_with("hook.") => self.overrides.push((key.to_string(), "true")),
                 None => self.overrides.push((key.to_string(), "false")),
             }
         }

@@ -9,7 +9,6 @@ use std::path::Path;
 
 use super::Folder;
 use super::changes::Change;
-use super::secret::is_secret;
 use super::store::{Mode, Step};
 use crate::protocol::{ChangeStatus, FileChange};
 
@@ -94,26 +93,17 @@ fn take(folder: &Folder, step: &Step) -> io::Result<()> {
                 .persist(&file)?;
             Ok(())
         }
-        mode => replace(&file, parent, &bytes, mode == Mode::Executable),
+        mode => replace(&file, parent, &bytes, mode.bits() & 0o777),
     }
 }
 
-fn replace(file: &Path, parent: &Path, bytes: &[u8], executable: bool) -> io::Result<()> {
-    let fresh = Permissions::from_mode(if is_secret(file) { 0o600 } else { 0o666 });
-    let mut copy = tempfile::Builder::new()
-        .permissions(fresh)
-        .tempfile_in(parent)?;
-    let present = file.symlink_metadata().ok().filter(fs::Metadata::is_file);
-    let model = present.map_or_else(|| copy.as_file().metadata(), Ok)?;
-    let mode = match (model.mode() & 0o100 != 0, executable) {
-        (false, true) => model.mode() | (model.mode() & 0o444) >> 2,
-        (true, false) => model.mode() & !0o111,
-        _ => model.mode(),
-    };
-    // Only root may give a file away; anyone else keeps it.
-    let _ = std::os::unix::fs::fchown(copy.as_file(), Some(model.uid()), Some(model.gid()));
-    copy.as_file()
-        .set_permissions(Permissions::from_mode(mode & 0o777))?;
+fn replace(file: &Path, parent: &Path, bytes: &[u8], permissions: u32) -> io::Result<()> {
+    let mut copy = tempfile::NamedTempFile::new_in(parent)?;
+    if let Ok(present) = file.symlink_metadata() {
+        // Only root may give a file away; anyone else keeps it.
+        let _ = std::os::unix::fs::fchown(copy.as_file(), Some(present.uid()), Some(present.gid()));
+    }
+    copy.as_file().set_permissions(Permissions::from_mode(permissions))?;
     copy.write_all(bytes)?;
     copy.persist(file)?;
     Ok(())

@@ -51,19 +51,30 @@ impl std::fmt::Display for ObjectId {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Mode {
-    File,
-    Executable,
+    /// With all of its permissions, where Git keeps one, so that an undo does not publish a private file.
+    File(u32),
     Link,
     Tree,
 }
 
+const FILE: u32 = 0o100_000;
+const LINK: u32 = 0o120_000;
+const TREE: u32 = 0o40_000;
+
 impl Mode {
-    pub fn octal(self) -> &'static str {
+    pub fn bits(self) -> u32 {
         match self {
-            Self::File => "100644",
-            Self::Executable => "100755",
-            Self::Link => "120000",
-            Self::Tree => "40000",
+            Self::File(permissions) => FILE | permissions,
+            Self::Link => LINK,
+            Self::Tree => TREE,
+        }
+    }
+
+    /// As Git would have it.
+    pub fn usual(self) -> Self {
+        match self {
+            Self::File(permissions) => Self::File(if permissions & 0o100 == 0 { 0o644 } else { 0o755 }),
+            other => other,
         }
     }
 }
@@ -90,7 +101,7 @@ pub struct TreeBuilder(Vec<u8>);
 impl TreeBuilder {
     pub fn push(&mut self, name: &[u8], entry: Entry) {
         for part in [
-            entry.mode.octal().as_bytes(),
+            format!("{:o}", entry.mode.bits()).as_bytes(),
             b" ",
             name,
             b"\0",
@@ -275,10 +286,11 @@ fn is_older(path: &Path, age: Duration) -> bool {
 fn parse_entry(bytes: &[u8]) -> Option<(&[u8], Entry, &[u8])> {
     let space = bytes.iter().position(|&byte| byte == b' ')?;
     let end = bytes.iter().position(|&byte| byte == 0)?;
-    let modes = [Mode::File, Mode::Executable, Mode::Link, Mode::Tree];
-    let mode = modes
-        .into_iter()
-        .find(|mode| mode.octal().as_bytes() == &bytes[..space])?;
+    let mode = match u32::from_str_radix(str::from_utf8(&bytes[..space]).ok()?, 8).ok()? {
+        LINK => Mode::Link,
+        TREE => Mode::Tree,
+        file => Mode::File(file & 0o777),
+    };
     let (id, rest) = bytes[end + 1..].split_first_chunk()?;
     let id = ObjectId(*id);
     Some((bytes.get(space + 1..end)?, Entry { mode, id }, rest))

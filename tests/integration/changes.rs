@@ -87,7 +87,7 @@ fn the_diff_is_one_that_git_applies() {
     shell(
         &home,
         &session,
-        "printf 'two' > a.txt; echo new > 'b c'; chmod +x 'b c'",
+        "printf 'two' > a.txt; echo new > 'b c'; chmod +x 'b c'; echo odd > '\"\t\n'",
     );
     let patch = home.write(
         "../patch",
@@ -101,7 +101,7 @@ fn the_diff_is_one_that_git_applies() {
 fn undo_reverses_only_the_last_attempt_and_can_itself_be_undone() {
     let (home, session) = working();
     let script = home.write("run.sh", "echo a\n");
-    fs::set_permissions(&script, Permissions::from_mode(0o755)).unwrap();
+    fs::set_permissions(&script, Permissions::from_mode(0o700)).unwrap();
     shell(&home, &session, "echo first > a.txt");
     shell(
         &home,
@@ -113,7 +113,7 @@ fn undo_reverses_only_the_last_attempt_and_can_itself_be_undone() {
 
     assert_eq!(listed(&home, "undo", &session, &[]), preview);
     assert_eq!(home.read("a.txt") + &home.read("run.sh"), "first\necho a\n");
-    assert_ne!(script.metadata().unwrap().permissions().mode() & 0o100, 0);
+    assert_eq!(script.metadata().unwrap().permissions().mode() & 0o777, 0o700);
     assert!(!home.project().join("d").exists());
     assert_eq!(
         listed(&home, "changes", &session, &[]),
@@ -287,4 +287,18 @@ fn old_copies_are_pruned_except_those_that_an_undo_needs() {
     assert_eq!(objects().count(), before - 1);
     listed(&home, "undo", &session, &[]);
     assert_eq!(home.read("a.txt"), "needed\n");
+}
+
+#[test]
+fn the_model_is_told_of_an_undo_in_a_fork_to_another_route_too() {
+    let home = Home::new();
+    let mock = Mock::start([Reply::text("Noted.")]);
+    let session = home.session(&["--access", "full"]);
+    shell(&home, &session, "echo x > a.txt");
+    listed(&home, "undo", &session, &[]);
+    let flags = mock.flags();
+    let route: Vec<_> = flags.iter().map(String::as_str).collect();
+    let fork = home.json(&[&["session", "fork", &session][..], &route].concat());
+    home.turn(text(&fork["id"]), "and now?");
+    assert!(mock.requests()[0].text().contains("Undid the changes to a.txt"));
 }

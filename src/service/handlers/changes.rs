@@ -1,5 +1,6 @@
 //! Listing what a session changed, and undoing or committing it.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -51,7 +52,10 @@ impl Selection {
     }
 
     fn changes(&self, only: Option<&str>) -> Result<Vec<Change>> {
-        let only = only.map(|path| path.trim_start_matches("./"));
+        let only = only.map(|path| {
+            let inside = Path::new(path).strip_prefix(&self.session.cwd).ok().and_then(Path::to_str);
+            inside.unwrap_or(path.trim_start_matches("./"))
+        });
         let changes = record::changes(
             &self.journal,
             &self.folder,
@@ -145,13 +149,17 @@ pub async fn list(
     }: ReadChanges,
 ) -> Result<Changes> {
     let deadline = Instant::now() + LONGEST_WAIT;
+    if unless.is_none() {
+        // A client cannot withdraw a call, so those for lists that it has left would pile up.
+        Selection::new(&peer.service, &session, &scope)?.folder.release.notify_waiters();
+    }
     loop {
         let selection = Selection::new(&peer.service, &session, &scope)?;
         let commits = selection
             .journal
             .changes
             .subscribe(Some(selection.session.id));
-        let mut files = selection.folder.subscribe();
+        let (mut files, released) = (selection.folder.subscribe(), selection.folder.release.notified());
         let (seen, began) = (unless.clone(), Instant::now());
         let (watched, changes) = selection
             .run(|selection| {
@@ -170,9 +178,10 @@ pub async fn list(
             _ = files.changed() => {}
             () = commits.ready() => {}
             () = sleep(UNWATCHED_POLL), if !watched => {}
+            () = released => unless = None,
             () = sleep_until(deadline) => unless = None,
         }
-        sleep(pause).await;
+        sleep(if unless.is_some() { pause } else { Duration::ZERO }).await;
     }
 }
 

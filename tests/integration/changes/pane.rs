@@ -150,3 +150,18 @@ fn both_panes_survive_any_size() {
         terminal.wait_gone("Esc close");
     }
 }
+
+#[test]
+fn switching_lists_without_end_does_not_clog_the_connection() {
+    let home = Home::new();
+    let session = home.session(&["--access", "full"]);
+    shell(&home, &session, "echo a > a.txt");
+    shell(&home, &session, "echo b > b.txt");
+    let mut terminal = attach(&home, &session, 80);
+    terminal.send(CHANGES);
+    for shown in ["2 files", "1 file "].into_iter().cycle().take(140) {
+        terminal.wait_for(shown);
+        terminal.send("\t");
+    }
+    terminal.wait_for("2 files");
+}

@@ -11,7 +11,7 @@ pub struct Args {
     session: String,
     #[command(flatten)]
     scope: ScopeFlags,
-    /// Print a unified diff instead, which `git apply` takes
+    /// Print a unified diff instead, which `git apply` takes unless a file is binary
     #[arg(long)]
     diff: bool,
 }

@@ -15,7 +15,7 @@ pub struct Args {
     /// Bring back what the latest undo took away
     #[arg(long, conflicts_with = "scope")]
     redo: bool,
-    /// Only this file, even if someone has changed it since
+    /// Only this file of the session's folder, even if someone has changed it since
     #[arg(long, value_name = "PATH")]
     file: Option<String>,
     /// List what would be reversed, and change nothing

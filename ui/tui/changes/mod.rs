@@ -15,7 +15,7 @@ use salaam::protocol::{
     ReadDiff, Result, Session,
 };
 
-use super::action::Nav;
+use super::action::{Action, Nav};
 use super::cx::Cx;
 use super::diff::DiffView;
 use super::input::Input;
@@ -290,9 +290,10 @@ impl Overlay for ChangesPane {
                 self.select(self.offset + usize::from(at.y - self.list_area.y), cx)
             }
             (_, Some(Nav::Close), _) | (_, _, Some('q')) => return Flow::Close,
+            _ if cx.performs(input, Action::Changes) => return Flow::Close,
+            _ if cx.performs(input, Action::Approvals) => cx.perform(Action::Approvals),
             (_, Some(nav), _) => self.navigate(nav, cx),
             (.., Some(key)) => self.press(key, cx),
-            _ if cx.performs(input, super::action::Action::Changes) => return Flow::Close,
             _ => {}
         }
         Flow::Stay

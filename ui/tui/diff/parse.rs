@@ -71,8 +71,10 @@ impl Diff {
                 diff.open(path, first);
                 (at, counts) = ([0; 2], lengths);
             } else if let Some(paths) = line.strip_prefix("diff --git ") {
-                path = paths.rsplit_once(" b/").map_or(paths, |(_, new)| new);
-                diff.name(path);
+                // A quoted name keeps its closing quote, which marks it below.
+                let new = paths.rsplit_once(" \"b/").or(paths.rsplit_once(" b/"));
+                path = new.map_or(paths, |(_, new)| new);
+                diff.name(path.trim_end_matches('"'));
                 is_named = true;
             } else if let Some(named) = file_header(line) {
                 let quoted = path.contains('"') && is_named;
