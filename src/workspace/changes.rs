@@ -123,11 +123,16 @@ impl Change {
             after,
         } = &self.step;
         let (a, b) = (quoted("a/", path), quoted("b/", path));
-        let (old, new) = (before.map_or("/dev/null", |_| &a), after.map_or("/dev/null", |_| &b));
+        let (old, new) = (
+            before.map_or("/dev/null", |_| &a),
+            after.map_or("/dev/null", |_| &b),
+        );
         let mode = match (before.map(|old| old.mode), after.map(|new| new.mode)) {
             (None, Some(new)) => format!("new file mode {:o}\n", new.usual().bits()),
             (Some(old), None) => format!("deleted file mode {:o}\n", old.usual().bits()),
-            (Some(old), Some(new)) if old != new => format!("old mode {:o}\nnew mode {:o}\n", old.bits(), new.bits()),
+            (Some(old), Some(new)) if old != new => {
+                format!("old mode {:o}\nnew mode {:o}\n", old.bits(), new.bits())
+            }
             _ => String::new(),
         };
         let body = match (content(store, *before), content(store, *after)) {
@@ -143,7 +148,9 @@ impl Change {
 /// A name as Git's diffs write it: in quotes, if it holds a byte that would be misread.
 fn quoted(side: &str, path: &RelPath) -> String {
     match str::from_utf8(&path.0) {
-        Ok(plain) if !plain.contains(|c: char| c.is_control() || c == '"' || c == '\\') => format!("{side}{plain}"),
+        Ok(plain) if !plain.contains(|c: char| c.is_control() || c == '"' || c == '\\') => {
+            format!("{side}{plain}")
+        }
         _ => {
             let escaped = path.0.iter().map(|&byte| match byte {
                 b' '..=b'~' if byte != b'"' && byte != b'\\' => char::from(byte).to_string(),

@@ -11,8 +11,7 @@ use super::RelPath;
 use crate::protocol::{Code, Committed, Env, Error, Result};
 
 /// The settings through which a repository could start a program.
-const PROGRAMS: &str =
-    r"^(filter\..+\.(clean|smudge|process)|hook\..+\.command|merge\..+\.driver|gpg\..*(program|command))$";
+const PROGRAMS: &str = r"^(filter\..+\.(clean|smudge|process)|hook\..+\.command|merge\..+\.driver|gpg\..*(program|command))$";
 
 pub fn is_in_repository(folder: &Path) -> bool {
     folder.ancestors().any(|above| above.join(".git").exists())

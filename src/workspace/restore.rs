@@ -103,7 +103,8 @@ fn replace(file: &Path, parent: &Path, bytes: &[u8], permissions: u32) -> io::Re
         // Only root may give a file away; anyone else keeps it.
         let _ = std::os::unix::fs::fchown(copy.as_file(), Some(present.uid()), Some(present.gid()));
     }
-    copy.as_file().set_permissions(Permissions::from_mode(permissions))?;
+    copy.as_file()
+        .set_permissions(Permissions::from_mode(permissions))?;
     copy.write_all(bytes)?;
     copy.persist(file)?;
     Ok(())

@@ -73,7 +73,10 @@ fn capture_known(store: &Store, file: &Path, metadata: &Metadata) -> Result<Opti
     } else if !metadata.is_file() {
         return Ok(None);
     } else {
-        (Mode::File(metadata.mode() & 0o777), read(file, metadata.size()))
+        (
+            Mode::File(metadata.mode() & 0o777),
+            read(file, metadata.size()),
+        )
     };
     let stand_in = || [NOT_KEPT, format!("{:?}", Stat::of(metadata)).as_bytes()].concat();
     let id = store.put_blob(&content.unwrap_or_else(stand_in))?;

@@ -73,7 +73,11 @@ impl Mode {
     /// As Git would have it.
     pub fn usual(self) -> Self {
         match self {
-            Self::File(permissions) => Self::File(if permissions & 0o100 == 0 { 0o644 } else { 0o755 }),
+            Self::File(permissions) => Self::File(if permissions & 0o100 == 0 {
+                0o644
+            } else {
+                0o755
+            }),
             other => other,
         }
     }

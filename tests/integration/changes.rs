@@ -113,7 +113,10 @@ fn undo_reverses_only_the_last_attempt_and_can_itself_be_undone() {
 
     assert_eq!(listed(&home, "undo", &session, &[]), preview);
     assert_eq!(home.read("a.txt") + &home.read("run.sh"), "first\necho a\n");
-    assert_eq!(script.metadata().unwrap().permissions().mode() & 0o777, 0o700);
+    assert_eq!(
+        script.metadata().unwrap().permissions().mode() & 0o777,
+        0o700
+    );
     assert!(!home.project().join("d").exists());
     assert_eq!(
         listed(&home, "changes", &session, &[]),
@@ -300,5 +303,9 @@ fn the_model_is_told_of_an_undo_in_a_fork_to_another_route_too() {
     let route: Vec<_> = flags.iter().map(String::as_str).collect();
     let fork = home.json(&[&["session", "fork", &session][..], &route].concat());
     home.turn(text(&fork["id"]), "and now?");
-    assert!(mock.requests()[0].text().contains("Undid the changes to a.txt"));
+    assert!(
+        mock.requests()[0]
+            .text()
+            .contains("Undid the changes to a.txt")
+    );
 }

@@ -53,7 +53,10 @@ impl Selection {
 
     fn changes(&self, only: Option<&str>) -> Result<Vec<Change>> {
         let only = only.map(|path| {
-            let inside = Path::new(path).strip_prefix(&self.session.cwd).ok().and_then(Path::to_str);
+            let inside = Path::new(path)
+                .strip_prefix(&self.session.cwd)
+                .ok()
+                .and_then(Path::to_str);
             inside.unwrap_or(path.trim_start_matches("./"))
         });
         let changes = record::changes(
@@ -151,7 +154,10 @@ pub async fn list(
     let deadline = Instant::now() + LONGEST_WAIT;
     if unless.is_none() {
         // A client cannot withdraw a call, so those for lists that it has left would pile up.
-        Selection::new(&peer.service, &session, &scope)?.folder.release.notify_waiters();
+        Selection::new(&peer.service, &session, &scope)?
+            .folder
+            .release
+            .notify_waiters();
     }
     loop {
         let selection = Selection::new(&peer.service, &session, &scope)?;
@@ -159,7 +165,10 @@ pub async fn list(
             .journal
             .changes
             .subscribe(Some(selection.session.id));
-        let (mut files, released) = (selection.folder.subscribe(), selection.folder.release.notified());
+        let (mut files, released) = (
+            selection.folder.subscribe(),
+            selection.folder.release.notified(),
+        );
         let (seen, began) = (unless.clone(), Instant::now());
         let (watched, changes) = selection
             .run(|selection| {
@@ -181,7 +190,12 @@ pub async fn list(
             () = released => unless = None,
             () = sleep_until(deadline) => unless = None,
         }
-        sleep(if unless.is_some() { pause } else { Duration::ZERO }).await;
+        sleep(if unless.is_some() {
+            pause
+        } else {
+            Duration::ZERO
+        })
+        .await;
     }
 }
 

@@ -245,7 +245,7 @@ fn glimpse(tool: &Tool, width: usize) -> Vec<Line> {
 /// A diff with the new file's line numbers. Given a `width`, only its start, with little context and no wrapping.
 fn diff_lines(unified: &str, width: Option<usize>) -> Vec<Line> {
     let (head, tail) = unified.split_at(unified.floor_char_boundary(DETAIL_BYTES));
-    let diff = Diff::parse(head);
+    let diff = Diff::parse(head, true);
     let is_change = |line: &parse::Line| matches!(line.kind, Kind::Added | Kind::Removed);
     let wanted = diff
         .lines
