@@ -127,6 +127,15 @@ pub fn add(
     })
 }
 
+/// What a session may not do, for work that reaches more files than its action names.
+pub fn denials(tx: &Tx, session: &Session) -> Result<Vec<Pattern>> {
+    let rules = applying(tx, session)?.into_iter();
+    Ok(rules
+        .filter(|rule| rule.verdict == Verdict::Deny)
+        .map(|rule| rule.pattern)
+        .collect())
+}
+
 pub fn remove(tx: &Tx, typed: &str) -> Result<Rule> {
     let id: RuleId = tx.find_id("rules", "rule", typed)?;
     tx.one(

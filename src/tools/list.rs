@@ -31,7 +31,7 @@ impl Tool for List {
     async fn run(self, call: &Call) -> Result<ToolOutput> {
         let place = walk::permitted(call, self.path.as_deref().unwrap_or_default()).await?;
         let glob = self.glob.filter(|glob| !glob.is_empty());
-        let walk = Walk::new(&place, glob.as_deref())?;
+        let walk = Walk::new(call, &place, glob.as_deref())?;
         let is_shallow = glob.is_none() && place.real.is_dir();
         let mut names = walk
             .run(call, move |walk| {

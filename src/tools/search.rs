@@ -51,7 +51,7 @@ impl Tool for Search {
             Error::new(Code::InvalidInput, format!("Bad pattern: {cause}"), hint)
         })?;
         let place = walk::permitted(call, self.path.as_deref().unwrap_or_default()).await?;
-        let walk = Walk::new(&place, self.glob.as_deref())?;
+        let walk = Walk::new(call, &place, self.glob.as_deref())?;
         let mut matches = walk
             .run(call, move |walk| find(walk, &matcher, &place.real))
             .await?;

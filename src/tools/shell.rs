@@ -8,6 +8,7 @@ use serde::Deserialize;
 
 use super::command::{Command, End, Grants};
 use super::{Call, Outcome, Tool, job, sandbox};
+use crate::operation::rule;
 use crate::protocol::{Access, Action, Code, Confinement, Error, Result, ToolOutput};
 use crate::workspace::place::Place;
 
@@ -67,12 +68,14 @@ impl Tool for Shell {
             Confinement::Sandboxed => Some(Grants {
                 network: self.network.unwrap_or(false),
                 write_paths: self.write_paths(call)?,
+                denials: call.journal.read(|tx| rule::denials(tx, &call.session))?,
             }),
             _ => None,
         };
         let Grants {
             network,
             write_paths,
+            ..
         } = grants.clone().unwrap_or_default();
         let cwd = call.session.cwd.clone();
         let action = Action::Command {

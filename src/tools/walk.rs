@@ -10,7 +10,8 @@ use ignore::{DirEntry, WalkBuilder, WalkState};
 
 use super::Call;
 use crate::instructions::library::{self, Skill};
-use crate::protocol::{Action, Code, Error, Result};
+use crate::operation::rule;
+use crate::protocol::{Action, Code, Error, Pattern, Result};
 use crate::workspace::place::Place;
 use crate::workspace::secret;
 
@@ -60,16 +61,22 @@ pub fn counted(count: usize, one: &str, many: &str) -> String {
     format!("{count} {}", if count == 1 { one } else { many })
 }
 
-/// The files under a place that Git does not ignore. Links are not followed.
+/// The files under a place that Git does not ignore, and no rule denies. Links are not followed.
 pub struct Walk {
     root: PathBuf,
     shown: PathBuf,
     glob: Option<GlobMatcher>,
+    denied: Vec<PathBuf>,
     stopped: Arc<AtomicBool>,
 }
 
 impl Walk {
-    pub fn new(place: &Place, glob: Option<&str>) -> Result<Self> {
+    pub fn new(call: &Call, place: &Place, glob: Option<&str>) -> Result<Self> {
+        let denials = call.journal.read(|tx| rule::denials(tx, &call.session))?;
+        let denied = denials.into_iter().filter_map(|pattern| match pattern {
+            Pattern::Read { path } => Some(path),
+            _ => None,
+        });
         place.real.metadata().map_err(unreadable(place))?;
         let compile = |glob: &str| {
             let anchored = if glob.contains('/') {
@@ -98,6 +105,7 @@ impl Walk {
                 place.shown.clone().into()
             },
             glob: glob.map(|glob| glob.compile_matcher()),
+            denied: denied.collect(),
             stopped: Arc::default(),
         })
     }
@@ -120,13 +128,14 @@ impl Walk {
 
     /// Gives each thread a visitor, which gets a file and its path as shown, and returns false to end the walk.
     pub fn each<V: FnMut(&DirEntry, &Path) -> bool + Send>(&self, visitor: impl Fn() -> V) {
-        let mut builder = WalkBuilder::new(&self.root);
+        let (mut builder, denied) = (WalkBuilder::new(&self.root), self.denied.clone());
         builder
             .hidden(false)
             .require_git(false)
-            .filter_entry(|entry| {
+            .filter_entry(move |entry| {
                 let is_folder = entry.file_type().is_some_and(|kind| kind.is_dir());
                 entry.file_name() != ".git"
+                    && !denied.iter().any(|path| path == entry.path())
                     && !(is_folder && secret::is_secret_entry(entry.path(), true))
             });
         builder.build_parallel().run(|| {

@@ -138,6 +138,19 @@ fn broken_servers_are_reported_and_the_rest_are_offered() {
 }
 
 #[test]
+fn a_mended_server_joins_its_session_once_it_has_been_checked() {
+    let home = Home::new();
+    home.json(&["mcp", "add", "fix", "--", "sh", "server.sh"]);
+    let session = home.session(&["--access", "full"]);
+    assert_has(&call(&home, &session, "greet"), "did not start");
+    let home = with_script(home);
+    home.json(&["mcp", "list"]);
+    let checked = home.read("server.pid");
+    home.turn(&session, "hi");
+    wait_until("the server to start", || home.read("server.pid") != checked);
+}
+
+#[test]
 fn a_projects_servers_start_only_while_their_definitions_are_trusted() {
     let home = with_script(Home::new());
     let define = |name: &str| {

@@ -394,3 +394,24 @@ fn a_secret_stays_hidden_however_a_large_tree_changes() {
         .status()
         .unwrap();
 }
+
+#[test]
+fn a_denied_path_is_out_of_reach_of_commands_and_of_search() {
+    let home = Home::new();
+    home.write("private/a.txt", "hunter2");
+    home.write("vendor/b.txt", "hunter1");
+    home.json(&["rules", "deny", "--read", "private"]);
+    home.json(&["rules", "deny", "--edit", "vendor"]);
+    let session = auto(&home);
+
+    assert_eq!(
+        home.tool(&session, "search", json!({"pattern": "hunter"}))["text"],
+        "vendor/b.txt:1:hunter1"
+    );
+    let output = home.shell(&session, "grep -r hunter .; echo new > vendor/b.txt");
+    assert!(
+        output.contains("hunter1") && !output.contains("hunter2"),
+        "{output}"
+    );
+    assert_eq!(home.read("vendor/b.txt"), "hunter1");
+}

@@ -132,7 +132,8 @@ impl App {
         if self.slash.list.is_none() {
             let mut items = self.command_items(&word, Listed::Action);
             items.extend(self.slash.prompt_items(&word));
-            items.sort_by_key(|item| item.value.name() != word);
+            let is_refused = |listed: &Listed| matches!(listed, Listed::Action(action) if self.refusal(*action).is_some());
+            items.sort_by_key(|item| (item.value.name() != word, is_refused(&item.value)));
             self.slash.list = Some(List::new(items));
         }
         self.slash

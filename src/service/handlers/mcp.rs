@@ -53,6 +53,7 @@ async fn check(launch: Launch, source: McpSource, trusted: bool) -> McpStatus {
     if trusted {
         match launch.connect().await {
             Ok(connection) => {
+                mcp::retry(&launch);
                 status.state = McpState::Ready;
                 status.tools = connection
                     .tools

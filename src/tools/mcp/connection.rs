@@ -99,7 +99,7 @@ impl Launch {
         Error::new(
             Code::InvalidConfig,
             message,
-            "`salaam mcp list` tries each server again.",
+            "Once it is mended, /mcp or `salaam mcp list` tries it again.",
         )
     }
 

@@ -43,6 +43,18 @@ pub fn lend(session: SessionId, servers: BTreeMap<String, McpServer>) {
     SESSIONS.lock().entry(session).or_default().lent = servers;
 }
 
+/// Has each session in which this server failed to start try it again, at its next request.
+pub fn retry(launch: &Launch) {
+    let is_due =
+        |name: &String, server: &mut Arc<Server>| *name == launch.name && server.never_started();
+    for servers in SESSIONS.lock().values_mut() {
+        servers
+            .running
+            .extract_if(.., is_due)
+            .for_each(|(_, server)| server.retire());
+    }
+}
+
 /// Brings a session's servers in line with their definitions, ahead of a request.
 pub async fn prepare(scope: &Scope) {
     if scope.child.is_some() {

@@ -131,6 +131,11 @@ impl Server {
         }
     }
 
+    /// With no tools on offer, no call will start it again.
+    pub fn never_started(&self) -> bool {
+        matches!(*self.link.borrow(), Link::Down(_)) && self.tools.lock().is_empty()
+    }
+
     pub fn reconnect(&self) {
         self.link.send_replace(Link::Starting);
         self.restart.notify_one();

@@ -62,6 +62,8 @@ pub struct Grants {
     pub network: bool,
     /// Resolved paths.
     pub write_paths: Vec<PathBuf>,
+    /// The user's deny rules. Those for paths win over any grant.
+    pub denials: Vec<crate::protocol::Pattern>,
 }
 
 /// The user and network namespaces that a folder's running commands share, so that one can reach the
@@ -202,7 +204,7 @@ impl Sandbox {
             notes.push(if line.contains(".git/") {
                 r#".git is read-only. To change the repository, run this again with write_paths: [".git"]"#.into()
             } else {
-                "only the folder and /tmp are writable, without .git and secret files. Ask for another path with write_paths".into()
+                "only the folder and /tmp are writable, without .git, secret files and what the user denies. Ask for another path with write_paths".into()
             });
         }
         if !self.network && NETWORK_ERRORS.iter().any(|error| output.contains(error)) {

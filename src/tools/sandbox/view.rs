@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::scan::{self, Kind};
 use super::{Grants, Store, toolchains};
 use crate::instructions::library;
-use crate::protocol::{Code, Env, Error, Result, create_private_dir};
+use crate::protocol::{Code, Env, Error, Pattern, Result, create_private_dir};
 use crate::workspace::{place, secret};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -134,6 +134,7 @@ impl View {
         {
             view.hide(&path);
         }
+        grants.denials.iter().for_each(|pattern| view.deny(pattern));
         // A write beside the folder should fail, not vanish.
         if let Some(parent) = repository.top.parent()
             && matches!(
@@ -278,6 +279,25 @@ impl View {
             && self.cover(&real) == Some(&Entry::Write)
         {
             self.entries.insert(real, Entry::Read);
+        }
+    }
+
+    fn deny(&mut self, pattern: &Pattern) {
+        match pattern {
+            Pattern::Read { path } => {
+                self.entries
+                    .retain(|below, _| !below.starts_with(path) || below == path);
+                self.hide(path);
+            }
+            Pattern::Edit { path } => {
+                let below = self
+                    .entries
+                    .iter_mut()
+                    .filter(|(below, entry)| below.starts_with(path) && **entry == Entry::Write);
+                below.for_each(|(_, entry)| *entry = Entry::Read);
+                self.protect(path);
+            }
+            _ => {}
         }
     }
 
