@@ -8,6 +8,12 @@ pub fn point(_name: &str) {
     let _ = injected::count_down(_name);
 }
 
+/// Panics once a test has ordered it, which shows what a bug would leave behind.
+pub fn may_panic() {
+    #[cfg(feature = "faults")]
+    assert!(!injected::orders_panic(), "ordered by a test");
+}
+
 /// The wall clock that sessions, approvals and schedules go by.
 pub fn now() -> Timestamp {
     #[cfg(feature = "faults")]
@@ -52,6 +58,12 @@ mod injected {
                 .ok()?;
         }
         Some(())
+    }
+
+    pub fn orders_panic() -> bool {
+        FOLDER
+            .as_ref()
+            .is_some_and(|folder| folder.join("panic").exists())
     }
 
     /// `clock` holds a number of seconds.

@@ -2,7 +2,7 @@
 
 pub mod attachment;
 pub mod client;
-mod fault;
+pub mod fault;
 mod instructions;
 mod journal;
 mod operation;

@@ -261,16 +261,21 @@ fn a_queued_instruction_is_recalled_with_its_image_and_runs_only_as_edited() {
     mock.push(Reply::text("working").wait(&gate));
     terminal.enter("first");
     terminal.paste(home.write("a.png", picture::png(3, 2)).to_str().unwrap());
-    terminal.enter("secnod");
+    let pasted = "@a.png\n".repeat(20);
+    terminal.paste(&pasted);
+    terminal.enter(" secnod");
     terminal.wait_for("↳ queued");
     terminal.send(UP);
-    terminal.wait_for("› [Image 1: a.png] secnod");
+    terminal.wait_for("› [Image 1: a.png] [Pasted 20 lines] secnod");
     terminal.wait_gone("↳ queued");
     terminal.send(ctrl('w'));
     terminal.enter("second");
     gate.open();
     let request = &mock.wait_for(2)[1];
-    assert_eq!(request.last_user_text(), "[Image 1: a.png] second");
+    assert_eq!(
+        request.last_user_text(),
+        format!("[Image 1: a.png] {pasted} second")
+    );
     assert_eq!(picture::sizes(request), [(3, 2)]);
 }
 
@@ -313,4 +318,12 @@ fn the_users_command_runs_in_a_read_only_session_and_the_model_sees_its_output()
     let request = &mock.wait_for(1)[0];
     assert!(request.text().contains("427") && request.text().contains("428"));
     assert!(request.tool_results().is_empty() && !request.tool_names().contains(&"shell".into()));
+
+    terminal.wait_for("Mock reply");
+    let original = home.json(&["session", "list"])[0]["id"].clone();
+    home.wait_turn(text(&original));
+    let fork = home.json(&["session", "fork", text(&original)]);
+    home.turn(text(&fork["id"]), "and here?");
+    let request = &mock.requests()[1];
+    assert!(request.text().contains("427") && request.tool_results().is_empty());
 }

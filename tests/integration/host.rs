@@ -83,3 +83,38 @@ fn a_missing_binary_an_unreachable_host_and_a_bad_name_are_explained() {
     let option = unreachable.error(&["session", "list", "--host=-v"]);
     assert_eq!(option["code"], "invalid_input");
 }
+
+#[test]
+fn the_screen_mentions_far_files_sends_near_images_and_outlasts_its_link() {
+    let (far, mock) = (with_salaam_installed(), Mock::start([]));
+    let near = logging_in_to(&far);
+    far.write("far-notes.txt", "kept over there");
+    let flags = [
+        mock.flags(),
+        ["--host", "far", "--cwd", "~/project"]
+            .map(String::from)
+            .into(),
+    ]
+    .concat();
+    let mut terminal = near.terminal(
+        &flags.iter().map(String::as_str).collect::<Vec<_>>(),
+        100,
+        24,
+    );
+    terminal.wait_for("mock");
+    terminal.paste(near.write("a.png", picture::png(3, 2)).to_str().unwrap());
+    terminal.send("@far-n\t");
+    terminal.wait_for("@far-notes.txt");
+    terminal.send("\r");
+    terminal.wait_for("Mock reply");
+    let request = &mock.requests()[0];
+    assert!(request.text().contains("kept over there"));
+    assert_eq!(picture::sizes(request), [(3, 2)]);
+
+    near.write("../bin/ssh", "#!/bin/sh\nexit 255\n");
+    far.kill_service();
+    terminal.wait_for("Reconnecting");
+    terminal.send(screen::ctrl('c'));
+    terminal.wait_exit();
+    assert!(terminal.is_restored());
+}

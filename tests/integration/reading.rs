@@ -213,31 +213,59 @@ fn export_writes_a_new_markdown_file_each_time() {
     terminal.wait_for("-2.md");
 }
 
-fn is_restored(terminal: &Terminal) -> bool {
-    terminal.with_screen(|screen| {
-        !screen.alternate_screen()
-            && !screen.bracketed_paste()
-            && !screen.hide_cursor()
-            && screen.mouse_protocol_mode() == vt100::MouseProtocolMode::None
-    })
+#[test]
+fn a_panic_restores_the_terminal_and_keeps_the_draft() {
+    let home = Home::new();
+    let faults = Faults::of(&home);
+    let script = format!("stty -g > before; {SALAAM} --provider offline; stty -g > after");
+    let mut terminal = Terminal::start(&home.program("sh", &["-c", &script]), 100, 24);
+    terminal.wait_for("Ask anything");
+    terminal.send(format!("a draft{}", ctrl('k')));
+    terminal.wait_for("Actions");
+    terminal.send(ESC);
+    terminal.wait_gone("Actions");
+    assert!(!terminal.is_restored());
+    faults.panic();
+    terminal.send(ctrl('l'));
+    terminal.wait_exit();
+    assert!(terminal.is_restored() && terminal.screen().contains("panicked"));
+    assert_eq!(home.read("before"), home.read("after"));
+    std::fs::remove_dir_all(home.path().join("faults")).unwrap();
+    home.terminal(&["--provider", "offline"], 80, 24)
+        .wait_for("› a draft");
 }
 
+/// A process that polled, or a screen that redrew by itself, would never rest for this long.
+#[cfg(target_os = "linux")]
 #[test]
-fn the_terminal_is_restored_by_a_suspension_and_by_a_signal() {
-    let home = Home::new().with_env("PS1", "shell> ");
-    let mut shell = Terminal::start(&home.program("sh", &["-i"]), 200, 24);
-    shell.send(format!(
-        "stty -g > before; sh -c 'echo $$ > pid; exec {SALAAM} --provider offline'\n"
-    ));
-    shell.wait_for("Ask anything");
-    assert!(!is_restored(&shell));
-    shell.send(format!("a draft{}", ctrl('z')));
-    shell.wait_for("Stopped");
-    assert!(is_restored(&shell));
-    shell.send("fg; stty -g > after; echo ended$?\n");
-    shell.wait_for("› a draft");
-    signal(home.read("pid").trim().parse().unwrap(), Signal::TERM);
-    shell.wait_for("ended0");
-    assert!(is_restored(&shell));
-    assert_eq!(home.read("before"), home.read("after"));
+fn twenty_idle_sessions_on_screen_wake_no_process() {
+    const REST: std::time::Duration = std::time::Duration::from_millis(1100);
+    let home = Home::new();
+    let mut terminal = home.terminal(&["--provider", "offline"], 120, 24);
+    terminal.wait_for("Ask anything");
+    for tab in 0..20 {
+        terminal.send(if tab == 0 {
+            String::new()
+        } else {
+            ctrl('x') + "c"
+        });
+        terminal.enter(&format!("turn {tab}."));
+        terminal.wait_for(&format!("Offline reply: turn {tab}."));
+    }
+    let pids = [terminal.pid(), pid_of(&home.json(&["service", "status"]))];
+    let wakings = || -> Vec<String> {
+        let threads = pids
+            .iter()
+            .flat_map(|pid| std::fs::read_dir(format!("/proc/{pid}/task")).unwrap());
+        let status = threads
+            .filter_map(|thread| std::fs::read_to_string(thread.ok()?.path().join("status")).ok());
+        status
+            .filter_map(|status| Some(status.split_once("voluntary_ctxt_switches")?.1.into()))
+            .collect()
+    };
+    wait_until("the client and the service to rest", || {
+        let before = wakings();
+        std::thread::sleep(REST);
+        !before.is_empty() && wakings() == before
+    });
 }

@@ -4,6 +4,7 @@
 pub mod support;
 
 mod acp;
+mod clipboard;
 mod llama;
 mod mcp;
 mod projects;

@@ -27,6 +27,11 @@ impl Faults {
         order.strip_prefix("0 ").map(String::from)
     }
 
+    /// For the full-screen client, after its next frame.
+    pub fn panic(&self) {
+        self.replace("panic", "");
+    }
+
     pub fn disarm(&self) {
         self.replace("countdown", "");
     }

@@ -26,6 +26,17 @@ impl Terminal {
         self.send(format!("\x1b[200~{text}\x1b[201~"));
     }
 
+    /// Whether the modes that the full-screen client sets are off.
+    pub fn is_restored(&self) -> bool {
+        self.with_screen(|screen| {
+            let has_mouse = screen.mouse_protocol_mode() != vt100::MouseProtocolMode::None;
+            !(screen.alternate_screen()
+                || screen.bracketed_paste()
+                || screen.hide_cursor()
+                || has_mouse)
+        })
+    }
+
     /// The column and row at which a text begins, on a row of narrow characters.
     #[track_caller]
     pub fn find(&self, text: &str) -> (usize, usize) {

@@ -24,6 +24,7 @@ impl App {
 
     /// Saves each draft that has changed, and brings back one that was left. It runs after a frame, so no key waits for it.
     pub(super) fn keep_drafts(&mut self) {
+        salaam::fault::may_panic();
         let host = self.cx.client.host().unwrap_or_default();
         for pane in self.panes.values_mut() {
             // A session that is not stored gets another ID next time, so its draft goes by its folder.

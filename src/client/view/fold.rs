@@ -60,9 +60,7 @@ impl Transcript {
             | EventKind::ApprovalEnded { ref call_id, .. }
                 if !self.calls.contains_key(call_id) =>
             {
-                if self.older.is_some() {
-                    self.orphans.push(event);
-                }
+                self.orphans.extend(self.older.map(|_| event));
             }
             EventKind::ApprovalRequested { call_id, .. } => self.set_waiting(&call_id, true),
             EventKind::ApprovalEnded { call_id, .. } => self.set_waiting(&call_id, false),

@@ -1,17 +1,27 @@
 //! Earlier instructions, in one file that every pane and terminal shares.
 
-use std::collections::HashSet;
+use std::collections::{HashSet, VecDeque};
 use std::fs::File;
 use std::io::Write;
+use std::ops::Range;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
+use salaam::protocol::Digest;
+
+use super::Instruction;
+
+const MAX_WITH_PASTES: usize = 100;
 const MAX_ENTRY: usize = 64 << 10;
 /// At this size the file becomes the older half of the history, and the half before it goes.
 const MAX_FILE: u64 = 512 << 10;
 
 #[derive(Default)]
-pub struct History(pub Option<PathBuf>);
+pub struct History {
+    pub file: Option<PathBuf>,
+    /// Where the collapsed pastes were in the latest instructions that this composer sent.
+    pastes: VecDeque<(Digest, Vec<Range<usize>>)>,
+}
 
 fn older(path: &Path) -> PathBuf {
     path.with_extension("old")
@@ -22,7 +32,11 @@ impl History {
     pub fn load(&self) -> Vec<String> {
         let mut seen = HashSet::new();
         let mut entries = Vec::new();
-        for path in self.0.iter().flat_map(|path| [path.clone(), older(path)]) {
+        for path in self
+            .file
+            .iter()
+            .flat_map(|path| [path.clone(), older(path)])
+        {
             let bytes = std::fs::read(path).unwrap_or_default();
             let lines = bytes
                 .rsplit(|&byte| byte == b'\n')
@@ -32,9 +46,28 @@ impl History {
         entries
     }
 
-    pub fn record(&self, text: &str) -> std::io::Result<()> {
+    /// So that a paste that comes back as plain text is a chip again, and its `@` still mentions nothing.
+    pub fn with_pastes(&self, mut instruction: Instruction) -> Instruction {
+        let digest = Digest::of(instruction.text.as_bytes());
+        if let Some((_, pastes)) = self.pastes.iter().find(|(sent, _)| *sent == digest)
+            && instruction.verbatim.is_empty()
+        {
+            instruction.verbatim.clone_from(pastes);
+        }
+        instruction
+    }
+
+    pub fn record(
+        &mut self,
+        Instruction { text, verbatim, .. }: &Instruction,
+    ) -> std::io::Result<()> {
+        if !verbatim.is_empty() {
+            self.pastes.truncate(MAX_WITH_PASTES - 1);
+            self.pastes
+                .push_front((Digest::of(text.as_bytes()), verbatim.clone()));
+        }
         let Some(path) = self
-            .0
+            .file
             .as_ref()
             .filter(|_| !text.trim().is_empty() && text.len() <= MAX_ENTRY)
         else {

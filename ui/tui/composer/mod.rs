@@ -102,7 +102,7 @@ impl Composer {
     }
 
     fn replace_draft(&mut self, instruction: Instruction) {
-        let draft = self.chips.collapse(instruction);
+        let draft = self.chips.collapse(self.history.with_pastes(instruction));
         self.buffer.replace_all(&draft);
         self.completion = None;
     }
@@ -115,7 +115,7 @@ impl Composer {
     pub fn take(&mut self) -> Instruction {
         let instruction = self.instruction();
         // The instruction itself is about to be kept by the outbox, which reports a failing disk.
-        self.history.record(&instruction.text).ok();
+        self.history.record(&instruction).ok();
         let cut = self.chips.expand(&self.cut, |_, _| {});
         self.chips = Chips::default();
         self.cut = self.chips.admit(&cut);
@@ -128,7 +128,7 @@ impl Composer {
 
     /// Brings back an instruction that was refused or recalled, ahead of anything typed since.
     pub fn restore(&mut self, instruction: Instruction) {
-        let mut draft = self.chips.collapse(instruction);
+        let mut draft = self.chips.collapse(self.history.with_pastes(instruction));
         if !self.is_empty() && !draft.is_empty() {
             draft = format!("{draft}\n{}", self.buffer.text());
         }
@@ -145,7 +145,7 @@ impl Composer {
             return false;
         }
         let was_empty = self.is_empty();
-        self.history = History(Some(state.join("history.jsonl")));
+        self.history.file = Some(state.join("history.jsonl"));
         let mut store = Store::new(key);
         if was_empty && let Some((text, chips)) = store.load() {
             self.chips = Chips(chips);

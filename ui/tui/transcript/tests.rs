@@ -165,6 +165,29 @@ proptest! {
     }
 }
 
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 24, rng_seed: prop::test_runner::RngSeed::Fixed(4), failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn a_reply_longer_than_its_blocks_looks_the_same_however_it_is_cut(
+        runs in prop::collection::vec((markdown(), 1..40usize), 1..4),
+        sizes in prop::collection::vec(1..1500usize, 1..8),
+    ) {
+        let text: String = runs.iter().map(|(pieces, times)| pieces.concat().repeat(*times)).collect();
+        let (mut streamed, mut rest) = (Pane::default(), &text[..]);
+        for size in sizes.into_iter().cycle().flat_map(|size| [size, 400]) {
+            let chunk;
+            (chunk, rest) = rest.split_at(rest.ceil_char_boundary(size));
+            streamed.stream(chunk);
+            streamed.draw(30, 8);
+            if rest.is_empty() {
+                break;
+            }
+        }
+        prop_assert_eq!(streamed.draw(30, 2000), Pane::saying(&text).draw(30, 2000));
+    }
+}
+
 #[test]
 fn scrolled_text_stays_in_view_through_streaming_and_resizing() {
     let line = |n| format!("line {n} {}\n", "of some length ".repeat(6));
