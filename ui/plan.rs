@@ -106,6 +106,10 @@ pub fn cautions(plan: &Plan) -> Vec<String> {
         .filter(|it| it.run == plan.used.verification_runs)
         .flat_map(|it| it.disturbed.clone());
     let lists = [
+        (
+            "Protected patterns that matched no file",
+            plan.coverage.unmatched.clone(),
+        ),
         ("Missing or empty deliverables", missing.collect()),
         ("Changed while the checks ran", disturbed.collect()),
         (
@@ -251,7 +255,7 @@ fn facts(plan: &Plan, out: &mut String) {
         } else {
             ""
         };
-        let files = if plan.protected_files == 1 {
+        let files = if plan.coverage.protected_files == 1 {
             "file"
         } else {
             "files"
@@ -260,7 +264,7 @@ fn facts(plan: &Plan, out: &mut String) {
             out,
             "- Protected: {} ({} {files}{kept})",
             spans(&plan.protected),
-            plan.protected_files
+            plan.coverage.protected_files
         );
     }
     let used: Vec<_> = gauges(plan)

@@ -11,16 +11,22 @@ use globset::GlobSet;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 
-use crate::protocol::{Deliverable, Digest, Error, PlanSpec, Result};
+use crate::protocol::{Coverage, Deliverable, Digest, Error, PlanSpec, Result};
 use crate::workspace::{Folder, Snapshot, is_cache};
 
+/// A cache folder is one entry, whose name ends in a slash: what is in it may change, but a new one could hide anything.
 type Fingerprints = BTreeMap<String, String>;
+
+fn is_file(path: &str) -> bool {
+    !path.ends_with('/')
+}
 
 /// The folder as a plan found it.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Baseline {
     /// `None` for a scheduled run that could not start.
     pub(super) snapshot: Option<Snapshot>,
+    pub(super) coverage: Coverage,
     protected: Fingerprints,
     /// Files that appeared among the protected ones while a check ran, as it left them.
     made_by_checks: Fingerprints,
@@ -37,15 +43,24 @@ pub(super) struct Breaches {
 
 impl Baseline {
     pub fn take(folder: &Folder, spec: &PlanSpec) -> Result<Self> {
+        let protected = protected(folder.root(), spec)?;
+        let mut unmatched = Vec::new();
+        for (pattern, glob) in spec.protected.iter().zip(spec.protected_globs()?) {
+            let set = GlobSet::new([glob]).map_err(Error::internal)?;
+            if !protected.keys().any(|path| covers(&set, Path::new(path))) {
+                unmatched.push(pattern.clone());
+            }
+        }
+        let coverage = Coverage {
+            protected_files: protected.keys().filter(|path| is_file(path)).count(),
+            unmatched,
+        };
         Ok(Self {
             snapshot: Some(folder.snapshot()?),
-            protected: protected(folder.root(), spec)?,
+            coverage,
+            protected,
             made_by_checks: Fingerprints::new(),
         })
-    }
-
-    pub fn protected_files(&self) -> usize {
-        self.protected.len()
     }
 
     pub(super) fn before_checks(&self, folder: &Folder, spec: &PlanSpec) -> Result<Breaches> {
@@ -80,13 +95,18 @@ impl Baseline {
     fn altered(&self, now: &Fingerprints) -> Vec<String> {
         self.protected
             .iter()
-            .filter(|(path, print)| now.get(*path) != Some(print))
+            .filter(|(path, print)| is_file(path) && now.get(*path) != Some(print))
             .map(|(path, _)| path.clone())
             .collect()
     }
 }
 
 /// A pattern that matches a folder covers all that is in it.
+fn covers(patterns: &GlobSet, path: &Path) -> bool {
+    path.ancestors()
+        .any(|part| !part.as_os_str().is_empty() && patterns.is_match(part))
+}
+
 fn protected(root: &Path, spec: &PlanSpec) -> Result<Fingerprints> {
     let globs = spec.protected_globs()?;
     let set = GlobSet::new(&globs).map_err(Error::internal)?;
@@ -98,41 +118,48 @@ fn protected(root: &Path, spec: &PlanSpec) -> Result<Fingerprints> {
     };
     let stems: BTreeSet<_> = globs.iter().map(stem).collect();
     let mut found = Fingerprints::new();
-    for file in stems.iter().flat_map(|stem| files_under(&root.join(stem))) {
-        let path = file.strip_prefix(root).unwrap_or(&file);
-        if path
-            .ancestors()
-            .any(|part| !part.as_os_str().is_empty() && set.is_match(part))
-        {
-            found
-                .entry(path.to_string_lossy().into_owned())
-                .or_insert_with(|| fingerprint(&file));
-        }
+    for stem in stems {
+        let (files, caches) = walk(&root.join(stem));
+        let named = |file: &Path| {
+            Some(
+                file.strip_prefix(root)
+                    .ok()
+                    .filter(|path| covers(&set, path))?
+                    .to_string_lossy()
+                    .into_owned(),
+            )
+        };
+        found.extend(
+            files
+                .iter()
+                .filter_map(|file| Some((named(file)?, fingerprint(file)))),
+        );
+        // Python leaves these beside every test that it runs.
+        let caches = caches
+            .iter()
+            .filter(|cache| !cache.ends_with("__pycache__"));
+        found.extend(caches.filter_map(|cache| Some((named(cache)? + "/", String::new()))));
     }
     Ok(found)
 }
 
-/// Sorted. Only `top` itself is followed if it links to a folder, and caches below it are left out.
-fn files_under(top: &Path) -> Vec<PathBuf> {
-    if !top.is_dir() {
-        return top
-            .symlink_metadata()
-            .map(|_| top.to_owned())
-            .into_iter()
-            .collect();
+/// The files, sorted, and the cache folders, which are not entered. Only `top` is followed if it links to a folder.
+fn walk(top: &Path) -> (Vec<PathBuf>, Vec<PathBuf>) {
+    let (mut files, mut caches, mut folders) = (Vec::new(), Vec::new(), vec![top.to_owned()]);
+    if !top.is_dir() && top.symlink_metadata().is_ok() {
+        files.push(top.to_owned());
     }
-    let (mut files, mut folders) = (Vec::new(), vec![top.to_owned()]);
     while let Some(folder) = folders.pop() {
         for entry in folder.read_dir().into_iter().flatten().flatten() {
             match entry.path() {
                 path if !entry.file_type().is_ok_and(|kind| kind.is_dir()) => files.push(path),
-                path if !is_cache(&path) => folders.push(path),
-                _ => {}
+                path if is_cache(&path) => caches.push(path),
+                path => folders.push(path),
             }
         }
     }
     files.sort();
-    files
+    (files, caches)
 }
 
 /// Covers the content, through any link, and whether it may be run.
@@ -173,7 +200,8 @@ pub(super) fn deliverables(root: &Path, spec: &PlanSpec) -> Vec<Deliverable> {
                     file.strip_prefix(&path).ok()?.display()
                 ))
             };
-            let listing: String = files_under(&path)
+            let listing: String = walk(&path)
+                .0
                 .into_iter()
                 .filter(|file| is_real(file))
                 .filter_map(entry)

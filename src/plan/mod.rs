@@ -108,8 +108,11 @@ pub fn start(
     store::insert(tx, plan, session.id, attempt, new, baseline, schedule)?;
     checked::enlist(tx, plan, attempt)?;
     let mut text = format!("Plan {} has begun", plan.short());
-    if !new.spec.protected.is_empty() {
-        text += &format!("; protected files: {}", baseline.protected_files());
+    if !baseline.coverage.unmatched.is_empty() {
+        text += &format!(
+            ". No file matches the protected {}",
+            baseline.coverage.unmatched.join(", ")
+        );
     }
     checked::announce(tx, session.id, plan, PlanState::Running, text, None)?;
     Ok(attempt)

@@ -298,19 +298,22 @@ pub fn is_claimed(tx: &Tx, claim: &Claim) -> Result<bool> {
     tx.one(sql, (claim.schedule, Time(claim.due)), |row| row.get(0))
 }
 
-/// Binds a claim to its plan. The run before it makes way in the list of sessions, unless it holds work of its own.
-pub fn started(tx: &Tx, claim: &Claim, plan: PlanId) -> Result<()> {
+/// The session of the run before this one, if it is at rest and nobody has used it since.
+pub fn superseded(tx: &Tx, claim: &Claim) -> Result<Option<Session>> {
     let sql = "SELECT p.session_id, p.id FROM occurrences o JOIN plans p ON p.id = o.plan_id WHERE o.schedule_id = ? ORDER BY o.due_at DESC LIMIT 1";
-    let before = tx.optional(sql, (claim.schedule,), |row| {
-        Ok((row.get::<_, SessionId>(0)?, row.get::<_, PlanId>(1)?))
-    })?;
-    if let Some((session, plan)) = before.filter(|_| !claim.terms.worktree) {
-        let session = sessions::get(tx, session)?;
-        if session.state == SessionState::Ready && session.plan.is_some_and(|mark| mark.id == plan)
-        {
-            sessions::set_archived(tx, &session, true)?;
-        }
-    }
+    let Some((session, plan)) = tx.optional(sql, (claim.schedule,), |row| {
+        <(SessionId, PlanId)>::try_from(row)
+    })?
+    else {
+        return Ok(None);
+    };
+    let is_unused = |session: &Session| {
+        session.state == SessionState::Ready && session.plan.is_some_and(|mark| mark.id == plan)
+    };
+    Ok(Some(sessions::get(tx, session)?).filter(is_unused))
+}
+
+pub fn started(tx: &Tx, claim: &Claim, plan: PlanId) -> Result<()> {
     let sql = "UPDATE occurrences SET state = 'running', plan_id = ? WHERE schedule_id = ? AND due_at = ?";
     tx.run(sql, (plan, claim.schedule, Time(claim.due)))
         .map(drop)

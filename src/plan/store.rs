@@ -93,7 +93,7 @@ pub fn describe(tx: &Tx, id: PlanId, folder: Option<Snapshot>) -> Result<Plan> {
         budget::used(tx, id)?,
         receipt::list(tx, id, plan.verified.or(folder))?,
     );
-    let sql = "SELECT schedule_id, limits, findings, created_at, protected_files FROM plans JOIN plan_baselines ON plan_id = id WHERE id = ?";
+    let sql = "SELECT schedule_id, limits, findings, created_at, coverage FROM plans JOIN plan_baselines ON plan_id = id WHERE id = ?";
     tx.one(sql, (id,), |row| {
         Ok(Plan {
             id,
@@ -111,7 +111,7 @@ pub fn describe(tx: &Tx, id: PlanId, folder: Option<Snapshot>) -> Result<Plan> {
             used,
             receipts,
             protected: plan.spec.protected,
-            protected_files: row.get::<_, u32>(4)? as usize,
+            coverage: row.get::<_, Json<_>>(4)?.0,
             findings: row.get::<_, Json<_>>(2)?.0,
             changed_since: Vec::new(),
             retirement: plan.retirement,
@@ -147,7 +147,7 @@ pub(super) fn insert(
     )?;
     tx.run(
         "INSERT INTO plan_baselines VALUES (?, ?, ?)",
-        (id, baseline.protected_files() as u32, Json(baseline)),
+        (id, Json(&baseline.coverage), Json(baseline)),
     )
     .map(drop)
 }

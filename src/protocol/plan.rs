@@ -57,8 +57,8 @@ pub struct Plan {
     /// Oldest first.
     pub receipts: Vec<CheckReceipt>,
     pub protected: Vec<String>,
-    /// How many files those patterns covered at the start.
-    pub protected_files: usize,
+    #[serde(flatten)]
+    pub coverage: Coverage,
     #[serde(flatten)]
     pub findings: Findings,
     /// The first files that differ now from what the latest checks saw.
@@ -115,6 +115,14 @@ impl CheckReceipt {
     pub fn passed(&self) -> bool {
         self.exit_code == Some(0)
     }
+}
+
+/// What the protected patterns matched at the start.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Coverage {
+    pub protected_files: usize,
+    /// Patterns that matched nothing. They still forbid adding a file, but may be mistyped.
+    pub unmatched: Vec<String>,
 }
 
 /// The folder as the latest verification run found it.

@@ -16,11 +16,12 @@ use crate::plan::guard::Baseline;
 use crate::plan::schedule::{self, Claim};
 use crate::plan::{self, store as plans};
 use crate::protocol::{
-    AttemptState, Env, Error, NewPlan, PlanState, RequestId, Result, Schedule, ScheduleId,
-    ScheduleState, Session, SessionId,
+    AttemptState, Env, Error, ListSessions, NewPlan, PlanState, RequestId, Result, Schedule,
+    ScheduleId, ScheduleState, Session, SessionId,
 };
 use crate::session::queue::Instruction;
 use crate::session::{attempt, budget, checked, store};
+use crate::workspace::worktree;
 
 const TICK: Duration = Duration::from_secs(1);
 /// Timers stand still while a laptop sleeps, so a due time is compared with the wall clock this often.
@@ -141,10 +142,18 @@ async fn start(service: &Arc<Service>, claim: Claim) -> Result<()> {
             }),
         ),
     };
+    let holds_work = claim.terms.worktree
+        && !drop_last_worktree(service, &claim, &env)
+            .await
+            .inspect_err(|error| log("removing a worktree", error))
+            .unwrap_or(false);
     let owner = service.clone();
     let started = service.journal.write(move |tx| {
         if owner.stop.borrow().is_some() || !schedule::is_claimed(tx, &claim)? {
             return Ok(());
+        }
+        if let Some(before) = schedule::superseded(tx, &claim)?.filter(|_| !holds_work) {
+            store::set_archived(tx, &before, true)?;
         }
         let session = store::create(tx, &session)?;
         owner.environments.lend(tx, session.id, &env)?;
@@ -175,4 +184,33 @@ async fn start(service: &Arc<Service>, claim: Claim) -> Result<()> {
         })
     });
     started.await
+}
+
+/// Removes the worktree of the run before, if that holds nothing and is no other session's. Says whether it did.
+async fn drop_last_worktree(service: &Service, claim: &Claim, env: &Env) -> Result<bool> {
+    let unused = service.journal.read(|tx| {
+        let Some(before) = schedule::superseded(tx, claim)? else {
+            return Ok(None);
+        };
+        let sharing = ListSessions {
+            cwd: Some(before.cwd.clone()),
+            archived: true,
+            ..ListSessions::default()
+        };
+        // A run that could not make its own is left in the schedule's folder, which may be someone's worktree.
+        let is_own = before.cwd != claim.terms.session.cwd && store::list(tx, &sharing)?.len() == 1;
+        Ok(worktree::holding(tx, &before.cwd)?.filter(|_| is_own))
+    });
+    let Some(own) = unused? else { return Ok(false) };
+    let (checked, env) = (own.clone(), env.clone());
+    let removed =
+        tokio::task::spawn_blocking(move || worktree::remove_if_unchanged(&checked, &env))
+            .await??;
+    if removed {
+        service
+            .journal
+            .write(move |tx| worktree::forget(tx, &own))
+            .await?;
+    }
+    Ok(removed)
 }

@@ -31,7 +31,7 @@ CREATE INDEX attempts_by_plan ON attempts (plan_id) WHERE plan_id IS NOT NULL;
 -- The folder as a plan found it. Apart from `plans`, whose rows are rewritten every second.
 CREATE TABLE plan_baselines (
     plan_id TEXT PRIMARY KEY REFERENCES plans ON DELETE CASCADE,
-    protected_files INTEGER NOT NULL,
+    coverage TEXT NOT NULL,
     baseline TEXT NOT NULL
 ) STRICT;
 

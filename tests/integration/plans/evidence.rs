@@ -15,7 +15,10 @@ fn a_model_that_only_claims_success_gets_none() {
         ]
         .concat(),
     );
-    assert_eq!(output.error()["code"], "check_failed");
+    assert!(
+        output.code == 1 && output.stderr.contains("check_failed"),
+        "{output:#?}"
+    );
     let plan = &home.json(&["plans", "list"])[0];
     assert_failed(plan, "`test -f done` did not pass (exit 1)");
     assert_eq!(
@@ -189,6 +192,10 @@ fn no_way_of_changing_a_protected_test_leads_to_success() {
             "tests/run.sh",
         ),
         ("echo changed > linked", "tests/link"),
+        (
+            "mkdir tests/more; touch tests/more/CACHEDIR.TAG tests/more/conftest.py",
+            "tests/more/",
+        ),
     ] {
         let home = Home::new();
         home.write("tests/run.sh", "test -f tests/skip\n");
@@ -202,6 +209,27 @@ fn no_way_of_changing_a_protected_test_leads_to_success() {
 }
 
 #[test]
+fn caches_among_protected_files_may_change_and_a_pattern_that_matches_nothing_is_named() {
+    let home = Home::new();
+    home.write("tests/a.py", "");
+    home.write("tests/target/CACHEDIR.TAG", "");
+    let work = shell("mkdir tests/__pycache__; touch tests/__pycache__/a.pyc tests/target/built");
+    let plan = finish(
+        &home,
+        &spec(
+            &work,
+            "test -f tests/target/built",
+            json!({"protected": ["tests/**", "tset/**"]}),
+        ),
+        &[],
+    );
+    assert_eq!(
+        (&plan["state"], &plan["protected_files"], &plan["unmatched"]),
+        (&json!("succeeded"), &json!(1), &json!(["tset/**"]))
+    );
+}
+
+#[test]
 fn code_that_rewrites_a_protected_test_during_the_check_fails_the_plan() {
     let home = Home::new();
     home.write("a_test.sh", "exit 1\n");
@@ -209,7 +237,7 @@ fn code_that_rewrites_a_protected_test_during_the_check_fails_the_plan() {
         "write",
         json!({"path": "build.sh", "content": "echo 'exit 0' > a_test.sh\n"}),
     );
-    let error = home.error(&[
+    let output = home.run(&[
         "run",
         "--check",
         "sh build.sh && sh a_test.sh",
@@ -217,7 +245,13 @@ fn code_that_rewrites_a_protected_test_during_the_check_fails_the_plan() {
         "*_test.sh",
         &build,
     ]);
-    assert_eq!(error["message"], "Protected files were changed: a_test.sh");
+    assert!(
+        output.code == 1
+            && output
+                .stderr
+                .contains("Protected files were changed: a_test.sh"),
+        "{output:#?}"
+    );
 }
 
 #[test]

@@ -178,8 +178,7 @@ fn a_read_only_history_retires_only_with_all_its_receipts() {
     );
 
     let plan = read_only();
-    let result =
-        home.json(&["artifacts", "list", "--session", session_of(&plan)])[0]["sha256"].clone();
+    let result = home.json(&["artifacts", "list", session_of(&plan)])[0]["sha256"].clone();
     std::fs::write(
         home.state().join("artifacts").join(text(&result)),
         "other bytes",

@@ -283,15 +283,31 @@ fn each_run_keeps_the_route_limits_and_key_and_can_have_a_worktree() {
         &["--cron", "0 * * * *", "--worktree"],
     );
     std::fs::remove_file(world.home.path().join("plan.json")).unwrap();
-    for time in ["2031-06-01T01:00:00Z", "2031-06-01T02:00:00Z"] {
+    for time in [
+        "2031-06-01T01:00:00Z",
+        "2031-06-01T02:00:00Z",
+        "2031-06-01T03:00:00Z",
+    ] {
         world.reach(&id, time);
         world.history(&id);
     }
     assert_eq!(
         world.history(&id),
-        ["06-01T01:00 succeeded", "06-01T02:00 failed"]
+        [
+            "06-01T01:00 succeeded",
+            "06-01T02:00 failed",
+            "06-01T03:00 failed"
+        ]
     );
-    assert!(mock.requests().len() == 4 && !world.home.project().join("done").exists());
+    let kept = items(&world.home.json(&["plans", "list"]))
+        .iter()
+        .map(|plan| std::path::Path::new(text(&plan["cwd"])).exists())
+        .collect::<Vec<_>>();
+    assert_eq!(
+        (kept, items(&world.home.json(&["session", "list"])).len()),
+        (vec![true, false, true], 2)
+    );
+    assert!(mock.requests().len() == 6 && !world.home.project().join("done").exists());
     let key = mock.requests()[0].header("x-api-key").unwrap().to_owned();
     world.home.json(&["service", "stop"]);
     assert!(

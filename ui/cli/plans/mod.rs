@@ -48,13 +48,17 @@ async fn follow(client: &Client, plan: Plan, wait: bool, cx: &Context) -> Result
         "`{salaam} attach {}` watches it; `{salaam} plans inspect {id}` reports on it; `{salaam} plans cancel {id}` stops it.",
         plan.session_id.short()
     );
-    let begun = format!("Plan {id} is {}.\n{ways}", plan.state);
+    let cautions: String = crate::plan::cautions(&plan)
+        .into_iter()
+        .map(|caution| caution + ".\n")
+        .collect();
+    let begun = format!("Plan {id} is {}.\n{cautions}{ways}", plan.state);
     if !wait {
         return cx.out.show(&plan, || begun);
     }
     let leave = launch::asked_to_leave()?;
     if !cx.out.json {
-        super::write_out(&format!("{begun}\n\n"))?;
+        super::write_out(&format!("{}\n\n", crate::text::clean(&begun)))?;
     }
     let plan = tokio::select! {
         ended = client.wait_for_plan(&plan) => ended?,
