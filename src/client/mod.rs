@@ -6,6 +6,7 @@ mod connect;
 mod link;
 mod outbox;
 mod plan_file;
+mod retry;
 mod send;
 mod sessions;
 pub mod ssh;

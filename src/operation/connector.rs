@@ -23,15 +23,9 @@ fn request(
     collection: &str,
     name: &str,
 ) -> Result<RequestBuilder> {
-    // reqwest wants a TLS provider even where it will speak none.
-    #[expect(deprecated, reason = "no key is exchanged on this socket")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
-    let client = reqwest::Client::builder()
+    let client = crate::provider::http::builder()
         .unix_socket(connector.socket.as_path())
         .tls_certs_only([])
-        .no_proxy()
-        .retry(reqwest::retry::never())
-        .redirect(reqwest::redirect::Policy::none())
         .http1_title_case_headers()
         .timeout(TIMEOUT);
     let mut url = url::Url::parse("http://localhost").map_err(Error::internal)?;

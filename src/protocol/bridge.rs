@@ -4,6 +4,8 @@
 //! [`RunTools`] until an answer says [`Next::Done`], or it reports [`Failed`]. To cancel, the service
 //! kills it. It exits when the bridge closes.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 use super::rpc::calls;
@@ -20,6 +22,8 @@ pub struct Run {
     pub attempt: AttemptId,
     pub route: Route,
     pub network: Network,
+    /// How long the provider may be silent.
+    pub patience: Duration,
 }
 
 /// A notification from the service: send this call back as [`RunProbe`].
@@ -121,6 +125,14 @@ pub struct Replied {
     pub tokens: Option<Tokens>,
 }
 
+/// The provider turned the request away as too busy, so nothing ran. The service decides whether another follows.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Refused {
+    pub error: Error,
+    /// How long the provider asked us to stay away.
+    pub wait: Option<Duration>,
+}
+
 /// Runs the calls of the reply that was just committed; [`Prepare`] then brings their results.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct RunTools {}
@@ -148,6 +160,7 @@ calls! { Method:
     Admit = "admit" -> Admitted;
     Streamed = "streamed" -> ();
     Replied = "replied" -> Next;
+    Refused = "refused" -> Next;
     RunTools = "tools.run" -> Next;
     Failed = "failed" -> ();
 }

@@ -18,6 +18,9 @@ pub struct Config {
     /// For a model that the catalog lacks.
     pub context_window: Option<u64>,
     pub requests_per_attempt: Option<std::num::NonZeroU32>,
+    /// How many times a request that was turned away as too busy is followed by another.
+    pub retries: u8,
+    pub stream_timeout_seconds: Option<std::num::NonZeroU32>,
     pub approval_timeout_seconds: Option<std::num::NonZeroU32>,
     pub mcp: std::collections::BTreeMap<String, super::McpServer>,
     pub providers: std::collections::BTreeMap<String, super::ProviderConfig>,

@@ -84,6 +84,8 @@ pub struct Session {
     /// While there are any, the session starts no new work.
     pub unknown_operations: u32,
     pub cost_usd: f64,
+    /// How many requests have no cost, and so are missing from `cost_usd`.
+    pub unpriced: u32,
     /// The size of the latest request and its reply.
     pub context_tokens: u64,
     pub context_window: Option<u64>,

@@ -1,13 +1,19 @@
 //! The pinned model catalog: limits, abilities and prices, searched in place with nothing to load.
 //!
 //! `scripts/catalog.py` writes one sorted line a model: provider, ID, wire format, context, output limit,
-//! flags, efforts and price tiers. The data is from `@earendil-works/pi-ai` 1.11.0 (MIT).
+//! flags, efforts and price tiers. The data is from `@earendil-works/pi-ai` 1.11.0 (MIT); see `NOTICE`.
+
+use std::time::Duration;
 
 use serde::{Serialize, Serializer};
 
-use crate::protocol::{Route, Tokens, Wire};
+use super::{failure, http};
+use crate::protocol::bridge::Network;
+use crate::protocol::{Env, Result, Route, Tokens, Wire};
 
 const TABLE: &str = include_str!("catalog.tsv");
+const LISTING_PATIENCE: Duration = Duration::from_secs(5);
+const LONGEST_LISTING: usize = 4 << 20;
 
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Model {
@@ -135,6 +141,23 @@ pub fn find(provider: &str, model: &str) -> Option<Model> {
 
 pub fn of(route: &Route) -> Option<Model> {
     find(&route.provider, &route.model)
+}
+
+/// The models that a Chat Completions server says it has. Empty if it wants a key first, or does not say.
+pub async fn served(base_url: &str, env: &Env) -> Result<Vec<String>> {
+    let url = format!("{base_url}/models");
+    let request = http::client(&Network::of(env), &url, LISTING_PATIENCE)?.get(&url);
+    let response = request
+        .send()
+        .await
+        .map_err(|cause| failure::transport(&url, cause))?;
+    let listing: serde_json::Value =
+        serde_json::from_slice(&http::read_some(response, LONGEST_LISTING).await)
+            .unwrap_or_default();
+    let models = listing["data"].as_array().into_iter().flatten();
+    Ok(models
+        .filter_map(|model| Some(model["id"].as_str()?.to_owned()))
+        .collect())
 }
 
 #[cfg(test)]

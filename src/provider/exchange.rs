@@ -24,7 +24,11 @@ pub struct Outgoing {
 
 enum Payload {
     Offline(Script),
-    Http(Wire, Vec<u8>),
+    Http {
+        wire: Wire,
+        headers: Vec<(&'static str, &'static str)>,
+        body: Vec<u8>,
+    },
 }
 
 /// A request that got no stream.
@@ -99,7 +103,11 @@ impl Outgoing {
         };
         Ok(Self {
             admit,
-            payload: Payload::Http(wire, body),
+            payload: Payload::Http {
+                wire,
+                headers: wire::headers(wire, request),
+                body,
+            },
         })
     }
 
@@ -112,13 +120,17 @@ impl Outgoing {
     ) -> Result<Incoming<'a>, Refusal> {
         let source = match self.payload {
             Payload::Offline(script) => Source::Offline(script),
-            Payload::Http(wire, body) => {
+            Payload::Http {
+                wire,
+                headers,
+                body,
+            } => {
                 let client = client.ok_or_else(|| Error::internal("The route has no endpoint"))?;
                 let mut post = client
                     .post(&self.admit.url)
                     .header("content-type", "application/json");
-                for (name, value) in wire::headers(wire) {
-                    post = post.header(*name, *value);
+                for (name, value) in headers {
+                    post = post.header(name, value);
                 }
                 for (name, value) in &auth.headers {
                     let (name, value) = secret_header(name, value)?;
@@ -158,8 +170,9 @@ fn secret_header(name: &str, value: &str) -> Result<(HeaderName, HeaderValue)> {
 
 async fn refusal(route: &Route, response: reqwest::Response) -> Refusal {
     let status = response.status().as_u16();
-    let wait = failure::retry_after(response.headers(), jiff::Timestamp::now());
+    let headers = response.headers().clone();
     let body = http::read_some(response, LONGEST_ERROR_BODY).await;
+    let wait = failure::retry_after(&headers, &body, jiff::Timestamp::now());
     let error = failure::refusal(route, Some(status), wait, &String::from_utf8_lossy(&body));
     Refusal {
         definite: matches!(status, 429 | 529) && error.code == Code::RateLimited,

@@ -10,23 +10,32 @@ use crate::protocol::{Code, Error, Result, VERSION};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 
+/// Sends each request once and to the address given, whatever this process's own environment says.
+pub fn builder() -> ClientBuilder {
+    // It fails only if a provider is installed already.
+    #[expect(
+        deprecated,
+        reason = "ring lacks post-quantum key exchange, but builds in seconds with only a C compiler"
+    )]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    Client::builder()
+        .user_agent(format!("salaam/{VERSION}"))
+        .retry(reqwest::retry::never())
+        .redirect(reqwest::redirect::Policy::none())
+        .no_proxy()
+}
+
 /// A client for `url`'s origin, which gives up on a server that is silent for `patience`.
 pub fn client(network: &Network, url: &str, patience: Duration) -> Result<Client> {
-    // Fails only if one is installed already.
-    let _ = rustls::crypto::ring::default_provider().install_default();
     let variable = |name: &str| {
         network
             .0
             .get(&name.to_lowercase())
             .or_else(|| network.0.get(name))
     };
-    let mut builder = Client::builder()
-        .user_agent(format!("salaam/{VERSION}"))
-        .retry(reqwest::retry::never())
-        .redirect(reqwest::redirect::Policy::none())
+    let mut builder = builder()
         .connect_timeout(CONNECT_TIMEOUT)
-        .read_timeout(patience)
-        .no_proxy();
+        .read_timeout(patience);
     let mut uses_tls = url.starts_with("https:");
     let names = [
         if uses_tls {

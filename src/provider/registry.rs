@@ -24,6 +24,7 @@ pub struct Provider {
     /// `None` for the offline provider.
     pub wire: Option<Wire>,
     /// `None` where the user's settings decide.
+    #[serde(skip)]
     pub base_url: Option<Cow<'static, str>>,
     /// The variables that may hold its key, in order of precedence.
     pub key_variables: Cow<'static, [Cow<'static, str>]>,
@@ -98,8 +99,8 @@ static BUILT_IN: &[Provider] = {
         hosted("mistral", "Mistral", Chat, "https://api.mistral.ai/v1", keys!["MISTRAL_API_KEY"], "mistral-medium-latest"),
         hosted("deepseek", "DeepSeek", Chat, "https://api.deepseek.com", keys!["DEEPSEEK_API_KEY"], "deepseek-v4-pro"),
         hosted("cerebras", "Cerebras", Chat, "https://api.cerebras.ai/v1", keys!["CEREBRAS_API_KEY"], "gpt-oss-120b"),
-        hosted("together", "Together AI", Chat, "https://api.together.ai/v1", keys!["TOGETHER_API_KEY"], "openai/gpt-oss-120b"),
-        hosted("fireworks", "Fireworks", Chat, "https://api.fireworks.ai/inference/v1", keys!["FIREWORKS_API_KEY"], "accounts/fireworks/models/gpt-oss-120b"),
+        hosted("together", "Together AI", Chat, "https://api.together.ai/v1", keys!["TOGETHER_API_KEY"], "moonshotai/Kimi-K3"),
+        hosted("fireworks", "Fireworks", Chat, "https://api.fireworks.ai/inference/v1", keys!["FIREWORKS_API_KEY"], "accounts/fireworks/models/kimi-k3"),
         hosted("moonshotai", "Moonshot AI", Chat, "https://api.moonshot.ai/v1", keys!["MOONSHOT_API_KEY"], "kimi-k3"),
         hosted("zai", "Z.AI coding plan", Chat, "https://api.z.ai/api/coding/paas/v4", keys!["ZAI_API_KEY"], "glm-5.4"),
         hosted("minimax", "MiniMax", Anthropic, "https://api.minimax.io/anthropic", keys!["MINIMAX_API_KEY"], "MiniMax-M4"),
@@ -147,6 +148,7 @@ impl Provider {
     fn configured(mut self, config: &Config) -> Self {
         if let Some(own) = config.provider(&self.id) {
             self.wire = self.wire.map(|wire| own.wire.unwrap_or(wire));
+            self.base_url = own.base_url.clone().map(Cow::from).or(self.base_url);
             if let Some(variable) = &own.key_variable {
                 self.key_variables = vec![variable.clone().into()].into();
             }

@@ -12,7 +12,9 @@ use crate::protocol::{
     Code, Config, Env, Error, OFFLINE, ProviderConfig, Result, Route, RouteOptions, Wire,
 };
 
-pub const EFFORTS: [&str; 7] = ["none", "minimal", "low", "medium", "high", "xhigh", "max"];
+const EFFORTS: [&str; 7] = ["none", "minimal", "low", "medium", "high", "xhigh", "max"];
+/// Asks for no particular effort, whatever the config says.
+pub const DEFAULT_EFFORT: &str = "default";
 const MIN_OUTPUT_TOKENS: u32 = 128;
 
 /// The keys of [`Route::settings`].
@@ -32,9 +34,9 @@ pub(super) mod setting {
 
 /// Where requests go, and with which settings.
 #[derive(Debug, Default, PartialEq)]
-pub(super) struct Connection {
-    pub base_url: Option<String>,
-    pub settings: BTreeMap<String, String>,
+struct Connection {
+    base_url: Option<String>,
+    settings: BTreeMap<String, String>,
 }
 
 /// With no provider named anywhere, the route is offline, or the first that has a credential.
@@ -136,13 +138,21 @@ fn needs_model(provider: &Provider) -> Error {
     invalid(format!("The provider {id} needs a model"), hint)
 }
 
+/// From least to most. A model that the catalog lacks may take any.
+pub fn efforts(provider: &str, model: &str) -> Vec<&'static str> {
+    catalog::find(provider, model).map_or(EFFORTS.to_vec(), |model| model.efforts())
+}
+
 fn effort(route: &Route, asked: Option<&str>) -> Result<Option<String>> {
     let model = catalog::of(route);
-    let Some(asked) = asked.map(str::to_lowercase) else {
+    let Some(asked) = asked
+        .map(str::to_lowercase)
+        .filter(|asked| asked != DEFAULT_EFFORT)
+    else {
         let low = route.provider == ANTHROPIC && model.is_some_and(|model| model.adaptive);
         return Ok(low.then(|| "low".into()));
     };
-    let known = model.map_or(EFFORTS.to_vec(), |model| model.efforts());
+    let known = efforts(&route.provider, &route.model);
     if known.contains(&asked.as_str()) {
         return Ok(Some(asked));
     }
@@ -184,7 +194,7 @@ fn check_output_limit(route: &Route) -> Result<()> {
 }
 
 /// An endpoint that is `given` wins over the environment, which wins over `[providers.NAME]`.
-pub(super) fn connection(
+fn connection(
     provider: &Provider,
     model: &str,
     given: Option<&str>,
@@ -208,9 +218,7 @@ pub(super) fn connection(
         BEDROCK => &["AWS_ENDPOINT_URL_BEDROCK_RUNTIME"],
         _ => &[],
     };
-    let named = given
-        .or_else(|| variables.iter().find_map(|name| env.get(name)))
-        .or(own.base_url.as_deref());
+    let named = given.or_else(|| variables.iter().find_map(|name| env.get(name)));
     let base_url = match (named.or(provider.base_url.as_deref()), &*provider.id) {
         (Some(url), AZURE) => azure_url(&endpoint(url)?),
         (Some(url), _) => endpoint(url)?,
@@ -377,9 +385,44 @@ pub fn options_of(route: &Route) -> RouteOptions {
         provider: Some(route.provider.clone()),
         model: Some(route.model.clone()),
         base_url: given_endpoint(route).map(str::to_owned),
-        effort: route.effort.clone(),
+        effort: route.effort.clone().or(Some(DEFAULT_EFFORT.into())),
         max_output_tokens: route.max_output_tokens,
     }
+}
+
+/// Options for another model, which keep as much of this route as suits it.
+pub fn with_model(route: &Route, provider: &str, model: &str) -> RouteOptions {
+    let mut options = if provider == route.provider {
+        options_of(route)
+    } else {
+        RouteOptions::default()
+    };
+    let known = catalog::find(provider, model);
+    if !known
+        .zip(route.effort.as_deref())
+        .is_some_and(|(model, effort)| model.efforts().contains(&effort))
+    {
+        options.effort = Some(DEFAULT_EFFORT.into());
+    }
+    let most = known.map_or(u32::MAX, |model| model.max_output_tokens);
+    RouteOptions {
+        provider: Some(provider.into()),
+        model: Some(model.into()),
+        max_output_tokens: options.max_output_tokens.map(|asked| asked.min(most)),
+        ..options
+    }
+}
+
+/// Where a provider's requests would go, with the endpoint that is `given` or else the usual one.
+pub fn base_url(
+    provider: &Provider,
+    given: Option<&str>,
+    env: &Env,
+    config: &Config,
+) -> Result<String> {
+    Ok(connection(provider, "", given, env, config)?
+        .base_url
+        .unwrap_or_default())
 }
 
 /// Refuses if this environment and config would connect in another way than the route was bound to.

@@ -10,17 +10,17 @@ use super::worker::Bridge;
 use super::{Service, log};
 use crate::journal::events;
 use crate::protocol::bridge::{
-    Admit, Admitted, Auth, Failed, MAX_FRAME, Network, Next, Prepare, Prepared, Replied, Run,
-    RunTools, Setup, Streamed,
+    Admit, Admitted, Auth, Failed, MAX_FRAME, Network, Next, Prepare, Prepared, Refused, Replied,
+    Run, RunTools, Setup, Streamed,
 };
 use crate::protocol::rpc::Message;
 use crate::protocol::{
-    AttemptId, AttemptState, Basis, Block, Code, Delta, Error, Method, OFFLINE, ReadArtifact,
-    Result, SessionId, Source, ToolCall,
+    AttemptId, AttemptState, Basis, Block, Code, Delta, Error, EventKind, Method, OFFLINE,
+    ReadArtifact, Result, SessionId, Source, ToolCall,
 };
 use crate::session::live::Position;
 use crate::session::{
-    Scope, admission, attempt, budget, checked, context, prompt, queue, store, task,
+    Scope, admission, attempt, budget, checked, context, prompt, queue, retry, store, task,
 };
 use crate::{provider, tools};
 
@@ -37,6 +37,8 @@ struct Turn<'a> {
     /// How much of the streamed text the journal has.
     saved: Position,
     checkpoint_at: Option<Instant>,
+    /// Since the latest reply.
+    retries: u8,
     tools: Option<tokio::task::JoinHandle<Result<()>>>,
 }
 
@@ -71,6 +73,7 @@ pub async fn drive(
         setup_tokens: 0,
         saved: Position::default(),
         checkpoint_at: None,
+        retries: 0,
         tools: None,
     };
     let revoked = service.journal.wait(session, |tx| {
@@ -176,6 +179,7 @@ impl Turn<'_> {
                 attempt: *attempt,
                 route: session.route.clone(),
                 network: Network::of(env),
+                patience: self.scope.config.patience(),
             })
             .await?;
         loop {
@@ -195,6 +199,7 @@ impl Turn<'_> {
                 }
                 Failed::NAME => return Err(message.params::<Failed>()?.error),
                 Replied::NAME => self.replied(message.params()?).await?,
+                Refused::NAME => self.refused(message.params()?).await?,
                 RunTools::NAME => self.run_tools(bridge).await?,
                 method => {
                     let response = match method {
@@ -354,7 +359,22 @@ impl Turn<'_> {
         );
     }
 
+    /// Fails the attempt, unless the config allows another request after a pause.
+    async fn refused(&mut self, refused: Refused) -> Result<Next> {
+        let retry = retry::decide(refused, self.retries, &self.scope.config)?;
+        let (session, attempt) = (self.scope.session.id, self.scope.attempt);
+        let noted = self.scope.journal.write(move |tx| {
+            admission::abandon(tx, session, attempt)?;
+            events::append(tx, session, &EventKind::Notice { text: retry.notice })
+        });
+        noted.await?;
+        self.retries += 1;
+        tokio::time::sleep(retry.pause).await;
+        Ok(Next::Request)
+    }
+
     async fn replied(&mut self, reply: Replied) -> Result<Next> {
+        self.retries = 0;
         let Scope {
             session,
             attempt,

@@ -1,12 +1,17 @@
 //! The `admissions` table: every model request is a ledger row before it is sent.
 
+use std::collections::BTreeMap;
+
+use jiff::tz::TimeZone;
+use jiff::{Timestamp, ToSpan};
+
 use super::{attempt, store};
 use crate::journal::{Json, Time, Tx, events};
 use crate::operation;
 use crate::protocol::bridge::{Admit, Replied};
 use crate::protocol::{
     Access, AdmissionId, AttemptId, Basis, Block, Code, Config, Delta, Error, EventKind, Result,
-    SessionId, Source, Stop, Usage, UsageEntry,
+    SessionId, Source, Stop, SumUsage, Totals, Usage, UsageEntry, UsageGroup, UsageKey,
 };
 
 /// How many requests one attempt may make.
@@ -58,7 +63,8 @@ pub fn admit(
     }
     abandon(tx, session, attempt)?;
     let id = AdmissionId::random();
-    let sql = "INSERT INTO admissions (id, attempt_id, at, digest, size, max_output_tokens) VALUES (?, ?, ?, ?, ?, ?)";
+    let sql = "INSERT INTO admissions (id, attempt_id, at, digest, size, max_output_tokens, model, folder)
+               SELECT ?, ?, ?, ?, ?, ?, (route ->> 'provider') || '/' || (route ->> 'model'), cwd FROM sessions WHERE id = ?";
     tx.run(
         sql,
         (
@@ -68,6 +74,7 @@ pub fn admit(
             &request.digest.0,
             request.size as i64,
             request.max_output_tokens,
+            session,
         ),
     )?;
     plan.map_or(Ok(()), |plan| plan.charge(tx, session, id, request))?;
@@ -133,7 +140,7 @@ pub fn answer(
     store::add_usage(
         tx,
         session,
-        cost_usd.unwrap_or_default(),
+        cost_usd,
         Some(tokens.map_or(0, |tokens| tokens.total())).filter(|_| stop != Stop::Incomplete),
     )?;
     if stop != Stop::Incomplete || !blocks.is_empty() {
@@ -185,19 +192,45 @@ pub fn usage(tx: &Tx, session: SessionId) -> Result<Usage> {
             basis: row.get(6)?,
         })
     })?;
-    let tokens = || entries.iter().filter_map(|entry| entry.tokens);
-    Ok(Usage {
-        requests: entries.len() as u64,
-        input_tokens: tokens().map(|tokens| tokens.prompt()).sum(),
-        output_tokens: tokens().map(|tokens| tokens.output).sum(),
-        known_cost_usd: entries
-            .iter()
-            .filter_map(|entry| entry.cost_usd)
-            .fold(0.0, |sum, cost| sum + cost),
-        unknown: entries
-            .iter()
-            .filter(|entry| entry.basis == Basis::Unknown)
-            .count() as u64,
-        entries,
-    })
+    let mut totals = Totals::default();
+    for entry in &entries {
+        totals.add(entry.tokens, entry.cost_usd, entry.basis);
+    }
+    Ok(Usage { totals, entries })
+}
+
+pub fn sum(tx: &Tx, SumUsage { by, days }: &SumUsage, zone: TimeZone) -> Result<Vec<UsageGroup>> {
+    let today = zone.to_datetime(tx.now).date();
+    let first = days.map(|days| today.saturating_sub(i64::from(days.get() - 1).days()));
+    let since = first
+        .and_then(|day| zone.to_timestamp(day.into()).ok())
+        .unwrap_or(Timestamp::UNIX_EPOCH);
+    let mut groups: BTreeMap<_, Totals> = BTreeMap::new();
+    let sql = "SELECT at, model, folder, tokens, cost_usd, basis FROM admissions WHERE at >= ?";
+    tx.each(sql, (Time(since),), |row| {
+        let key = (
+            by.contains(&UsageKey::Day)
+                .then_some(zone.to_datetime(row.get::<_, Time>(0)?.0).date()),
+            by.contains(&UsageKey::Model)
+                .then(|| row.get(1))
+                .transpose()?,
+            by.contains(&UsageKey::Folder)
+                .then(|| row.get(2))
+                .transpose()?,
+        );
+        groups
+            .entry(key)
+            .or_default()
+            .add(row.get::<_, Json<_>>(3)?.0, row.get(4)?, row.get(5)?);
+        Ok(true)
+    })?;
+    Ok(groups
+        .into_iter()
+        .map(|((day, model, folder), totals)| UsageGroup {
+            day,
+            model,
+            folder,
+            totals,
+        })
+        .collect())
 }

@@ -110,7 +110,7 @@ fn compact(tx: &Tx, session: SessionId, id: CompactionId, room: u64) -> Result<(
             kept,
         },
     )?;
-    store::add_usage(tx, session, 0.0, Some(after))?;
+    store::add_usage(tx, session, Some(0.0), Some(after))?;
     crate::operation::seen::forget(tx, session)?;
     Ok((before, after, outcome))
 }

@@ -15,6 +15,7 @@ pub mod lease;
 pub mod live;
 pub mod prompt;
 pub mod queue;
+pub mod retry;
 mod scope;
 pub mod store;
 pub mod suggestion;

@@ -34,7 +34,7 @@ const SELECT: &str = "
         END,
         latest.id, latest.state, latest.error,
         (SELECT count(*) FROM operations WHERE session_id = s.id AND state = 'outcome_unknown'),
-        s.parent_id, s.context_window,
+        s.unpriced, s.parent_id, s.context_window,
         p.id AS plan, p.state AS plan_state, p.state = 'running' AND p.checking AS checking, p.resumable, p.schedule_id IS NOT NULL AS scheduled
     FROM sessions s LEFT JOIN attempts latest ON latest.id = s.latest_attempt
         LEFT JOIN plans p ON p.id = latest.plan_id AND p.session_id = s.id";
@@ -69,6 +69,7 @@ fn session(row: &Row) -> rusqlite::Result<Session> {
         created_at: row.get::<_, Time>(6)?.0,
         updated_at: row.get::<_, Time>(7)?.0,
         cost_usd: row.get(8)?,
+        unpriced: row.get("unpriced")?,
         context_tokens: row.get::<_, i64>(9)? as u64,
         cursor: Cursor(row.get(10)?),
         queued: row.get(11)?,
@@ -176,6 +177,7 @@ pub fn draft(
         queued: 0,
         unknown_operations: 0,
         cost_usd: 0.0,
+        unpriced: 0,
         context_tokens: 0,
         parent: None,
         context_window: None,
@@ -364,10 +366,11 @@ pub(super) fn set_latest(
 pub(super) fn add_usage(
     tx: &Tx,
     id: SessionId,
-    cost_usd: f64,
+    cost_usd: Option<f64>,
     context_tokens: Option<u64>,
 ) -> Result<()> {
-    let sql = "UPDATE sessions SET cost_usd = cost_usd + ?, context_tokens = coalesce(?, context_tokens) WHERE id = ? RETURNING parent_id";
+    let sql = "UPDATE sessions SET cost_usd = cost_usd + coalesce(?1, 0), unpriced = unpriced + (?1 IS NULL),
+               context_tokens = coalesce(?2, context_tokens) WHERE id = ?3 RETURNING parent_id";
     match tx.one(
         sql,
         (cost_usd, context_tokens.map(|tokens| tokens as i64), id),

@@ -17,6 +17,7 @@ const KEPT_OF_OVERSIZED: usize = 16 << 10;
 /// What counts as too large for a model whose context is unknown.
 const ASSUMED_CONTEXT: u64 = 100_000;
 const BYTES_PER_TOKEN: u64 = 3;
+const REFUSED: &str = "a request that held it was refused";
 const COMPACTED: &str =
     "[Earlier parts of this conversation were compacted. salaam_history searches them.]";
 
@@ -27,6 +28,8 @@ pub struct History {
     unanswered: usize,
     /// Every call ID so far, as the journal has it and as it is sent.
     call_ids: HashSet<String>,
+    /// The ID of the latest call that was the user's own `!command`.
+    users_call: Option<String>,
 }
 
 pub(super) enum Item {
@@ -60,8 +63,10 @@ pub struct Attached {
 
 pub(super) enum Content {
     Unloaded,
-    /// A file's text under its name, or a note on why an attachment is left out.
+    /// A file's text under its name.
     Text(String),
+    /// A note on why.
+    LeftOut(String),
     Base64(String),
 }
 
@@ -75,7 +80,17 @@ impl History {
                     .extend(attachments.into_iter().map(Attached::item));
                 self.items.push(Item::Text(text));
             }
-            EventKind::Reply { blocks, stop, .. } => {
+            EventKind::Reply {
+                attempt,
+                blocks,
+                stop,
+                ..
+            } => {
+                // The instruction holds the command already, and no model is to think that it made the call.
+                if let Some(call) = Block::calls_of(&blocks).find(|call| call.is_users(attempt)) {
+                    self.users_call = Some(call.id.clone());
+                    return;
+                }
                 if stop == Stop::Incomplete && blocks.is_empty() {
                     return;
                 }
@@ -118,7 +133,24 @@ impl History {
                 self.unanswered = 0;
                 kept.into_iter().for_each(|event| self.apply(event, route));
             }
-            _ => {}
+            // A model learns of these from the system prompt, a tool's result or the next instruction.
+            EventKind::AccessChanged { .. }
+            | EventKind::FactAdded { .. }
+            | EventKind::ApprovalRequested { .. }
+            | EventKind::ApprovalEnded { .. }
+            | EventKind::OperationChanged { .. }
+            | EventKind::ChildChanged { .. }
+            | EventKind::CheckStarted { .. }
+            | EventKind::CheckEnded { .. } => {}
+            // These are for people.
+            EventKind::SessionCreated { .. }
+            | EventKind::SessionRenamed { .. }
+            | EventKind::SessionArchived { .. }
+            | EventKind::AttemptQueued { .. }
+            | EventKind::AttemptEnded { .. }
+            | EventKind::PlanChanged { .. }
+            | EventKind::PlanAudited { .. }
+            | EventKind::Notice { .. } => {}
         }
     }
 
@@ -159,6 +191,13 @@ impl History {
     }
 
     fn answer(&mut self, call_id: &str, output: ToolOutput) {
+        if self.users_call.take_if(|id| id == call_id).is_some() {
+            let text = format!(
+                "[The user ran that command, with this result:]\n{}",
+                output.text
+            );
+            return self.items.push(Item::Text(text));
+        }
         let replies = self.items.iter_mut().rev().filter_map(|item| match item {
             Item::Reply(said) => Some(said),
             _ => None,
@@ -181,6 +220,9 @@ impl History {
     }
 
     /// Takes out what may have caused a refusal, so that no item has every later request refused too.
+    ///
+    /// New items are suspected first. If there are none, the provider or the model has changed, and
+    /// what it took before goes: images, and reasoning.
     fn withdraw(&mut self, refusal: Code, route: &Route) {
         let whole_context =
             provider::limits(route).context.unwrap_or(ASSUMED_CONTEXT) * BYTES_PER_TOKEN;
@@ -189,14 +231,35 @@ impl History {
             Code::ContextFull => whole_context,
             _ => return,
         };
+        let mut found = false;
         for item in &mut self.items[self.unanswered..] {
             match item {
-                Item::Attached(attached) if attached.size() > largest_attachment => {
-                    attached.leave_out("a request that held it was refused")
+                Item::Attached(attached)
+                    if !attached.is_left_out() && attached.size() > largest_attachment =>
+                {
+                    attached.leave_out(REFUSED)
                 }
                 Item::Text(text) if text.len() as u64 > whole_context => {
                     text.truncate(text.floor_char_boundary(KEPT_OF_OVERSIZED));
                     text.push_str("\n[The rest is left out: it was too long for this model.]");
+                }
+                _ => continue,
+            }
+            found = true;
+        }
+        if found || refusal == Code::ContextFull {
+            return;
+        }
+        for item in &mut self.items {
+            match item {
+                Item::Attached(attached) if attached.is_image() => attached.leave_out(REFUSED),
+                Item::Reply(said) => {
+                    said.retain(|said| !matches!(said, Said::Reasoning { .. }));
+                    for said in said {
+                        if let Said::Call(call) = said {
+                            call.valid.seal = None;
+                        }
+                    }
                 }
                 _ => {}
             }
@@ -215,9 +278,7 @@ impl History {
             let Item::Attached(attached) = item else {
                 continue;
             };
-            if matches!(attached.attachment, Attachment::Image { .. })
-                && !matches!(attached.content, Content::Text(_))
-            {
+            if attached.is_image() {
                 (count, bytes) = (count + 1, bytes + attached.size());
                 if !sees_images {
                     attached.leave_out("this model does not take images");
@@ -301,6 +362,15 @@ impl Attached {
         self.parts().2
     }
 
+    fn is_left_out(&self) -> bool {
+        matches!(self.content, Content::LeftOut(_))
+    }
+
+    /// Whether it goes into a request as an image.
+    fn is_image(&self) -> bool {
+        matches!(self.attachment, Attachment::Image { .. }) && !self.is_left_out()
+    }
+
     /// `None` if its artifact could not be read.
     pub fn load(&mut self, bytes: Option<Vec<u8>>) {
         let Some(bytes) = bytes else {
@@ -316,6 +386,6 @@ impl Attached {
     }
 
     fn leave_out(&mut self, reason: &str) {
-        self.content = Content::Text(format!("[{:?} is left out: {reason}.]", self.parts().0));
+        self.content = Content::LeftOut(format!("[{:?} is left out: {reason}.]", self.parts().0));
     }
 }

@@ -3,6 +3,8 @@
 mod bridge;
 mod history;
 mod projection;
+#[cfg(test)]
+mod tests;
 
 use std::time::Duration;
 
@@ -11,16 +13,16 @@ use tokio::time::Instant;
 use self::bridge::Bridge;
 use self::history::History;
 use crate::protocol::bridge::{
-    Failed, Network, Next, Prepare, Replied, Run, RunProbe, RunTools, Setup, StartProbe, Streamed,
+    Failed, Network, Next, Prepare, Refused, Replied, Run, RunProbe, RunTools, Setup, StartProbe,
+    Streamed,
 };
 use crate::protocol::{AdmissionId, Cursor, Delta, Result, Source};
-use crate::provider::exchange::{Incoming, Outgoing};
+use crate::provider::exchange::{Incoming, Outgoing, Refusal};
 use crate::provider::http;
 use crate::provider::reply::Voice;
 
 /// The first text of a reply is passed on at once, and what follows at most this often.
 const DELTA_INTERVAL: Duration = Duration::from_millis(8);
-const PATIENCE: Duration = Duration::from_secs(300);
 
 /// Serves the bridge on standard input until the service closes it.
 pub fn run() -> Result<()> {
@@ -50,7 +52,7 @@ struct Worker {
     history: History,
     cursor: Cursor,
     /// Kept between requests for its open connection, with the settings that it was made for.
-    client: Option<(Network, reqwest::Client)>,
+    client: Option<((Network, Duration), reqwest::Client)>,
 }
 
 impl Worker {
@@ -84,13 +86,18 @@ impl Worker {
         let (request, origin) = projection::project(&self.history, &run.route, &setup);
         let outgoing = Outgoing::new(&request)?;
         // Before admission, so that a bad proxy or certificate setting is not counted as a request.
-        let client = self.client_for(&run.network, &outgoing.admit.url)?;
+        let client = self.client_for(run, &outgoing.admit.url)?;
         let admitted = self.bridge.call(&outgoing.admit).await?;
         crate::fault::point("request before");
-        let mut incoming = outgoing
-            .send(&run.route, admitted.auth, client)
-            .await
-            .map_err(|refusal| refusal.error)?;
+        let mut incoming = match outgoing.send(&run.route, admitted.auth, client).await {
+            Ok(incoming) => incoming,
+            Err(Refusal {
+                definite: true,
+                error,
+                wait,
+            }) => return self.bridge.call(&Refused { error, wait }).await,
+            Err(refusal) => return Err(refusal.error),
+        };
         crate::fault::point("request after");
         self.relay(admitted.id, &mut incoming).await?;
         let mut reply = incoming.finish()?;
@@ -130,14 +137,15 @@ impl Worker {
     }
 
     /// `None` for the offline provider, which has no address.
-    fn client_for(&mut self, network: &Network, url: &str) -> Result<Option<reqwest::Client>> {
+    fn client_for(&mut self, run: &Run, url: &str) -> Result<Option<reqwest::Client>> {
+        let settings = (run.network.clone(), run.patience);
         if !url.is_empty()
             && self
                 .client
                 .as_ref()
-                .is_none_or(|(made_for, _)| made_for != network)
+                .is_none_or(|(made_for, _)| *made_for != settings)
         {
-            self.client = Some((network.clone(), http::client(network, url, PATIENCE)?));
+            self.client = Some((settings, http::client(&run.network, url, run.patience)?));
         }
         Ok(self.client.as_ref().map(|(_, client)| client.clone()))
     }

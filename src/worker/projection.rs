@@ -24,7 +24,7 @@ pub fn project<'a>(
         match item {
             Item::Text(text) => out.say(text),
             Item::Attached(attached) => match (&attached.content, &attached.attachment) {
-                (Content::Text(text), _) => out.say(text),
+                (Content::Text(text) | Content::LeftOut(text), _) => out.say(text),
                 (Content::Base64(base64), Attachment::Image { image, .. }) => out.push(
                     Role::User,
                     Part::Image {

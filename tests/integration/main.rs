@@ -29,5 +29,6 @@ mod plans;
 mod read_tools;
 mod reading;
 mod sandbox;
+mod providers;
 mod scripting;
 mod starting;

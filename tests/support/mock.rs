@@ -4,7 +4,11 @@ use std::collections::VecDeque;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Condvar, Mutex};
+use std::sync::{Arc, Condvar, Mutex, OnceLock};
+
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::{ServerConfig, ServerConnection, StreamOwned};
 
 use super::{Value, json, wait_for};
 
@@ -204,7 +208,7 @@ impl Reply {
         self
     }
 
-    fn send(&self, anthropic: bool, number: usize, out: &mut TcpStream) -> std::io::Result<()> {
+    fn send(&self, anthropic: bool, number: usize, out: &mut impl Write) -> std::io::Result<()> {
         let Self {
             status, headers, ..
         } = self;
@@ -257,7 +261,7 @@ impl Reply {
     }
 }
 
-fn events(out: &mut TcpStream, events: impl IntoIterator<Item = Value>) -> std::io::Result<()> {
+fn events(out: &mut impl Write, events: impl IntoIterator<Item = Value>) -> std::io::Result<()> {
     let text: String = events
         .into_iter()
         .map(|event| format!("data: {event}\n\n"))
@@ -311,6 +315,7 @@ struct Shared {
     exchange: Mutex<(Vec<Request>, VecDeque<Reply>)>,
     otherwise: Box<dyn Fn(&Request) -> Reply + Send + Sync>,
     stopped: AtomicBool,
+    tls: OnceLock<Arc<ServerConfig>>,
 }
 
 pub struct Mock {
@@ -332,6 +337,7 @@ impl Mock {
             exchange: Mutex::default(),
             otherwise: Box::new(answer),
             stopped: false.into(),
+            tls: OnceLock::new(),
         });
         let mock = Self {
             address: listener.local_addr().unwrap(),
@@ -350,12 +356,31 @@ impl Mock {
         mock
     }
 
+    /// Serves HTTPS instead, with a certificate from the CA in `fixtures/tls`.
+    #[expect(deprecated, reason = "the other way to a config needs a deprecated call too")]
+    pub fn secure(self) -> Self {
+        let pem = include_bytes!("../../fixtures/tls/server.pem");
+        let (chain, key) = (
+            vec![CertificateDer::from_pem_slice(pem).unwrap()],
+            PrivateKeyDer::from_pem_slice(pem).unwrap(),
+        );
+        self.shared.tls.get_or_init(|| {
+            ServerConfig::builder()
+                .with_no_client_auth()
+                .with_single_cert(chain, key)
+                .unwrap()
+                .into()
+        });
+        self
+    }
+
     pub fn push(&self, reply: Reply) {
         self.shared.exchange.lock().unwrap().1.push_back(reply);
     }
 
     pub fn url(&self) -> String {
-        format!("http://{}", self.address)
+        let scheme = self.shared.tls.get().map_or("http", |_| "https");
+        format!("{scheme}://{}", self.address)
     }
 
     /// Flags for a session on this server, with no key.
@@ -401,7 +426,17 @@ impl Drop for Mock {
 
 fn serve(mut stream: TcpStream, shared: &Shared) -> Option<()> {
     stream.set_nodelay(true).ok()?;
-    let request = read_request(&stream)?;
+    let Some(config) = shared.tls.get() else {
+        return answer(&mut stream, shared);
+    };
+    let mut stream = StreamOwned::new(ServerConnection::new(config.clone()).ok()?, stream);
+    answer(&mut stream, shared)?;
+    stream.conn.send_close_notify();
+    stream.flush().ok()
+}
+
+fn answer(stream: &mut (impl Read + Write), shared: &Shared) -> Option<()> {
+    let request = read_request(stream)?;
     let (number, scripted) = {
         let (requests, script) = &mut *shared.exchange.lock().unwrap();
         requests.push(request.clone());
@@ -409,11 +444,11 @@ fn serve(mut stream: TcpStream, shared: &Shared) -> Option<()> {
     };
     let reply = scripted.unwrap_or_else(|| (shared.otherwise)(&request));
     reply
-        .send(request.path.ends_with("/messages"), number, &mut stream)
+        .send(request.path.ends_with("/messages"), number, stream)
         .ok()
 }
 
-fn read_request(stream: &TcpStream) -> Option<Request> {
+fn read_request(stream: &mut impl Read) -> Option<Request> {
     let mut reader = BufReader::new(stream);
     let mut head = (&mut reader)
         .lines()

@@ -10,6 +10,7 @@ mod process;
 mod rpc;
 pub mod screen;
 mod site;
+pub mod streams;
 mod terminal;
 mod wait;
 
@@ -21,6 +22,7 @@ pub use process::*;
 pub use rpc::Rpc;
 pub use serde_json::{Value, json};
 pub use site::*;
+pub use streams::stream;
 pub use terminal::*;
 pub use wait::*;
 

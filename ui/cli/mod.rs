@@ -40,13 +40,16 @@ mod approvals;
 mod artifacts;
 mod asking;
 mod attach;
+mod auth;
 mod children;
 mod compactions;
 mod demo;
 mod instructions;
 mod mcp;
+mod models;
 mod operations;
 mod plans;
+mod providers;
 mod rules;
 mod run;
 mod schedules;
@@ -54,6 +57,7 @@ pub mod service;
 pub mod session;
 mod stdio;
 mod task;
+mod usage;
 
 commands! {
     /// Open a session that exists
@@ -86,6 +90,14 @@ commands! {
     Compactions => compactions,
     /// Read and acknowledge the results of a session's children
     Children => children,
+    /// Save, show and remove credentials
+    Auth => auth,
+    /// List the providers
+    Providers => providers,
+    /// List a provider's models, with limits and prices
+    Models => models,
+    /// Sum requests, tokens and cost by day, model or folder
+    Usage => usage,
     /// Start, inspect and stop the service that does the work
     Service => service,
     /// Be an editor's agent: the Agent Client Protocol on standard input and output

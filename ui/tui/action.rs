@@ -87,6 +87,11 @@ actions! {
     Compact "compact" Stored "Make room in the context, keeping the facts";
     Mcp "mcp" Always "Check the MCP servers, and trust this folder's";
     Parent "parent" Offered "Go from a child to its parent";
+    Model "model" Always "Choose a model; forks a session that has begun";
+    Effort "effort" Always "Choose a reasoning effort; forks likewise";
+    Provider "provider" Always "Set up a provider, and choose its model";
+    Login "login" Always "Replace the credential of this session's provider";
+    RetryFailed "retry-failed" Always "Try again in every session whose turn failed";
     Rename "rename" Stored "Rename this session";
     Folder "folder" Stored "Point this session at its moved folder";
     Archive "archive" Stored "Archive this session, or bring it back";

@@ -3,7 +3,7 @@
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
-use salaam::protocol::{Access, OFFLINE};
+use salaam::protocol::Access;
 
 use super::action::Action;
 use super::app::App;
@@ -11,10 +11,9 @@ use super::input::describe;
 use super::mark;
 use super::mouse::Target;
 use super::overlay::{key_hints, line};
+use super::route;
 use super::theme::Scope;
 use crate::text;
-
-const CONTEXT_WARNING_PERCENT: u64 = 80;
 
 /// A piece of a bar, and what a click on it does.
 type Part = (Line<'static>, Option<Action>);
@@ -205,39 +204,19 @@ impl App {
         };
         let mut parts =
             vec![self.part(format!(" {access}{settling}"), scope, Some(Action::Access))];
-        let mut fact = |text: &str, scope| {
+        let host = self
+            .cx
+            .client
+            .host()
+            .map(|host| (host.to_owned(), Scope::Accent, None));
+        for (text, scope, action) in host
+            .into_iter()
+            .chain(self.session().into_iter().flat_map(route::facts))
+        {
             parts.extend([
                 self.part(" · ", Scope::Faint, None),
-                self.part(text::fit(text, 32), scope, None),
-            ])
-        };
-        if let Some(host) = self.cx.client.host() {
-            fact(host, Scope::Accent);
-        }
-        if let Some(session) = self.session() {
-            fact(
-                if session.route.provider == OFFLINE {
-                    OFFLINE
-                } else {
-                    &session.route.model
-                },
-                Scope::Muted,
-            );
-            match session
-                .context_window
-                .and_then(|window| (session.context_tokens * 100).checked_div(window))
-            {
-                Some(percent @ CONTEXT_WARNING_PERCENT..) => {
-                    fact(&format!("▲ context {percent}%"), Scope::Warning)
-                }
-                Some(percent) if session.context_tokens > 0 => {
-                    fact(&format!("context {percent}%"), Scope::Muted)
-                }
-                _ => {}
-            }
-            if let Some(cost) = mark::cost(session) {
-                fact(&cost, Scope::Muted);
-            }
+                self.part(text::fit(&text, 32), scope, action),
+            ]);
         }
         parts
     }

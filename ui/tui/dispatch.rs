@@ -110,6 +110,11 @@ impl App {
                     );
                 }
             }
+            Action::Model => self.choose_model(argument),
+            Action::Effort => self.choose_effort(argument),
+            Action::Provider => self.choose_provider(argument),
+            Action::Login => self.log_in(),
+            Action::RetryFailed => self.retry_failed(),
             Action::Rename => self.rename(argument),
             Action::Mcp => self.open_mcp(),
             Action::Folder => self.move_folder(argument),

@@ -69,6 +69,14 @@ pub fn cost(session: &Session) -> Option<String> {
     }
 }
 
+pub fn tokens(count: u64) -> String {
+    match count {
+        ..1000 => count.to_string(),
+        1000..1_000_000 => format!("{}k", count / 1000),
+        _ => format!("{}M", (count / 100_000) as f64 / 10.0),
+    }
+}
+
 pub fn age(since: Timestamp) -> String {
     match Timestamp::now().duration_since(since).as_secs() {
         ..60 => "now".into(),

@@ -31,6 +31,7 @@ mod picker;
 mod preset;
 mod question;
 mod roster;
+mod route;
 mod saved;
 mod send;
 mod settings;

@@ -1,9 +1,7 @@
 //! Opening sessions in panes, closing them, and keeping the layout.
 
 use salaam::client::Role;
-use salaam::protocol::{
-    Code, Cursor, NewSession, PreviewSession, RouteOptions, Session, SessionId,
-};
+use salaam::protocol::{Code, Cursor, NewSession, PreviewSession, Session, SessionId};
 
 use super::action::Action;
 use super::app::{App, Dirty};
@@ -34,10 +32,16 @@ impl App {
                 if !access_given {
                     session.access = session.access.max(self.saved.access(&session.cwd));
                 }
+                let needs_setup = self.lacks_provider(&session.route);
                 self.begin(self.layout.focused(), session);
                 if let Some(text) = text {
                     self.pane_mut().composer.set_text(&text);
-                    self.submit(false);
+                    if !needs_setup {
+                        self.submit(false);
+                    }
+                }
+                if needs_setup {
+                    self.choose_provider("");
                 }
             }
             Open::Demo(sessions) => {
@@ -190,13 +194,7 @@ impl App {
             },
             (None, session) => {
                 let Session { cwd, route, .. } = session?.clone();
-                let route = RouteOptions {
-                    provider: Some(route.provider),
-                    model: Some(route.model),
-                    base_url: route.base_url,
-                    effort: route.effort,
-                    max_output_tokens: route.max_output_tokens,
-                };
+                let route = salaam::provider::route::options_of(&route);
                 NewSession {
                     cwd,
                     route,

@@ -10,6 +10,7 @@ CREATE TABLE sessions (
     revision INTEGER NOT NULL DEFAULT 1,
     latest_attempt TEXT,
     cost_usd REAL NOT NULL DEFAULT 0,
+    unpriced INTEGER NOT NULL DEFAULT 0,
     context_tokens INTEGER NOT NULL DEFAULT 0,
     context_window INTEGER,
     created_at INTEGER NOT NULL,
@@ -57,9 +58,12 @@ CREATE UNIQUE INDEX attempts_open ON attempts (session_id) WHERE open;
 CREATE INDEX attempts_blocking ON attempts (session_id) WHERE blocks;
 CREATE INDEX attempts_queued ON attempts (session_id) WHERE state = 'queued';
 
+-- The usage ledger. A row outlives its session, as the money stays spent.
 CREATE TABLE admissions (
     id TEXT PRIMARY KEY,
-    attempt_id TEXT NOT NULL REFERENCES attempts ON DELETE CASCADE,
+    attempt_id TEXT REFERENCES attempts ON DELETE SET NULL,
+    model TEXT NOT NULL,
+    folder TEXT NOT NULL,
     at INTEGER NOT NULL,
     digest TEXT NOT NULL,
     size INTEGER NOT NULL,

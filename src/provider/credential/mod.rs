@@ -3,6 +3,7 @@
 pub(super) mod aws;
 mod google;
 mod oauth;
+pub mod sign_in;
 mod store;
 
 use std::time::Duration;
@@ -150,8 +151,9 @@ pub fn key_origin(
         .as_ref()
         .is_some_and(|id| id.eq_ignore_ascii_case(&provider.id));
     let given = base_url.or(config.base_url.as_deref().filter(|_| is_default));
-    let connection = route::connection(provider, "", given, env, config)?;
-    Ok(route::origin(&connection.base_url.unwrap_or_default()))
+    Ok(route::origin(&route::base_url(
+        provider, given, env, config,
+    )?))
 }
 
 /// Removes what is saved, and says whether there was anything.

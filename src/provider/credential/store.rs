@@ -165,6 +165,17 @@ impl Store {
 }
 
 impl Locked {
+    /// A random name for this installation, the same at each sign-in, as OpenAI asks of its clients.
+    pub fn host_id(&self) -> Result<String> {
+        let path = self.store.folder.join(".host-id");
+        if let Some(id) = read_text(&path)?.filter(|id| !id.is_empty()) {
+            return Ok(id);
+        }
+        let id = uuid::Uuid::new_v4().urn().to_string();
+        std::fs::write(&path, &id).map_err(Error::at(&path))?;
+        Ok(id)
+    }
+
     pub fn write(&self, saved: &Saved) -> Result<()> {
         let (path, text) = (self.store.file(), serde_json::to_vec_pretty(saved)?);
         let replace = || {

@@ -45,6 +45,10 @@ pub fn encode(request: &Request) -> Encoded {
         let (thinking, output_config) = anthropic::thinking(request);
         if claude {
             object([("thinking", thinking), ("output_config", output_config)])
+        } else if route.model.contains("amazon.nova") {
+            json!({"reasoningConfig": {"type": "enabled", "maxReasoningEffort": effort}})
+        } else if route.model.contains("openai.") && !route.model.contains("gpt-oss") {
+            json!({"reasoning": {"effort": effort}})
         } else {
             json!({"reasoning_effort": effort})
         }
@@ -126,7 +130,10 @@ pub fn decode(event: &Value, draft: &mut Draft) {
             }
             draft.add_arguments(slot, text(&delta["toolUse"]["input"]));
         }
-        "messageStop" => draft.stop = Some(anthropic::stop(text(&event["stopReason"]))),
+        // After `malformed_tool_use` or `malformed_model_output`, what came before is no whole reply.
+        "messageStop" if !text(&event["stopReason"]).starts_with("malformed") => {
+            draft.stop = Some(anthropic::stop(text(&event["stopReason"])))
+        }
         "metadata" if event["usage"].is_object() => {
             let usage = &event["usage"];
             draft.tokens = Some(Tokens {

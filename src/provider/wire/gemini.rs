@@ -70,9 +70,11 @@ pub fn encode(request: &Request) -> Encoded {
     }
 }
 
-fn content(message: &Message, checks_signatures: bool) -> Value {
+/// Since Gemini 3, calls have IDs and must be signed. Before it, results pair with calls by their order.
+fn content(message: &Message, since_3: bool) -> Value {
+    let shown = |id: &str| Value::from(since_3.then_some(id));
     let mut parts: Vec<Value> = Vec::new();
-    let mut stand_in = checks_signatures.then_some(UNSIGNED);
+    let mut stand_in = since_3.then_some(UNSIGNED);
     let mut signature = None;
     for part in &message.parts {
         let mut out = match part {
@@ -92,7 +94,12 @@ fn content(message: &Message, checks_signatures: bool) -> Value {
             } => {
                 // Only the first of parallel calls is signed.
                 signature = seal.or(signature).or(stand_in.take());
-                json!({"functionCall": {"id": id, "name": name, "args": parsed(arguments)}})
+                let call = [
+                    ("id", shown(id)),
+                    ("name", (*name).into()),
+                    ("args", parsed(arguments)),
+                ];
+                object([("functionCall", object(call))])
             }
             Part::Result {
                 id,
@@ -101,7 +108,12 @@ fn content(message: &Message, checks_signatures: bool) -> Value {
                 is_error,
             } => {
                 let key = if *is_error { "error" } else { "output" };
-                json!({"functionResponse": {"id": id, "name": name, "response": {key: text}}})
+                let response = [
+                    ("id", shown(id)),
+                    ("name", (*name).into()),
+                    ("response", json!({key: text})),
+                ];
+                object([("functionResponse", object(response))])
             }
         };
         if let Some(signature) = signature.take() {
@@ -143,9 +155,14 @@ pub fn decode(event: &Value, draft: &mut Draft) {
         "" if event["promptFeedback"]["blockReason"].is_string() => Some(Stop::Refused),
         "" | "FINISH_REASON_UNSPECIFIED" => draft.stop,
         "STOP" => Some(Stop::Finished),
-        "MAX_TOKENS" => Some(Stop::OutputLimit),
+        "MAX_TOKENS" | "CONTINUATION" => Some(Stop::OutputLimit),
         // The model broke down, and what came before is no whole reply.
-        "MALFORMED_FUNCTION_CALL" | "UNEXPECTED_TOOL_CALL" | "OTHER" => None,
+        "MALFORMED_FUNCTION_CALL"
+        | "MALFORMED_RESPONSE"
+        | "UNEXPECTED_TOOL_CALL"
+        | "TOO_MANY_TOOL_CALLS"
+        | "MISSING_THOUGHT_SIGNATURE"
+        | "OTHER" => None,
         _ => Some(Stop::Refused),
     };
     let usage = &event["usageMetadata"];

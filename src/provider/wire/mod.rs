@@ -13,8 +13,9 @@ use serde_json::{Value, json};
 
 use self::frames::{Frame, Frames};
 use super::failure;
+use super::registry::COPILOT;
 use super::reply::{Draft, Reply};
-use super::request::Request;
+use super::request::{Part, Request};
 use crate::protocol::{Result, Route, Stop, Tokens, Wire};
 
 pub struct Encoded {
@@ -35,15 +36,29 @@ pub fn encode(wire: Wire, request: &Request) -> Encoded {
     }
 }
 
-pub fn headers(wire: Wire) -> &'static [(&'static str, &'static str)] {
-    match wire {
-        Wire::Anthropic => &[
+pub fn headers(wire: Wire, request: &Request) -> Vec<(&'static str, &'static str)> {
+    let mut headers = match wire {
+        Wire::Anthropic => vec![
             ("accept", "text/event-stream"),
             ("anthropic-version", "2023-06-01"),
         ],
-        Wire::Bedrock => &[("accept", "application/vnd.amazon.eventstream")],
-        _ => &[("accept", "text/event-stream")],
+        Wire::Bedrock => vec![("accept", "application/vnd.amazon.eventstream")],
+        _ => vec![("accept", "text/event-stream")],
+    };
+    if request.route.provider == COPILOT {
+        // Copilot meters a person's requests apart from those that follow tool calls.
+        let last = request
+            .messages
+            .last()
+            .and_then(|message| message.parts.last());
+        let by_user = matches!(last, Some(Part::Text(_)));
+        headers.push(("x-initiator", if by_user { "user" } else { "agent" }));
+        let mut parts = request.messages.iter().flat_map(|message| &message.parts);
+        if parts.any(|part| matches!(part, Part::Image { .. })) {
+            headers.push(("copilot-vision-request", "true"));
+        }
     }
+    headers
 }
 
 /// What a request in a format must keep to.

@@ -8,6 +8,9 @@ use crate::provider::reply::{Draft, Voice};
 use crate::provider::request::{Message, Part, Request, Role};
 use crate::provider::{catalog, route};
 
+/// A model does worse if its messages come back without these labels, so each is kept as a seal ahead of its text.
+const PHASES: [&str; 2] = ["commentary", "final_answer"];
+
 pub fn encode(request: &Request) -> Encoded {
     let route = request.route;
     let mut input = Vec::new();
@@ -54,14 +57,17 @@ pub fn encode(request: &Request) -> Encoded {
 }
 
 fn push_items(message: &Message, input: &mut Vec<Value>) {
-    let mut content = Vec::new();
+    let (mut content, mut phase) = (Vec::new(), Value::Null);
     for part in &message.parts {
         match part {
             Part::Text(text) if message.role == Role::User => content.push(json!({"type": "input_text", "text": text})),
             Part::Image { media_type, base64 } => {
                 content.push(object([("type", "input_image".into()), ("detail", "auto".into()), ("image_url", data_url(media_type, base64))]));
             }
-            Part::Text(text) => input.push(json!({"type": "message", "role": "assistant", "content": text})),
+            Part::Text(text) => {
+                input.push(object([("type", "message".into()), ("role", "assistant".into()), ("phase", phase.take()), ("content", (*text).into())]));
+            }
+            Part::Reasoning { seal, .. } if PHASES.contains(seal) => phase = (*seal).into(),
             Part::Reasoning { seal, .. } => input.push(parsed(seal)),
             Part::Call { id, name, arguments, .. } => input.push(json!({"type": "function_call", "call_id": id, "name": name, "arguments": arguments})),
             Part::Result { id, text, .. } => input.push(json!({"type": "function_call_output", "call_id": id, "output": text})),
@@ -86,6 +92,9 @@ pub fn decode(event: &Value, draft: &mut Draft) {
         }
         "response.reasoning_summary_part.added" if count(&event["summary_index"]) > 0 => {
             draft.say(Voice::Reasoning, "\n\n")
+        }
+        "response.output_item.added" if PHASES.contains(&text(&event["item"]["phase"])) => {
+            draft.seal_reasoning(text(&event["item"]["phase"]))
         }
         "response.output_item.done" => finish_item(&event["item"], draft),
         "response.completed" | "response.incomplete" => {

@@ -14,6 +14,7 @@ mod schedule;
 mod service;
 mod session;
 mod task;
+mod usage;
 mod worktree;
 
 pub use operation::reconcile_all;
@@ -52,7 +53,8 @@ table! {
         ListSessions => session::list,
         InspectSession => session::inspect,
         ReadEvents => session::events,
-        SessionUsage => session::usage,
+        SessionUsage => usage::of_session,
+        SumUsage => usage::sum,
         Probe => session::probe,
         Warm => session::warm,
         InspectAttempt => attempt::inspect,

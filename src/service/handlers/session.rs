@@ -8,13 +8,13 @@ use crate::journal::events;
 use crate::protocol::{
     Access, Code, Config, CreateSession, DeleteSession, Env, Error, InspectSession, ListSessions,
     NewSession, Page, PreviewSession, Probe, Probed, ReadEvents, Result, Session, SessionId,
-    SessionUsage, UpdateSession, Usage, Warm,
+    UpdateSession, Warm,
 };
 use crate::provider;
 use crate::service::command::Request;
 use crate::service::connection::Peer;
 use crate::service::supervisor::{self, Order};
-use crate::session::{admission, store};
+use crate::session::store;
 
 /// Resolves a new session's folder and route in this client's environment.
 pub fn draft(peer: &Peer, id: SessionId, new: &NewSession) -> Result<Session> {
@@ -161,13 +161,6 @@ pub async fn events(peer: Peer, read: ReadEvents) -> Result<Page> {
             None => events::before(tx, id, read.before.unwrap_or(events::END), read.limit),
         }
     })
-}
-
-pub async fn usage(peer: Peer, SessionUsage { session }: SessionUsage) -> Result<Usage> {
-    peer.service
-        .journal
-        .scan(move |tx| admission::usage(tx, store::find(tx, &session)?.id))
-        .await
 }
 
 pub async fn warm(peer: Peer, Warm { session }: Warm) -> Result<()> {

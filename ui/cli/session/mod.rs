@@ -18,8 +18,10 @@ mod merge;
 mod probe;
 mod rename;
 mod resume;
+mod retry_failed;
 mod submit;
 mod undo;
+mod usage;
 
 use salaam::protocol::Result;
 
@@ -44,6 +46,8 @@ commands! {
     Submit => submit,
     /// Go on from an interrupted attempt, ahead of the queue
     Continue => continuation,
+    /// Try again in every session whose latest turn failed
+    RetryFailed => retry_failed,
     /// Release a session's queue, and ready a worker
     Resume => resume,
     /// Stop an attempt, and pause the queue
@@ -64,6 +68,8 @@ commands! {
     Compact => compact,
     /// List a session's children
     Children => children,
+    /// Show the requests, tokens and cost of a session and its children
+    Usage => usage,
     /// Write a whole session as Markdown or JSON
     Export => export,
     /// Check a session's worker with one fixed tool call and no model request

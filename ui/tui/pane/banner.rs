@@ -146,6 +146,18 @@ impl Pane {
             ),
             (_, Some(AttemptState::Failed)) => match latest?.error.as_ref().map(|error| error.code)
             {
+                Some(Code::NoCredential | Code::Unauthorized) => Banner::enter(
+                    Scope::Error,
+                    "The turn failed; /login sets the credential",
+                    Action::Continue,
+                    "tries again",
+                ),
+                Some(Code::RouteConflict) => Banner::enter(
+                    Scope::Error,
+                    "The turn failed; /provider forks to a new route",
+                    Action::Continue,
+                    "tries again",
+                ),
                 Some(Code::BudgetExhausted) => Banner::enter(
                     Scope::Warning,
                     "The turn used up its requests",
