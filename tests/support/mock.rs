@@ -357,7 +357,10 @@ impl Mock {
     }
 
     /// Serves HTTPS instead, with a certificate from the CA in `fixtures/tls`.
-    #[expect(deprecated, reason = "the other way to a config needs a deprecated call too")]
+    #[expect(
+        deprecated,
+        reason = "the other way to a config needs a deprecated call too"
+    )]
     pub fn secure(self) -> Self {
         let pem = include_bytes!("../../fixtures/tls/server.pem");
         let (chain, key) = (

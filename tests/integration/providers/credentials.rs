@@ -48,8 +48,15 @@ fn a_key_is_saved_privately_from_a_hidden_prompt() {
     let mut terminal = home.terminal(&["auth", "set", "anthropic"], 120, 10);
     terminal.wait_for("(hidden)");
     wait_until("echo to be turned off", || {
-        let tty = open(format!("/proc/{}/fd/0", terminal.pid()), OFlags::RDONLY | OFlags::NOCTTY | OFlags::CLOEXEC, Mode::empty());
-        !tcgetattr(tty.unwrap()).unwrap().local_modes.contains(LocalModes::ECHO)
+        let tty = open(
+            format!("/proc/{}/fd/0", terminal.pid()),
+            OFlags::RDONLY | OFlags::NOCTTY | OFlags::CLOEXEC,
+            Mode::empty(),
+        );
+        !tcgetattr(tty.unwrap())
+            .unwrap()
+            .local_modes
+            .contains(LocalModes::ECHO)
     });
     terminal.send(format!("{KEY}\r"));
     assert_eq!(terminal.wait_exit(), 0);
