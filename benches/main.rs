@@ -15,6 +15,7 @@ mod context;
 mod load;
 mod long_session;
 mod many_sessions;
+mod multiplexer;
 mod tools;
 
 mod soak;
@@ -27,6 +28,7 @@ fn main() -> std::process::ExitCode {
         long_session,
         many_sessions,
         tools,
+        multiplexer,
     };
     let arguments: Vec<_> = std::env::args().skip(1).collect();
     let names: Vec<_> = arguments

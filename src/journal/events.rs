@@ -26,11 +26,27 @@ pub fn append_at(
     tx.touch(session);
     let sql =
         "INSERT INTO events (session_id, at, type, body) VALUES (?, ?, ?, ?) RETURNING cursor";
-    tx.one(
+    let cursor = tx.one(
         sql,
         (session, Time(at), <&str>::from(kind), Json(kind)),
         |row| row.get(0).map(Cursor),
-    )
+    )?;
+    super::words::index(tx, cursor, kind)?;
+    Ok(cursor)
+}
+
+/// The latest cursor of any session.
+pub fn newest(tx: &Tx) -> Result<Cursor> {
+    tx.one("SELECT coalesce(max(cursor), 0) FROM events", (), |row| {
+        row.get(0).map(Cursor)
+    })
+}
+
+/// The sessions in which work has ended or begun to wait since a cursor. A fork's copied history does not count.
+pub fn sessions_with_news(tx: &Tx, after: Cursor) -> Result<Vec<SessionId>> {
+    let sql = "SELECT DISTINCT session_id FROM events NOT INDEXED CROSS JOIN sessions ON id = session_id
+               WHERE cursor > ? AND type IN ('attempt_ended', 'approval_requested') AND at >= created_at";
+    tx.all(sql, (after.0,), |row| row.get(0))
 }
 
 pub fn latest(tx: &Tx, session: SessionId) -> Result<Cursor> {

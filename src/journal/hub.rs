@@ -38,6 +38,12 @@ impl Hub {
         }
     }
 
+    /// Whether anyone subscribes to this session, or to all.
+    pub fn reaches(&self, session: SessionId) -> bool {
+        let topics = self.0.lock();
+        topics.contains_key(&None) || topics.contains_key(&Some(session))
+    }
+
     pub fn publish(&self, session: SessionId) {
         let topics = self.0.lock();
         for inbox in [None, Some(session)]

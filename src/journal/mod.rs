@@ -6,6 +6,7 @@ pub mod events;
 mod hub;
 mod schema;
 mod tx;
+pub mod words;
 mod writer;
 
 use std::path::{Path, PathBuf};

@@ -9,6 +9,7 @@ use crate::protocol::{Code, Error, Result};
 /// The scripts at index `n` turn format `n` into format `n + 1`. Those of a released format never change.
 const MIGRATIONS: &[&[&str]] = &[&[
     include_str!("schema/session.sql"),
+    include_str!("schema/search.sql"),
     include_str!("schema/task.sql"),
     include_str!("schema/operation.sql"),
     include_str!("schema/workspace.sql"),

@@ -26,6 +26,8 @@ pub struct Config {
     pub providers: std::collections::BTreeMap<String, super::ProviderConfig>,
     pub theme: Option<String>,
     pub keymap: Option<String>,
+    /// A program and its arguments, run for news while nobody is attached.
+    pub notify: Vec<String>,
 }
 
 impl Config {
@@ -56,7 +58,13 @@ pub fn parse_toml<T: DeserializeOwned>(text: &str, path: &Path) -> Result<T> {
             .and_then(|span| text.get(..span.start))
             .unwrap_or("");
         let line = before.matches('\n').count() + 1;
-        let message = format!("{}, line {line}: {}", path.display(), cause.message());
+        // These come along with text from a web page, and look like the characters that TOML wants.
+        let note = match text.lines().nth(line - 1).unwrap_or("") {
+            line if line.contains('\u{a0}') => "; the line has a no-break space",
+            line if line.contains(['“', '”', '‘', '’']) => "; the line has curly quotes",
+            _ => "",
+        };
+        let message = format!("{}, line {line}: {}{note}", path.display(), cause.message());
         Error::new(
             Code::InvalidConfig,
             message,

@@ -159,6 +159,8 @@ pub struct ListSessions {
     pub archived: bool,
     pub children: bool,
     pub limit: Option<u32>,
+    /// Adds every session that works or waits, whatever the other fields say.
+    pub unsettled: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -38,6 +38,7 @@ pub struct Peer {
 pub enum Feed {
     Session(SessionId),
     Sessions,
+    Attending,
 }
 
 impl Peer {

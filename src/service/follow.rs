@@ -34,6 +34,7 @@ async fn updates(
         service.journal.changes.subscribe(Some(id)),
         service.live.changes.subscribe(Some(id)),
     );
+    let _seat = service.audience.subscribe(Some(id));
     let (mut position, mut known, mut stale) = (Position::default(), None, true);
     loop {
         // Live text is read first: the events that it builds on were committed before it arrived.

@@ -11,7 +11,7 @@ use tokio::task::JoinSet;
 
 use super::{Service, connection, log, recovery, supervisor};
 use crate::journal::Journal;
-use crate::protocol::{Code, Env, Error, Result, ServiceOptions, StateDir};
+use crate::protocol::{Code, Cursor, Env, Error, Result, ServiceOptions, StateDir};
 
 /// How long running tools get to wind down.
 const WORK_GRACE: Duration = Duration::from_secs(5);
@@ -31,6 +31,8 @@ struct Opened {
     listener: UnixListener,
     runtime: tokio::runtime::Runtime,
     lock: File,
+    /// Where the journal ended before recovery, whose events are news too.
+    known: Cursor,
 }
 
 /// Serves until a client or a signal asks it to stop.
@@ -85,6 +87,7 @@ impl Opened {
         state.create()?;
         let lock = lock(&state)?;
         let journal = Journal::open(&state)?;
+        let known = journal.read(crate::journal::events::newest)?;
         futures::executor::block_on(journal.write(recovery::recover))?;
         let socket = state.socket();
         // With the lock held, a socket that is there is a dead service's.
@@ -102,6 +105,7 @@ impl Opened {
             journal,
             live: Default::default(),
             leases: Default::default(),
+            audience: Default::default(),
             environments: Default::default(),
             workers: supervisor::Workers::new(),
             clock: Default::default(),
@@ -115,10 +119,13 @@ impl Opened {
             listener,
             runtime,
             lock,
+            known,
         })
     }
 
     fn serve(self) -> Result<()> {
+        self.runtime
+            .spawn(super::notify::follow(self.service.clone(), self.known));
         let outcome = self.runtime.block_on(serve(self.service, self.listener));
         self.runtime.shutdown_background();
         drop(self.lock);

@@ -6,6 +6,7 @@ mod connection;
 mod follow;
 mod handlers;
 mod lifecycle;
+mod notify;
 mod recovery;
 mod supervisor;
 mod turn;
@@ -35,6 +36,8 @@ struct Service {
     journal: Journal,
     live: Live,
     leases: Leases,
+    /// Who is there to see a session's news. Nothing is published on it.
+    audience: crate::journal::Hub,
     environments: Environments,
     workers: supervisor::Workers,
     clock: clock::Clock,

@@ -39,6 +39,13 @@ const SELECT: &str = "
     FROM sessions s LEFT JOIN attempts latest ON latest.id = s.latest_attempt
         LEFT JOIN plans p ON p.id = latest.plan_id AND p.session_id = s.id";
 
+const UNSETTLED: &str = "
+    UNION SELECT rowid FROM sessions WHERE id IN (
+        SELECT session_id FROM attempts WHERE open
+        UNION SELECT session_id FROM attempts WHERE blocks
+        UNION SELECT session_id FROM attempts WHERE state = 'queued'
+        UNION SELECT session_id FROM operations WHERE state = 'outcome_unknown')";
+
 fn session(row: &Row) -> rusqlite::Result<Session> {
     let latest = match row.get(13)? {
         Some(id) => Some(Latest {
@@ -129,6 +136,7 @@ pub fn list(tx: &Tx, filter: &ListSessions) -> Result<Vec<Session>> {
     let chosen = format!(
         "SELECT rowid FROM sessions WHERE {folder} AND (?2 OR NOT archived) AND (?4 OR parent_id IS NULL) ORDER BY updated_at DESC LIMIT ?3"
     );
+    let unsettled = if filter.unsettled { UNSETTLED } else { "" };
     let params = (
         filter.cwd.as_deref().map(Path::to_string_lossy),
         filter.archived,
@@ -136,12 +144,25 @@ pub fn list(tx: &Tx, filter: &ListSessions) -> Result<Vec<Session>> {
         filter.children,
     );
     let mut sessions = tx.all(
-        &format!("{SELECT} WHERE s.rowid IN ({chosen})"),
+        &format!("{SELECT} WHERE s.rowid IN (SELECT * FROM ({chosen}) {unsettled})"),
         params,
         session,
     )?;
     sessions.sort_by_key(|session| std::cmp::Reverse((session.updated_at, session.cursor)));
     Ok(sessions)
+}
+
+/// Visits the name and folder of each session but children, newest first.
+pub fn each_name(tx: &Tx, mut visit: impl FnMut(SessionId, &str, &str)) -> Result<()> {
+    let sql = "SELECT id, name, cwd FROM sessions WHERE parent_id IS NULL ORDER BY rowid DESC";
+    tx.each(sql, (), |row| {
+        visit(
+            row.get(0)?,
+            row.get_ref(1)?.as_str()?,
+            row.get_ref(2)?.as_str()?,
+        );
+        Ok(true)
+    })
 }
 
 /// Whether any session works in this folder or below it.

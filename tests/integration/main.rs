@@ -30,5 +30,6 @@ mod providers;
 mod read_tools;
 mod reading;
 mod sandbox;
+mod screen;
 mod scripting;
 mod starting;

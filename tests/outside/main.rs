@@ -9,3 +9,4 @@ mod llama;
 mod mcp;
 mod projects;
 mod ssh;
+mod tmux;

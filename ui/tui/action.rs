@@ -94,8 +94,9 @@ actions! {
     RetryFailed "retry-failed" Always "Try again in every session whose turn failed";
     Rename "rename" Stored "Rename this session";
     Folder "folder" Stored "Point this session at its moved folder";
+    Worktree "worktree" Controlling "Give this session a Git worktree of its own";
     Archive "archive" Stored "Archive this session, or bring it back";
-    Delete "delete" Stored "Delete this session";
+    Delete "delete-session" Stored "Delete this session";
 
     Find "find" Always "Search this transcript";
     Details "details" Always "Expand or fold reasoning and tool calls";
@@ -152,12 +153,19 @@ impl Action {
                 .filter(|&number| number > 0)
                 .map(Self::Tab)
         };
-        let habit = || matches!(&*name, "quit" | "exit").then_some(Self::Detach);
         Self::commands()
             .find(|action| action.name() == name)
             .or_else(edit)
             .or_else(tab)
-            .or_else(habit)
+    }
+
+    /// What `/name` performs. A few names are habits from other programs.
+    pub fn command(name: &str) -> Option<Self> {
+        match &*name.to_lowercase() {
+            "quit" | "exit" => Some(Self::Detach),
+            "clear" => Some(Self::New),
+            _ => Self::named(name).filter(|action| !matches!(action, Self::Edit(_))),
+        }
     }
 }
 

@@ -134,10 +134,12 @@ impl App {
         let mut hang_up = signal(SignalKind::hangup())?;
         let mut terminate = signal(SignalKind::terminate())?;
         let mut interrupt = signal(SignalKind::interrupt())?;
+        let mut quit = signal(SignalKind::quit())?;
         let mut resize = signal(SignalKind::window_change())?;
         self.keep_drafts();
         self.draw_if_due();
         self.cx.client.watch_sessions();
+        self.catch_up();
         self.watch_settings();
         while !self.quitting {
             let (entered, wake) = (self.terminal.is_entered(), self.next_wake());
@@ -147,6 +149,7 @@ impl App {
                 _ = terminate.recv() => break,
                 // While an editor has the terminal, Ctrl+C is meant for it.
                 _ = interrupt.recv() => self.quitting = entered,
+                _ = quit.recv() => self.quitting = entered,
                 _ = resize.recv() => self.redraw(),
                 reports = self.terminal.reports(), if entered => {
                     let Some(reports) = reports else { break };

@@ -157,8 +157,21 @@ impl App {
         } else {
             Vec::new()
         };
-        let hints = [(Action::Actions, "actions"), (Action::Sessions, "sessions")];
-        for (action, label) in hints {
+        let writes = self
+            .pane()
+            .stored()
+            .is_some_and(|session| session.access > Access::Read);
+        let hints = [
+            (
+                Action::Approvals,
+                "approvals",
+                self.roster.awaits_approval(),
+            ),
+            (Action::Actions, "actions", true),
+            (Action::Changes, "changes", writes),
+            (Action::Sessions, "sessions", true),
+        ];
+        for (action, label, _) in hints.into_iter().filter(|(.., matters)| *matters) {
             let mut hint = key_hints(&[(self.cx.keymap.hint(action), label)], &self.cx.theme);
             hint.spans.insert(0, Span::raw("  "));
             if width(&facts) + width(&right) + hint.width() < area.width.into() {

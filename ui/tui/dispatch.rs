@@ -118,6 +118,7 @@ impl App {
             Action::Rename => self.rename(argument),
             Action::Mcp => self.open_mcp(),
             Action::Folder => self.move_folder(argument),
+            Action::Worktree => self.take_worktree(),
             Action::Archive => self.archive(),
             Action::Delete => self.delete(),
             Action::Sessions => self.open_switcher(argument),

@@ -99,6 +99,7 @@ impl App {
         );
         let (mut cursor, mut above_draft) = (None, Rect::ZERO);
         for &(id, area) in &panes {
+            self.offer_worktree(id);
             let framing = Framing {
                 focused: id == focus,
                 titled,

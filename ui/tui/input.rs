@@ -58,6 +58,31 @@ const NAMED: [(&str, KeyCode); 15] = [
     ("Right", KeyCode::Right),
 ];
 
+/// Other spellings that a keymap may use.
+const ALIASES: [(&str, &str); 10] = [
+    ("Control", "Ctrl"),
+    ("Meta", "Alt"),
+    ("Option", "Alt"),
+    ("Return", "Enter"),
+    ("Escape", "Esc"),
+    ("Del", "Delete"),
+    ("Ins", "Insert"),
+    ("PgUp", "PageUp"),
+    ("PgDn", "PageDown"),
+    ("PgDown", "PageDown"),
+];
+
+fn by_name<T: Copy>(table: &[(&str, T)], name: &str) -> Option<T> {
+    let alias = ALIASES
+        .iter()
+        .find(|(alias, _)| alias.eq_ignore_ascii_case(name));
+    let name = alias.map_or(name, |(_, name)| name);
+    table
+        .iter()
+        .find(|(known, _)| known.eq_ignore_ascii_case(name))
+        .map(|(_, value)| *value)
+}
+
 /// Reads a key such as `ctrl+x`, `alt+enter`, `f2` or `?`.
 pub fn parse_key(text: &str) -> Option<KeyEvent> {
     let mut modifiers = KeyModifiers::NONE;
@@ -66,10 +91,7 @@ pub fn parse_key(text: &str) -> Option<KeyEvent> {
         .split_once(['+', '-'])
         .filter(|(name, _)| !name.is_empty())
     {
-        modifiers |= MODIFIERS
-            .iter()
-            .find(|(known, _)| known.eq_ignore_ascii_case(name))?
-            .1;
+        modifiers |= by_name(&MODIFIERS, name)?;
         rest = after;
     }
     let code = if let Ok(c) = rest.parse::<char>() {
@@ -81,11 +103,8 @@ pub fn parse_key(text: &str) -> Option<KeyEvent> {
         } else {
             KeyCode::Char(c.to_ascii_lowercase())
         }
-    } else if let Some((_, code)) = NAMED
-        .iter()
-        .find(|(known, _)| known.eq_ignore_ascii_case(rest))
-    {
-        *code
+    } else if let Some(code) = by_name(&NAMED, rest) {
+        code
     } else {
         KeyCode::F(
             rest.strip_prefix(['f', 'F'])?
@@ -106,7 +125,8 @@ pub fn describe(keys: &[KeyEvent]) -> String {
         let name = match (NAMED.iter().find(|(_, code)| *code == key.code), key.code) {
             (Some((name, _)), _) => (*name).to_owned(),
             (_, KeyCode::Char(c)) if key.modifiers.is_empty() => c.to_string(),
-            (_, KeyCode::Char(c)) => c.to_uppercase().to_string(),
+            (_, KeyCode::Char(c @ 'A'..='Z')) => format!("Shift+{c}"),
+            (_, KeyCode::Char(c)) => c.to_ascii_uppercase().to_string(),
             (_, code) => code.to_string(),
         };
         held.map(|(name, _)| format!("{name}+"))

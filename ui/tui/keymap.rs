@@ -16,6 +16,7 @@ use super::preset::{self, Layer, Preset, Table};
 pub struct KeymapFile {
     inherits: Option<Spanned<String>>,
     modal: Option<bool>,
+    leader: Option<Spanned<String>>,
     keys: Table,
     lists: Table,
 }
@@ -63,10 +64,30 @@ impl Keymap {
             keys: Vec::new(),
             lists: Vec::new(),
         };
+        let mut leader = None;
         for layer in preset::layers::<KeymapFile>(name, config)? {
+            if let Some(text) = &layer.file.leader {
+                let key = parse_key(text.get_ref().trim()).ok_or_else(|| {
+                    layer.error(
+                        text,
+                        format!("`{text}` is not one key; write it like \"ctrl+a\""),
+                    )
+                })?;
+                if let Some(old) = leader.replace(key).filter(|old| *old != key) {
+                    keymap.keys.retain(|(keys, _)| keys[0] != key);
+                    let led = keymap.keys.iter_mut().filter(|(keys, _)| keys[0] == old);
+                    led.for_each(|(keys, _)| keys[0] = key);
+                }
+            }
             keymap.modal = layer.file.modal.unwrap_or(keymap.modal);
-            merge(&mut keymap.keys, &layer, &layer.file.keys, Action::named)?;
-            merge(&mut keymap.lists, &layer, &layer.file.lists, |name| {
+            merge(
+                &mut keymap.keys,
+                &layer,
+                &layer.file.keys,
+                usize::MAX,
+                Action::named,
+            )?;
+            merge(&mut keymap.lists, &layer, &layer.file.lists, 1, |name| {
                 name.replace('_', "-").parse().ok()
             })?;
         }
@@ -115,13 +136,16 @@ impl Keymap {
     }
 }
 
+/// Lays a table over the bindings so far. `longest` is how many keys a sequence may have.
 fn merge<T>(
     bindings: &mut Bindings<T>,
     layer: &Layer<KeymapFile>,
     table: &Table,
+    longest: usize,
     named: impl Fn(&str) -> Option<T>,
 ) -> Result<()> {
-    for (text, value) in preset::in_order(table).into_iter().rev() {
+    let mut own: Bindings<T> = Vec::new();
+    for (text, value) in preset::in_order(table) {
         let keys: Option<Vec<_>> = text.split_whitespace().map(parse_key).collect();
         let keys = keys.filter(|keys| !keys.is_empty()).ok_or_else(|| {
             layer.error(
@@ -129,14 +153,32 @@ fn merge<T>(
                 format!("`{text}` is not a key; write it like \"ctrl+x v\""),
             )
         })?;
-        bindings.retain(|(bound, _)| !bound.starts_with(&keys) && !keys.starts_with(bound));
-        let name = value.get_ref();
-        if !name.eq_ignore_ascii_case("none") {
-            let bound = named(name)
-                .ok_or_else(|| layer.error(value, format!("`{name}` is not an action")))?;
-            bindings.insert(0, (keys, bound));
+        if keys.len() > longest {
+            return Err(layer.error(
+                value,
+                format!("`{text}` is a sequence, and lists take single keys"),
+            ));
         }
+        let overlaps = |bound: &[KeyEvent]| bound.starts_with(&keys) || keys.starts_with(bound);
+        bindings.retain(|(bound, _)| !overlaps(bound));
+        let name = value.get_ref().trim();
+        if name.eq_ignore_ascii_case("none") {
+            continue;
+        }
+        if let Some((other, _)) = own.iter().find(|(bound, _)| overlaps(bound)) {
+            return Err(layer.error(
+                value,
+                format!(
+                    "`{text}` clashes with {}, which is bound above",
+                    describe(other)
+                ),
+            ));
+        }
+        let bound = named(name.trim_start_matches('/'))
+            .ok_or_else(|| layer.error(value, format!("`{name}` is not an action")))?;
+        own.push((keys, bound));
     }
+    bindings.splice(..0, own);
     Ok(())
 }
 
@@ -174,13 +216,76 @@ mod tests {
         }
     }
 
-    #[test]
-    fn a_users_file_merges_over_the_built_in_one() {
+    fn load_own(text: &str) -> Result<Keymap> {
         let config = tempfile::tempdir().unwrap();
         std::fs::create_dir(config.path().join("keymaps")).unwrap();
-        let text = "[keys]\n'Ctrl-A %' = 'Split_Right'\n'ctrl+d' = 'none'\n";
         std::fs::write(config.path().join("keymaps/default.toml"), text).unwrap();
-        let keymap = Keymap::load("default", Some(config.path())).unwrap();
+        Keymap::load("default", Some(config.path()))
+    }
+
+    #[test]
+    fn another_leader_takes_all_the_sequences_along() {
+        let keymap = load_own("leader = 'Control+A'").unwrap();
+        assert_eq!(
+            press(&keymap, "ctrl+a v"),
+            Lookup::Action(Action::SplitRight)
+        );
+        assert_eq!(press(&keymap, "ctrl+a"), Lookup::Prefix);
+        assert_eq!(press(&keymap, "ctrl+x"), Lookup::Unbound);
+    }
+
+    #[test]
+    fn each_mistake_is_named_with_its_line() {
+        for text in [
+            "[keys]\n\n'ctrl+x' = 'zom'",
+            "[keys]\n\n'hyper+x' = 'zoom'",
+            "[keys]\n'f5 a' = 'zoom'\n'F5' = 'close'",
+            "[lists]\n\n'g g' = 'first'",
+            "\n\nleader = 'ctrl+a b'",
+            "\n\n[kees]",
+        ] {
+            let message = load_own(text).err().unwrap().message;
+            assert!(message.contains("default.toml, line 3"), "{message}");
+        }
+    }
+
+    const KEY: &str =
+        "(ctrl[+-])?(ALT\\+)?(shift\\+)?([a-cA-Cé+<1-]|f1[0-3]|enter|Escape|space|pgup|)";
+
+    proptest::proptest! {
+        #![proptest_config(proptest::test_runner::Config {
+            rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+            ..Default::default()
+        })]
+
+        #[test]
+        fn a_key_reads_back_as_the_screen_writes_it(text in KEY) {
+            if let Some(key) = parse_key(&text) {
+                assert_eq!(parse_key(&describe(&[key])), Some(key));
+            }
+        }
+
+        #[test]
+        fn a_file_is_refused_with_a_line_or_all_its_keys_work(sequences in proptest::collection::vec(proptest::collection::vec(KEY, 1..3), 1..4)) {
+            let sequences: Vec<_> = sequences.iter().map(|keys| keys.join(" ").trim().to_owned()).collect();
+            let lines: Vec<_> = sequences.iter().map(|keys| format!("'{keys}' = 'zoom'")).collect();
+            match load_own(&format!("[keys]\n{}", lines.join("\n"))) {
+                Err(error) => assert!(error.message.contains(", line "), "{error:?}"),
+                Ok(keymap) => {
+                    for keys in &sequences {
+                        assert_eq!(press(&keymap, keys), Lookup::Action(Action::Zoom));
+                    }
+                    for (keys, action) in &keymap.keys {
+                        assert_eq!(keymap.lookup(keys), Lookup::Action(*action));
+                    }
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn a_users_file_merges_over_the_built_in_one() {
+        let keymap = load_own("[keys]\n'Ctrl-A %' = 'Split_Right'\n'ctrl+d' = 'none'\n").unwrap();
         assert_eq!(press(&keymap, "ctrl+a"), Lookup::Prefix);
         assert_eq!(keymap.hint(Action::SplitRight), "Ctrl+A %");
         assert_eq!(press(&keymap, "ctrl+d"), Lookup::Unbound);

@@ -14,7 +14,7 @@ use super::app::{App, Dirty};
 use super::composer::Composer;
 use super::input::{Input, describe};
 use super::keymap::Lookup;
-use super::overlay::{frame, line, on_border};
+use super::overlay::{frame, line, on_border, snug};
 use super::theme::Scope;
 use crate::text;
 
@@ -153,10 +153,10 @@ impl App {
             .map(|(_, label)| key_width + label.len() + 3)
             .max()
             .unwrap_or(1) as u16;
-        let columns = (screen.width.saturating_sub(4) / width).clamp(1, 4);
+        let columns = (screen.width.saturating_sub(4) / width).clamp(1, 5);
         let rows = (entries.len() as u16).div_ceil(columns).max(1);
         let size = (
-            (columns * width + 4).min(screen.width),
+            snug(columns * width + 4, screen.width),
             (rows + 2).min(screen.height),
         );
         let area = Rect::new(

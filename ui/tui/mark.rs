@@ -7,7 +7,7 @@ use salaam::protocol::{AttemptState, Session, SessionState};
 
 use super::theme::Scope;
 
-pub const SPINNER_STEP: Duration = Duration::from_millis(120);
+pub const SPINNER_STEP: Duration = Duration::from_millis(200);
 
 pub fn name(session: &Session) -> &str {
     if session.name.is_empty() {
@@ -29,36 +29,21 @@ pub fn is_busy(session: &Session) -> bool {
 }
 
 pub fn needs_person(session: &Session) -> bool {
-    matches!(
-        session.state,
-        SessionState::Waiting | SessionState::Blocked | SessionState::Paused
-    )
+    match session.state {
+        SessionState::Waiting | SessionState::Blocked | SessionState::Paused => true,
+        SessionState::Ready => session.has_expired_approval(),
+        SessionState::Running | SessionState::Archived => false,
+    }
 }
 
 pub fn glyph(session: &Session, unread: bool) -> (&'static str, Scope) {
     match session.state {
+        _ if needs_person(session) => ("◆", Scope::Warning),
         SessionState::Running => ("●", Scope::Accent),
-        SessionState::Waiting | SessionState::Blocked | SessionState::Paused => {
-            ("◆", Scope::Warning)
-        }
         SessionState::Archived => ("▫", Scope::Faint),
-        SessionState::Ready if has_failed(session) => ("✗", Scope::Error),
-        SessionState::Ready if unread => ("✓", Scope::Success),
-        SessionState::Ready => ("○", Scope::Faint),
-    }
-}
-
-/// What a person should hear of a change, completing "NAME …".
-pub fn news(before: &Session, now: &Session) -> Option<&'static str> {
-    let latest = now.latest.as_ref().filter(|_| now.parent.is_none())?;
-    match (now.state, latest.state) {
-        _ if before.state == now.state && before.latest == now.latest => None,
-        (SessionState::Waiting, _) => Some("needs an approval"),
-        (SessionState::Blocked, _) => Some("needs you"),
-        _ if before.state == SessionState::Archived => None,
-        (SessionState::Ready, AttemptState::Completed) => Some("has finished"),
-        (SessionState::Ready | SessionState::Paused, AttemptState::Failed) => Some("has failed"),
-        _ => None,
+        _ if has_failed(session) => ("✗", Scope::Error),
+        _ if unread => ("✓", Scope::Success),
+        _ => ("○", Scope::Faint),
     }
 }
 
@@ -88,7 +73,8 @@ pub fn age(since: Timestamp) -> String {
 
 /// A spinner and the time that a turn has taken.
 pub fn progress(since: Option<Timestamp>) -> (char, String) {
-    const FRAMES: [char; 8] = ['⠋', '⠙', '⠸', '⢰', '⣠', '⣄', '⡆', '⠇'];
+    // Common monospace fonts have these, and lack braille.
+    const FRAMES: [char; 4] = ['◐', '◓', '◑', '◒'];
     let now = Timestamp::now();
     let step = now.as_millisecond() as usize / SPINNER_STEP.as_millis() as usize;
     let elapsed = match since.map_or(0, |since| now.duration_since(since).as_secs()) {

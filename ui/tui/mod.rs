@@ -42,6 +42,7 @@ mod terminal;
 mod theme;
 pub mod transcript;
 mod update;
+mod worktree;
 mod wrap;
 
 pub use app::run;

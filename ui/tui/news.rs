@@ -2,14 +2,14 @@
 
 use salaam::client::{Link, Notice};
 use salaam::protocol::{
-    Code, ListSessions, Page, Result, Session, SessionId, SessionsChanged, Update,
+    Attend, Code, ListSessions, News, Page, Result, Session, SessionId, SessionsChanged, Update,
 };
 
 use super::action::Action;
 use super::app::{App, Dirty};
 use super::mark;
 
-/// How many sessions are listed before Ctrl+P asks for all of them.
+/// Older ones are found by searching, unless they work or wait.
 const RECENT_SESSIONS: u32 = 200;
 
 impl App {
@@ -43,22 +43,28 @@ impl App {
     }
 
     fn on_link(&mut self, link: Link) {
-        self.link = link;
-        if matches!(self.link, Link::Up) {
-            self.roster.complete = false;
-            let listing = self.cx.client.call(ListSessions {
-                limit: Some(RECENT_SESSIONS),
-                children: true,
-                ..ListSessions::default()
-            });
-            self.cx.after(listing, |app, sessions| {
-                if let Ok(sessions) = sessions {
-                    app.roster.replace(sessions, app.saved.seen());
-                }
-            });
-            for id in self.layout.sessions() {
-                self.load(id);
+        let was_up = matches!(std::mem::replace(&mut self.link, link), Link::Up);
+        if !was_up && matches!(self.link, Link::Up) {
+            self.catch_up();
+        }
+    }
+
+    /// Asks for what each new connection needs. The first one is taken to be up from the start.
+    pub(super) fn catch_up(&mut self) {
+        drop(self.cx.client.call(Attend {}));
+        let listing = self.cx.client.call(ListSessions {
+            limit: Some(RECENT_SESSIONS),
+            children: true,
+            unsettled: true,
+            ..ListSessions::default()
+        });
+        self.cx.after(listing, |app, sessions| {
+            if let Ok(sessions) = sessions {
+                app.roster.replace(sessions, app.saved.seen());
             }
+        });
+        for id in self.layout.sessions() {
+            self.load(id);
         }
     }
 
@@ -96,11 +102,7 @@ impl App {
             if !self.panes.contains_key(&session.id) {
                 self.overlays.session_changed(&session, &mut self.cx);
             }
-            if let Some(news) = self
-                .roster
-                .get(session.id)
-                .and_then(|before| mark::news(before, &session))
-            {
+            if let Some(news) = self.roster.news(&session) {
                 self.announce(&session, news);
             }
             self.roster.insert(session);
@@ -109,9 +111,9 @@ impl App {
     }
 
     /// Tells of a change that the user is not looking at. Work that finished in another terminal is left to that one.
-    fn announce(&mut self, session: &Session, news: &str) {
+    fn announce(&mut self, session: &Session, news: News) {
         let elsewhere = session.controller.is_some() && !self.panes.contains_key(&session.id);
-        let text = format!("{} {news}", mark::name(session));
+        let text = news.sentence(session);
         if !self.is_visible(session.id) && (!elsewhere || mark::needs_person(session)) {
             self.notice(format!(
                 "{text} · {} goes there",

@@ -117,12 +117,11 @@ pub fn dialog(
         cell.set_style(theme[Scope::Faint]);
     }
     let footer = key_hints(keys, theme);
-    let width = size
-        .0
-        .max(footer.width() as u16 + 2)
-        .saturating_add(4)
-        .min(screen.width);
+    let width = size.0.max(footer.width() as u16 + 2).saturating_add(4);
+    let width = snug(width, screen.width);
     let height = size.1.saturating_add(2).min(screen.height);
+    let fills = width == screen.width && height.saturating_add(3) >= screen.height;
+    let height = if fills { screen.height } else { height };
     let area = screen.centered(Constraint::Length(width), Constraint::Length(height));
     let inner = frame(area, buf, theme, Scope::BorderFocus);
     let title = Span::styled(
@@ -132,6 +131,15 @@ pub fn dialog(
     on_border(buf, area, 0, title.into());
     on_border(buf, area, area.height.saturating_sub(1), footer);
     inner
+}
+
+/// The width for a frame. It takes the whole room rather than leave scraps of text beside it.
+pub fn snug(wanted: u16, room: u16) -> u16 {
+    if wanted.saturating_add(8) > room {
+        room
+    } else {
+        wanted
+    }
 }
 
 /// Blanks `area`, draws a rounded border, and returns the inside, padded by a column.

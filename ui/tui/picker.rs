@@ -258,7 +258,11 @@ impl<T> List<T> {
                 " ".repeat(label_width.saturating_sub(text::width(&label)) + 2),
             ));
             spans.push(Span::styled(
-                text::fit(&item.detail, room.saturating_sub(label_width + 2)),
+                // It may run on into the room that a short aside leaves.
+                text::fit(
+                    &item.detail,
+                    (room + aside_width - text::width(&item.aside)).saturating_sub(label_width + 2),
+                ),
                 scope(Scope::Muted),
             ));
             line(buf, area, row, Line::from(spans));
@@ -328,6 +332,7 @@ pub struct Picker<T> {
     query: Field,
     list: List<T>,
     chosen: Option<Chosen<T>>,
+    preview: fn(Option<&T>, &Cx),
 }
 
 impl<T> Picker<T> {
@@ -341,7 +346,13 @@ impl<T> Picker<T> {
             query: Field::new("Type to filter"),
             list: List::new(items),
             chosen: Some(Box::new(chosen)),
+            preview: |_, _| {},
         }
+    }
+
+    /// `preview` gets the selection after each key, and `None` if the user closes the list.
+    pub fn previewing(self, preview: fn(Option<&T>, &Cx)) -> Self {
+        Self { preview, ..self }
     }
 }
 
@@ -350,13 +361,19 @@ impl<T: 'static> Overlay for Picker<T> {
         let rows = self
             .list
             .own
-            .clamp(1, 18)
-            .min(usize::from(screen.height.saturating_sub(8).max(3))) as u16;
+            .clamp(1, 20)
+            .min(usize::from(screen.height.saturating_sub(4).max(3))) as u16;
         let keys = [
             (&*cx.keymap.nav_hint(Nav::Accept), "choose"),
             (&*cx.keymap.nav_hint(Nav::Close), "close"),
         ];
-        let area = dialog(screen, buf, &cx.theme, &self.title, (84, rows + 2), &keys);
+        let bare = self
+            .list
+            .items
+            .iter()
+            .all(|item| item.detail.is_empty() && item.label.len() < 32);
+        let size = (if bare { 44 } else { 84 }, rows + 2);
+        let area = dialog(screen, buf, &cx.theme, &self.title, size, &keys);
         let (cursor, rest) = draw_query(&self.query, self.list.shown.len(), area, buf, &cx.theme);
         self.list.draw(rest, buf, &cx.theme);
         Some(cursor)
@@ -372,10 +389,14 @@ impl<T: 'static> Overlay for Picker<T> {
                 }
                 return Flow::Close;
             }
-            Some(Nav::Close) => return Flow::Close,
+            Some(Nav::Close) => {
+                (self.preview)(None, cx);
+                return Flow::Close;
+            }
             None if self.query.input(input) => self.list.filter(self.query.text()),
             _ => {}
         }
+        (self.preview)(self.list.selected(), cx);
         Flow::Stay
     }
 }

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap};
 
 use jiff::Timestamp;
-use salaam::protocol::{Cursor, Session, SessionId, SessionState};
+use salaam::protocol::{Cursor, News, Session, SessionId, SessionState};
 use serde::{Deserialize, Serialize};
 
 use super::mark;
@@ -49,8 +49,8 @@ pub struct Roster {
     /// Those that work or wait, so that counting them does not grow with the rest.
     active: BTreeSet<SessionId>,
     pub seen: Seen,
-    /// Whether every stored session is here, and not only the recent ones.
-    pub complete: bool,
+    /// The latest activity in the listing that it started from.
+    listed: Option<Timestamp>,
 }
 
 impl Roster {
@@ -94,6 +94,13 @@ impl Roster {
         seen.merge(&saved);
         seen.floor = Some(seen.floor.unwrap_or(newest));
         self.seen = seen;
+        self.listed = Some(
+            listed
+                .iter()
+                .map(|session| session.updated_at)
+                .max()
+                .unwrap_or_default(),
+        );
         let later = sessions
             .into_values()
             .filter(|session| session.cursor > newest);
@@ -101,6 +108,23 @@ impl Roster {
             .into_iter()
             .chain(later)
             .for_each(|session| self.insert(session));
+    }
+
+    /// What there is to tell of a session that has changed, before it is inserted.
+    pub fn news(&self, now: &Session) -> Option<News> {
+        let fresh = match self.get(now.id) {
+            Some(before) => {
+                before.state != SessionState::Archived
+                    && (before.state, &before.latest) != (now.state, &now.latest)
+            }
+            // An old session that was only renamed has nothing to tell.
+            None => {
+                now.state == SessionState::Waiting
+                    || (now.latest.is_some()
+                        && self.listed.is_some_and(|listed| now.created_at > listed))
+            }
+        };
+        News::of(now).filter(|_| fresh)
     }
 
     /// Most recently active first.
@@ -129,6 +153,11 @@ impl Roster {
     pub fn counts(&self) -> (usize, usize) {
         let waiting = self.waiting().count();
         (self.active.len() - waiting, waiting)
+    }
+
+    pub fn awaits_approval(&self) -> bool {
+        self.waiting()
+            .any(|session| session.state == SessionState::Waiting)
     }
 
     fn waiting(&self) -> impl Iterator<Item = &Session> {

@@ -92,6 +92,7 @@ impl App {
             since: Instant::now(),
         });
         pane.warmed = None;
+        pane.stays_in_folder |= pane.shares_with.take().is_some();
         pane.view.bottom();
         self.cx
             .after(self.cx.client.send(id, envelope), move |app, accepted| {

@@ -1,11 +1,11 @@
 //! Chooses the theme and the keymap, and reads them again when a file is saved.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use notify::{RecursiveMode, Watcher};
-use salaam::protocol::{Config, Env, Error, config_dir, read_toml};
+use salaam::protocol::{Code, Config, Env, Error, config_dir, read_toml};
 use tokio::sync::Notify;
 
 use super::app::{App, Dirty};
@@ -86,9 +86,45 @@ impl Settings {
     }
 }
 
+fn folders(config: &Path) -> [PathBuf; 3] {
+    [
+        config.into(),
+        preset::folder::<ThemeFile>(config),
+        preset::folder::<KeymapFile>(config),
+    ]
+}
+
+fn is_toml(path: &Path) -> bool {
+    path.extension()
+        .is_some_and(|extension| extension == "toml")
+}
+
+/// Watches each folder of settings, or else the one in which it would appear, and wherever its links lead.
+fn watch(watcher: &mut impl Watcher, config: &Path) {
+    for folder in folders(config) {
+        let files = folder.read_dir().into_iter().flatten().flatten();
+        let links = files
+            .map(|file| file.path())
+            .filter(|path| is_toml(path) && path.is_symlink());
+        let targets = links.filter_map(|link| Some(link.canonicalize().ok()?.parent()?.to_owned()));
+        let nearest = folder
+            .ancestors()
+            .find(|path| path.is_dir())
+            .map(Path::to_owned);
+        for folder in nearest.into_iter().chain(targets) {
+            let _ = watcher.watch(&folder, RecursiveMode::NonRecursive);
+        }
+    }
+}
+
 impl App {
     fn reload_settings(&mut self) {
-        (self.cx.theme, self.cx.keymap, self.error) = self.settings.load();
+        let problem;
+        (self.cx.theme, self.cx.keymap, problem) = self.settings.load();
+        self.error = problem.or(self
+            .error
+            .take()
+            .filter(|error| error.code != Code::InvalidConfig));
         self.panes
             .values_mut()
             .for_each(|pane| pane.follow_keymap(&self.cx.keymap));
@@ -103,40 +139,41 @@ impl App {
     }
 
     pub(super) fn watch_settings(&self) {
-        let Some(folder) = self
-            .settings
-            .folder
-            .clone()
-            .filter(|folder| folder.is_dir())
-        else {
+        let Some(folder) = self.settings.folder.clone() else {
             return;
         };
         let (saved, jobs) = (Arc::new(Notify::new()), self.cx.jobs.clone());
-        let signal = saved.clone();
+        let (signal, own) = (saved.clone(), folders(&folder));
         let on_event = move |event: notify::Result<notify::Event>| {
-            let is_settings = |path: &PathBuf| {
-                path.extension()
-                    .is_some_and(|extension| extension == "toml")
-                    || path.ends_with("themes")
-                    || path.ends_with("keymaps")
-            };
+            let is_settings =
+                |path: &PathBuf| is_toml(path) || own.iter().any(|folder| folder.starts_with(path));
             if event
                 .is_ok_and(|event| !event.kind.is_access() && event.paths.iter().any(is_settings))
             {
                 signal.notify_one();
             }
         };
+        // Without a watcher, files are still read at each start.
+        let Ok(mut watcher) = notify::recommended_watcher(on_event) else {
+            return;
+        };
+        watch(&mut watcher, &folder);
         tokio::task::spawn_local(async move {
-            // Without a watcher, files are still read at each start.
-            let Ok(mut watcher) = notify::recommended_watcher(on_event) else {
-                return;
-            };
-            while watcher.watch(&folder, RecursiveMode::Recursive).is_ok() {
+            loop {
                 saved.notified().await;
                 tokio::time::sleep(SETTLE).await;
+                watch(&mut watcher, &folder);
                 let _ = jobs.send(Box::new(App::reload_settings));
             }
         });
+    }
+
+    /// Shows a theme without choosing it. `None` goes back to the chosen one.
+    fn try_theme(&mut self, name: Option<String>) {
+        let chosen = self.settings.theme.clone();
+        self.settings.theme = name.or(chosen.clone());
+        self.cx.theme = self.settings.load().0;
+        self.settings.theme = chosen;
     }
 
     pub(super) fn choose_theme(&mut self, name: &str) {
@@ -154,11 +191,15 @@ impl App {
                 .into_iter()
                 .map(|name| Item::new(name.clone(), name))
                 .collect();
-            return self.cx.push(Picker::new(
+            let picker = Picker::new(
                 format!("Choose a {}", P::KIND),
                 items,
                 |name: String, cx| cx.later(move |app| app.choose::<P>(&name)),
-            ));
+            );
+            return self.cx.push(picker.previewing(|name, cx| {
+                let name = name.filter(|_| P::KIND == ThemeFile::KIND).cloned();
+                cx.later(|app| app.try_theme(name))
+            }));
         }
         if let Err(error) = preset::layers::<P>(name, self.settings.folder.as_deref()) {
             return self.fail(&error);

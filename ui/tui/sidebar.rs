@@ -1,5 +1,7 @@
 //! The sidebar: recent sessions by folder, with their state, unread marks and cost.
 
+use std::collections::HashMap;
+
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
@@ -14,7 +16,8 @@ use crate::text;
 
 /// With the line at its right.
 pub const WIDTH: u16 = 30;
-const MAX_SESSIONS: usize = 100;
+/// In one folder.
+const MAX_IDLE: usize = 6;
 /// Of one parent, the latest.
 const MAX_CHILDREN: usize = 4;
 
@@ -27,21 +30,33 @@ impl App {
         columns >= 2 * WIDTH && self.sidebar.unwrap_or(wanted)
     }
 
+    /// Every session that is open, works, waits or is unread, and the latest few others of each folder.
+    fn listed(&self) -> impl Iterator<Item = &Session> {
+        let mut idle = HashMap::new();
+        self.roster.recent().filter(move |session| {
+            let matters = self.panes.contains_key(&session.id)
+                || mark::is_busy(session)
+                || mark::needs_person(session)
+                || self.roster.is_unread(session);
+            if matters || session.parent.is_some() || session.state == SessionState::Archived {
+                return matters || session.parent.is_some();
+            }
+            let count = idle.entry(session.cwd.as_os_str()).or_insert(0);
+            *count += 1;
+            *count <= MAX_IDLE
+        })
+    }
+
     pub(super) fn draw_sidebar(&mut self, area: Rect, buf: &mut Buffer) {
         let area = Rect {
             width: area.width - 1,
             ..area
         };
         let theme = &self.cx.theme;
-        self.targets.push((area, Target::Sidebar));
+        let mut targets = vec![(area, Target::Sidebar)];
         line(buf, area, 0, Span::styled(" SESSIONS", theme[Scope::Faint]));
-        let listed = self
-            .roster
-            .recent()
-            .filter(|session| session.state != SessionState::Archived);
-        let (children, mut sessions): (Vec<_>, Vec<_>) = listed
-            .take(MAX_SESSIONS)
-            .partition(|session| session.parent.is_some());
+        let (children, mut sessions): (Vec<_>, Vec<_>) =
+            self.listed().partition(|session| session.parent.is_some());
         let family = |parent: &&'_ Session| {
             let mut own: Vec<_> = children
                 .iter()
@@ -53,7 +68,18 @@ impl App {
             own
         };
         // Not by activity, so that a row stays under the pointer.
-        sessions.sort_by_key(|session| (&session.cwd, std::cmp::Reverse(session.created_at)));
+        let is_open = |folder| {
+            self.panes
+                .values()
+                .any(|pane| pane.folder() == Some(folder))
+        };
+        sessions.sort_by_cached_key(|session| {
+            (
+                !is_open(&*session.cwd),
+                &session.cwd,
+                std::cmp::Reverse(session.created_at),
+            )
+        });
         let rows = sessions.chunk_by(|a, b| a.cwd == b.cwd).flat_map(|group| {
             [Row::Gap, Row::Folder(group[0])].into_iter().chain(
                 group
@@ -63,10 +89,10 @@ impl App {
             )
         });
         let rows: Vec<_> = rows.skip(1).collect();
-        self.sidebar_offset = self
+        let offset = self
             .sidebar_offset
             .min((rows.len() + 1).saturating_sub(area.height.into()));
-        for (y, row) in (1..area.height).zip(&rows[self.sidebar_offset..]) {
+        for (y, row) in (1..area.height).zip(&rows[offset..]) {
             let place = Rect {
                 y: area.y + y,
                 height: 1,
@@ -122,10 +148,12 @@ impl App {
                     if session.id == self.layout.focused() {
                         buf.set_style(place, theme[Scope::Selection]);
                     }
-                    self.targets.push((place, Target::Session(session.id)));
+                    targets.push((place, Target::Session(session.id)));
                 }
             }
         }
+        self.sidebar_offset = offset;
+        self.targets.append(&mut targets);
     }
 }
 

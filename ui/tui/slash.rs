@@ -7,12 +7,14 @@ use salaam::protocol::{InstructionFile, InstructionKind, ListInstructions, slash
 use super::action::{Action, Nav};
 use super::app::App;
 use super::composer::Edit;
-use super::overlay::frame;
+use super::overlay::{frame, snug};
 use super::picker::{Item, List, Picker};
 use super::theme::Scope;
 use crate::text;
 
 const MAX_ROWS: usize = 10;
+const LIST_WIDTH: u16 = 90;
+const MIN_LIST_WIDTH: u16 = 78;
 
 #[derive(Clone)]
 enum Listed {
@@ -53,7 +55,7 @@ impl Slash {
                 .command
                 .as_ref()
                 .filter(|name| name.starts_with(prefix))?;
-            let name = match (Action::named(name), file.kind) {
+            let name = match (Action::command(name), file.kind) {
                 (None, _) => name.clone(),
                 (_, InstructionKind::Skill) => format!("skill:{name}"),
                 _ => format!("prompts:{name}"),
@@ -176,7 +178,7 @@ impl App {
         let Some((name, argument)) = draft.as_deref().and_then(slash_command) else {
             return false;
         };
-        match listed.or(Action::named(name).map(Listed::Action)) {
+        match listed.or(Action::command(name).map(Listed::Action)) {
             Some(Listed::Action(action)) => {
                 self.edit_draft(|composer| composer.set_text(""));
                 self.perform_with(action, argument.trim());
@@ -197,13 +199,18 @@ impl App {
         else {
             return;
         };
-        let height = (rows + 2).min(above.height);
-        let area = Rect {
-            y: above.bottom() - height,
+        let height = (rows + 2).min(above.bottom());
+        // In a narrow pane it lies over the neighbours, so that the descriptions can be read.
+        let width = snug(
+            snug(LIST_WIDTH, above.width).max(MIN_LIST_WIDTH),
+            buf.area.width,
+        );
+        let area = Rect::new(
+            above.x.min(buf.area.width - width),
+            above.bottom() - height,
+            width,
             height,
-            width: above.width.min(90),
-            ..above
-        };
+        );
         let inner = frame(area, buf, &self.cx.theme, Scope::Border);
         if let Some(list) = &mut self.slash.list {
             list.draw(inner, buf, &self.cx.theme);

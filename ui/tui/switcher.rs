@@ -7,7 +7,8 @@ use ratatui::layout::{Constraint, Layout, Margin, Position, Rect};
 use ratatui::text::Span;
 use salaam::client::view::Transcript;
 use salaam::protocol::{
-    Cursor, ListSessions, ReadEvents, SearchTranscripts, Session, SessionId, SessionState,
+    Cursor, ReadEvents, Result, SearchResults, SearchSessions, Session, SessionId, SessionState,
+    TranscriptHit,
 };
 
 use super::action::Nav;
@@ -17,7 +18,7 @@ use super::field::Field;
 use super::input::Input;
 use super::layout::Axis;
 use super::mark;
-use super::overlay::{Flow, Overlay, dialog, line};
+use super::overlay::{Flow, Overlay, OverlayId, dialog, line};
 use super::panes::Place;
 use super::picker::{Item, List, draw_query};
 use super::theme::Scope;
@@ -25,7 +26,7 @@ use super::transcript::TranscriptView;
 
 const PREVIEW_EVENTS: u32 = 12;
 const PREVIEW_FROM_COLUMNS: u16 = 100;
-const MAX_HITS: u32 = 30;
+const MAX_HITS: u32 = 50;
 
 #[derive(Clone, Copy, PartialEq)]
 struct Choice {
@@ -37,11 +38,13 @@ struct Choice {
 struct Switcher {
     query: Field,
     list: List<Choice>,
+    /// Whether the user has moved the selection since the query last changed.
+    moved: bool,
     preview: Option<(Choice, Transcript, TranscriptView)>,
     /// One call of each kind is out at a time, so that fast keys queue nothing.
     previewing: bool,
     searching: bool,
-    searched: String,
+    searched: Option<String>,
 }
 
 fn item(session: &Session, hit: Option<Cursor>, mark: (&'static str, Scope)) -> Item<Choice> {
@@ -63,8 +66,13 @@ fn item(session: &Session, hit: Option<Cursor>, mark: (&'static str, Scope)) -> 
 }
 
 impl App {
+    /// The sessions that this client has heard of. The service is asked for the rest as the user types.
     fn session_items(&self) -> Vec<Item<Choice>> {
-        let mut sessions: Vec<_> = self.roster.recent().collect();
+        let mut sessions: Vec<_> = self
+            .roster
+            .recent()
+            .filter(|session| session.parent.is_none())
+            .collect();
         sessions.sort_by_key(|session| session.state == SessionState::Archived);
         sessions
             .into_iter()
@@ -80,87 +88,73 @@ impl App {
         let mut switcher = Switcher {
             query,
             list: List::new(Vec::new()),
+            moved: false,
             preview: None,
             previewing: false,
             searching: false,
-            searched: String::new(),
+            searched: None,
         };
-        switcher.fill(self.session_items(), self.layout.focused());
+        switcher.fill(self.session_items(), &[], self.layout.focused());
         self.overlays.push(Box::new(switcher), &mut self.cx);
-        if !self.roster.complete {
-            let overlay = self.cx.overlay;
-            self.cx.task(
-                self.cx.client.call(ListSessions {
-                    archived: true,
-                    ..ListSessions::default()
-                }),
-                move |app, sessions| {
-                    sessions
-                        .into_iter()
-                        .for_each(|session| app.roster.insert(session));
-                    app.roster.complete = true;
-                    let (items, focused) = (app.session_items(), app.layout.focused());
-                    app.overlays
-                        .with(overlay, &mut app.cx, |switcher: &mut Switcher, cx| {
-                            switcher.fill(items, focused);
-                            switcher.look_up(cx)
-                        });
-                },
-            );
+    }
+
+    fn on_search(&mut self, overlay: OverlayId, query: String, results: Result<SearchResults>) {
+        let SearchResults { named, said } = results.unwrap_or_else(|error| {
+            self.fail(&error);
+            SearchResults::default()
+        });
+        for session in named
+            .into_iter()
+            .chain(said.iter().map(|hit| hit.session.clone()))
+        {
+            self.roster.insert(session);
         }
+        let (items, focused) = (self.session_items(), self.layout.focused());
+        self.overlays
+            .with(overlay, &mut self.cx, |switcher: &mut Switcher, cx| {
+                switcher.searching = false;
+                if query == switcher.query.text().trim() {
+                    switcher.fill(items, &said, focused);
+                    switcher.searched = Some(query);
+                }
+                switcher.look_up(cx)
+            });
     }
 }
 
 impl Switcher {
-    /// Keeps the selection, or else starts on the latest session that is not the focused one.
-    fn fill(&mut self, items: Vec<Item<Choice>>, focused: SessionId) {
-        let selected = self.list.selected().copied();
+    /// Keeps a selection that the user made. With no query, it starts on the latest session but the focused one.
+    fn fill(&mut self, items: Vec<Item<Choice>>, said: &[TranscriptHit], focused: SessionId) {
+        let selected = self.list.selected().copied().filter(|_| self.moved);
         self.list = List::new(items);
-        self.filter();
-        if self.query.text().is_empty() {
-            self.list.select(|choice| {
-                selected.map_or(choice.id != focused, |selected| *choice == selected)
-            });
-        }
-    }
-
-    fn filter(&mut self) {
         self.list.filter(self.query.text());
-        self.searched.clear();
+        let listed: HashSet<_> = self.list.shown().map(|choice| choice.id).collect();
+        let hits = said.iter().filter(|hit| !listed.contains(&hit.session.id));
+        self.list.append(hits.map(|hit| {
+            item(&hit.session, Some(hit.cursor), ("≡", Scope::Muted)).detail(&hit.excerpt)
+        }));
+        match selected {
+            Some(selected) => self.list.select(|choice| *choice == selected),
+            None if self.query.text().is_empty() => self.list.select(|choice| choice.id != focused),
+            None => {}
+        }
     }
 
     /// Asks for the search results and the preview that are missing.
     fn look_up(&mut self, cx: &mut Cx) -> Flow {
         let query = self.query.text().trim().to_owned();
-        if !self.searching && query != self.searched && query.chars().nth(1).is_some() {
+        if !self.searching && self.searched.as_ref() != Some(&query) {
             self.searching = true;
-            cx.spawn(
-                cx.client.call(SearchTranscripts {
+            let (overlay, search) = (
+                cx.overlay,
+                SearchSessions {
                     query: query.clone(),
                     limit: MAX_HITS,
-                }),
-                move |me: &mut Self, hits, cx| {
-                    me.searching = false;
-                    if query == me.query.text().trim() {
-                        me.searched = query;
-                        let listed: HashSet<_> = me.list.shown().map(|choice| choice.id).collect();
-                        let hits: Vec<_> = hits
-                            .into_iter()
-                            .flatten()
-                            .filter(|hit| !listed.contains(&hit.session.id))
-                            .collect();
-                        me.list.append(hits.iter().map(|hit| {
-                            item(&hit.session, Some(hit.cursor), ("≡", Scope::Muted))
-                                .detail(&hit.excerpt)
-                        }));
-                        cx.later(|app| {
-                            hits.into_iter()
-                                .for_each(|hit| app.roster.insert(hit.session))
-                        });
-                    }
-                    me.look_up(cx)
                 },
             );
+            cx.after(cx.client.call(search), move |app, results| {
+                app.on_search(overlay, query, results)
+            });
         }
         let shown = self.preview.as_ref().map(|(choice, ..)| choice);
         if let Some(&choice) = self
@@ -203,7 +197,11 @@ impl Overlay for Switcher {
         .map(|(nav, does)| (cx.keymap.nav_hint(nav), does));
         let keys = keys.each_ref().map(|(key, does)| (key.as_str(), *does));
         let size = (
-            screen.width.saturating_sub(10).min(156),
+            if screen.width < PREVIEW_FROM_COLUMNS {
+                screen.width
+            } else {
+                (screen.width - 12).min(156)
+            },
             screen.height.saturating_sub(4).clamp(6, 32),
         );
         let area = dialog(screen, buf, &cx.theme, "Sessions", size, &keys);
@@ -250,8 +248,10 @@ impl Overlay for Switcher {
             Some(Nav::OpenBelow) => (Place::Split(Axis::Stacked), false),
             Some(Nav::OpenTab) => (Place::Tab, false),
             nav => {
+                self.moved |= nav.is_some();
                 if nav.is_none() && self.query.input(input) {
-                    self.filter();
+                    self.list.filter(self.query.text());
+                    (self.moved, self.searched) = (false, None);
                 }
                 return self.look_up(cx);
             }
@@ -259,9 +259,18 @@ impl Overlay for Switcher {
         let Some(&choice) = self.list.selected() else {
             return Flow::Stay;
         };
+        let words = self
+            .query
+            .text()
+            .split_whitespace()
+            .filter(|_| choice.hit.is_some());
+        let sought = words.max_by_key(|word| word.len()).map(str::to_lowercase);
         cx.later(move |app| {
             if let Some(session) = app.roster.get(choice.id).cloned() {
                 app.open(session, place, observe);
+                if let Some(pane) = app.panes.get_mut(&choice.id) {
+                    pane.seek(sought);
+                }
             }
         });
         Flow::Close

@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::path::Path;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use ratatui::style::{Color, Modifier, Style};
 use salaam::protocol::{Env, Result};
@@ -158,7 +157,6 @@ impl Preset for ThemeFile {
 pub struct Theme {
     styles: [Style; Scope::COUNT],
     syntax: HashMap<String, Style>,
-    generation: u64,
 }
 
 impl Default for Theme {
@@ -169,7 +167,6 @@ impl Default for Theme {
 
 impl Theme {
     pub fn load(name: &str, config: Option<&Path>, depth: Depth) -> Result<Self> {
-        static GENERATION: AtomicU64 = AtomicU64::new(1);
         let layers = preset::layers::<ThemeFile>(name, config)?;
         let mut palette = HashMap::new();
         for layer in &layers {
@@ -182,7 +179,6 @@ impl Theme {
         let mut theme = Self {
             styles: [Style::new(); Scope::COUNT],
             syntax: HashMap::new(),
-            generation: GENERATION.fetch_add(1, Ordering::Relaxed),
         };
         for layer in &layers {
             let style = |value: &Spanned<String>| {
@@ -215,11 +211,6 @@ impl Theme {
             }
             scope = scope.rsplit_once('.')?.0;
         }
-    }
-
-    /// Differs for each theme that is loaded, so that cached lines can tell when they are stale.
-    pub fn generation(&self) -> u64 {
-        self.generation
     }
 }
 
@@ -317,9 +308,11 @@ mod tests {
             "[palette]\n\nx = '#12'",
             "\n\ninherits = 'own'",
             "\n\n[styles",
+            "\n\ninherits\u{a0}= 'dark'",
         ] {
             let message = load_own(text).unwrap_err().message;
             assert!(message.contains("own.toml, line 3"), "{message}");
+            assert_eq!(message.contains("no-break space"), text.contains('\u{a0}'));
         }
     }
 

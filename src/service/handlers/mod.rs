@@ -11,6 +11,7 @@ mod mcp;
 mod operation;
 mod plan;
 mod schedule;
+mod search;
 mod service;
 mod session;
 mod task;
@@ -72,6 +73,8 @@ table! {
         Follow => follow::follow,
         Unfollow => follow::unfollow,
         WatchSessions => follow::watch,
+        Attend => super::notify::attend,
+        SearchSessions => search::search,
         ListApprovals => operation::list_approvals,
         InspectApproval => operation::inspect_approval,
         ListOperations => operation::list,

@@ -30,7 +30,7 @@ pub async fn run(args: Args, cx: &Context) -> Result<()> {
         cwd: args.cwd.map(as_stored).transpose()?,
         archived: args.archived,
         limit: args.limit,
-        children: false,
+        ..ListSessions::default()
     };
     let row = |session: &Session| {
         let active = session.updated_at.to_zoned_datetime(TimeZone::system());

@@ -95,6 +95,22 @@ impl Pane {
                 "shows it",
             ));
         }
+        self.hold().or_else(|| {
+            let text = format!(
+                "“{}” also writes in this folder",
+                self.shares_with.as_ref()?
+            );
+            Some(Banner::key(
+                Scope::Muted,
+                text,
+                Action::Worktree,
+                "takes a worktree",
+            ))
+        })
+    }
+
+    /// What keeps the session itself from going on.
+    fn hold(&self) -> Option<Banner> {
         let session = self.stored().filter(|_| self.sending.is_empty())?;
         let latest = session.latest.as_ref();
         Some(match (session.state, latest.map(|latest| latest.state)) {

@@ -49,7 +49,15 @@ pub struct Pane {
     /// An access level that takes effect once the user has stopped stepping, and when it was chosen.
     pub stepping: Option<(Access, Instant)>,
     pub warmed: Option<Instant>,
+    /// The name of an earlier session that writes in the same folder, while a worktree is on offer.
+    pub shares_with: Option<String>,
+    /// Whether the user sent an instruction with that offer in view.
+    pub stays_in_folder: bool,
+    /// A word to scroll to, once there is history to look in.
+    sought: Option<String>,
     folder_missing: bool,
+    /// On another machine there is no telling, so it is taken to be.
+    pub in_git: bool,
     turn_began: Option<Timestamp>,
     /// Where the last frame put the draft's text, unless a list was open over it.
     draft_area: Option<Rect>,
@@ -73,7 +81,11 @@ impl Pane {
             unsent: Vec::new(),
             stepping: None,
             warmed: None,
+            shares_with: None,
+            stays_in_folder: false,
+            sought: None,
             folder_missing: false,
+            in_git: false,
             turn_began: None,
             draft_area: None,
             most_draft_rows: 1,
@@ -90,12 +102,30 @@ impl Pane {
 
     pub fn describe(&mut self, session: Session, cx: &Cx) {
         self.folder_missing = cx.client.host().is_none() && !session.cwd.is_dir();
+        self.in_git = cx.client.host().is_some()
+            || session
+                .cwd
+                .ancestors()
+                .any(|folder| folder.join(".git").exists());
         self.session = Some(session);
     }
 
     pub fn prepend(&mut self, page: Page) {
         self.turn_began = self.turn_began.or(last_start(&page.events));
         self.transcript.prepend(page);
+        let sought = self.sought.take();
+        self.seek(sought);
+    }
+
+    /// Scrolls to the latest place that has this word, however far back it is.
+    pub fn seek(&mut self, word: Option<String>) {
+        if self.transcript.is_empty() {
+            self.sought = word;
+        } else if let Some(word) = word
+            && !self.view.search(&self.transcript, &word)
+        {
+            self.view.search_next(&self.transcript, true);
+        }
     }
 
     pub fn apply(&mut self, events: Vec<Event>, deltas: Vec<Delta>) {

@@ -351,7 +351,64 @@ mod tests {
         );
     }
 
+    /// What a terminal sends for one thing, and what that means.
+    fn one_report() -> impl proptest::strategy::Strategy<Value = (String, Report)> {
+        use proptest::strategy::Strategy;
+        let held = |bits: u8| modifiers(bits & 1 != 0, bits & 2 != 0, bits & 4 != 0);
+        proptest::prop_oneof![
+            "[a-zA-Z é你😀]".prop_map(|c| (
+                c.clone(),
+                key(KeyCode::Char(c.parse().unwrap()), KeyModifiers::NONE)
+            )),
+            (b'n'..=b'z').prop_map(|c| (
+                char::from(c - 0x60).into(),
+                key(KeyCode::Char(c.into()), KeyModifiers::CONTROL)
+            )),
+            (b'a'..=b'z').prop_map(|c| (
+                format!("\x1b{}", char::from(c)),
+                key(KeyCode::Char(c.into()), KeyModifiers::ALT)
+            )),
+            (0..8u8).prop_map(move |bits| (
+                format!("\x1b[1;{}A", bits + 1),
+                key(KeyCode::Up, held(bits))
+            )),
+            (0..8u8).prop_map(move |bits| (
+                format!("\x1b[13;{}u", bits + 1),
+                key(KeyCode::Enter, held(bits))
+            )),
+            (0..8u8).prop_map(move |bits| (
+                format!("\x1b[27;{};9~", bits + 1),
+                key(KeyCode::Tab, held(bits))
+            )),
+            "[a\r\n你\x03\x1b\\[]{0,9}"
+                .prop_map(|text| (format!("\x1b[200~{text}\x1b[201~"), paste(text.as_bytes()))),
+            (0..999u16, 0..999u16).prop_map(|(column, row)| {
+                let (kind, modifiers) = (MouseEventKind::ScrollUp, KeyModifiers::NONE);
+                (
+                    format!("\x1b[<64;{};{}M", column + 1, row + 1),
+                    Report::Input(Input::Mouse(MouseEvent {
+                        kind,
+                        column,
+                        row,
+                        modifiers,
+                    })),
+                )
+            }),
+        ]
+    }
+
     proptest::proptest! {
+        #![proptest_config(proptest::test_runner::Config {
+            rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+            ..Default::default()
+        })]
+
+        #[test]
+        fn any_run_of_input_means_the_same_however_it_is_read(run in proptest::collection::vec(one_report(), 0..20), size in 1..40usize) {
+            let (sent, meant): (String, Vec<_>) = run.into_iter().unzip();
+            assert_eq!(decode(sent.as_bytes().chunks(size)), meant);
+        }
+
         #[test]
         fn any_bytes_are_consumed(parts in proptest::collection::vec("\x1b|\\[|\\]|200~|[0-9;<:]{1,4}|[mMu~O\x07é]", 0..40)) {
             decode(parts.iter().map(String::as_bytes));

@@ -204,3 +204,43 @@ fn write(text: &str) {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::io::Read;
+
+    use super::*;
+
+    /// Runs itself again on a pseudo-terminal, where it panics.
+    #[tokio::test]
+    async fn a_panic_restores_the_terminal_before_it_is_reported() {
+        const CHILD: &str = "PANIC_ON_THIS_TERMINAL";
+        if std::env::var_os(CHILD).is_some() {
+            let _terminal = Terminal::open().unwrap();
+            panic!("on purpose");
+        }
+        let mut command = portable_pty::CommandBuilder::new(std::env::current_exe().unwrap());
+        command.args(["a_panic_restores_the_terminal", "--nocapture"]);
+        command.env(CHILD, "1");
+        let pty = portable_pty::native_pty_system()
+            .openpty(Default::default())
+            .unwrap();
+        let mut child = pty.slave.spawn_command(command).unwrap();
+        drop(pty.slave);
+        let mut written = Vec::new();
+        // Linux ends a pseudo-terminal's output with an error.
+        let _ = pty
+            .master
+            .try_clone_reader()
+            .unwrap()
+            .read_to_end(&mut written);
+        assert_eq!(child.wait().unwrap().exit_code(), 101);
+        let written = String::from_utf8_lossy(&written);
+        let (entered, left) = written.split_once(LEAVE).unwrap();
+        // Only a terminal that has left raw mode adds the carriage return.
+        assert!(
+            entered.contains(ENTER) && left.contains("on purpose\r\n"),
+            "{written:?}"
+        );
+    }
+}

@@ -1,0 +1,84 @@
+//! The `words` table: a full-text index of what was said in every session.
+
+use std::borrow::Cow;
+use std::collections::HashSet;
+
+use super::{Json, Tx};
+use crate::protocol::{Block, Cursor, EventKind, Result, SessionId};
+
+/// An event that holds all the words of a query.
+pub struct Found {
+    pub session: SessionId,
+    pub cursor: Cursor,
+    pub text: String,
+}
+
+fn said(kind: &EventKind) -> Cow<'_, str> {
+    match kind {
+        EventKind::AttemptStarted { text, .. } => text.into(),
+        EventKind::Reply { blocks, .. } => Block::text_of(blocks).into(),
+        _ => "".into(),
+    }
+}
+
+/// Makes a word of each character in the scripts that put no spaces between words: Thai, Lao, kana and Han.
+fn spaced(text: &str) -> String {
+    let mut spaced = String::with_capacity(text.len());
+    for c in text.chars() {
+        match c {
+            '\u{e00}'..='\u{eff}' | '\u{3040}'..='\u{30ff}' | '\u{3400}'..='\u{9fff}' => {
+                spaced.extend([' ', c, ' '])
+            }
+            '\0' => spaced.push(' '),
+            _ => spaced.push(c),
+        }
+    }
+    spaced
+}
+
+pub(super) fn index(tx: &Tx, cursor: Cursor, kind: &EventKind) -> Result<()> {
+    let text = said(kind);
+    if !text.is_empty() {
+        tx.run(
+            "INSERT INTO words (rowid, text) VALUES (?, ?)",
+            (cursor.0, spaced(&text)),
+        )?;
+    }
+    Ok(())
+}
+
+/// The latest event of each session that holds all the words, latest first. The last word may be unfinished.
+pub fn find(tx: &Tx, query: &str, limit: usize) -> Result<Vec<Found>> {
+    // Quoted, so that nothing in a query is an operator.
+    let phrases: Vec<_> = query
+        .split_whitespace()
+        .filter(|word| word.contains(char::is_alphanumeric))
+        .map(|word| format!("\"{}\"", spaced(word).replace('"', " ")))
+        .collect();
+    let (mut found, mut sessions) = (Vec::new(), HashSet::new());
+    if phrases.is_empty() || limit == 0 {
+        return Ok(found);
+    }
+    let sql = "SELECT session_id, cursor FROM words JOIN events ON cursor = words.rowid
+               WHERE words MATCH ? ORDER BY words.rowid DESC";
+    tx.each(sql, (phrases.join(" ") + "*",), |row| {
+        let (session, cursor) = (row.get(0)?, Cursor(row.get(1)?));
+        if sessions.insert(session) {
+            found.push(Found {
+                session,
+                cursor,
+                text: String::new(),
+            });
+        }
+        Ok(found.len() < limit)
+    })?;
+    for found in &mut found {
+        let Json(kind) = tx.one(
+            "SELECT body FROM events WHERE cursor = ?",
+            (found.cursor.0,),
+            |row| row.get(0),
+        )?;
+        found.text = said(&kind).into();
+    }
+    Ok(found)
+}
