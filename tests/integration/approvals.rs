@@ -26,6 +26,14 @@ fn assert_states(home: &Home, approval: &Value, expected: [&str; 2]) {
     assert_eq!(<[String; 2]>::from(now(home, approval)), expected);
 }
 
+/// How many model requests the session has made.
+fn requests(home: &Home, session: &str) -> usize {
+    let usage = salaam::protocol::SessionUsage {
+        session: session.into(),
+    };
+    Rpc::to(home).call(usage).unwrap().entries.len()
+}
+
 fn write(path: &str) -> Value {
     json!({"path": path, "content": "text\n"})
 }
@@ -147,7 +155,7 @@ fn an_expired_approval_is_renewed_with_no_model_request() {
     let fresh = home.approval(&session);
     assert_eq!(fresh["arguments"], expired["arguments"]);
     assert_ne!(fresh["digest"], expired["digest"]);
-    assert_eq!(home.json(&["session", "usage", &session])["requests"], 1);
+    assert_eq!(requests(&home, &session), 1);
     home.decide_with(&fresh, "approve", &["--save", "session"])
         .json();
     assert_eq!(home.wait_turn(&session)["state"], "completed");

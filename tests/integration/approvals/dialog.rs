@@ -105,7 +105,7 @@ fn one_key_asks_again_for_an_expired_approval() {
             key,
         );
         terminal.wait_for("y approve");
-        assert_eq!(home.json(&["session", "usage", &session])["requests"], 1);
+        assert_eq!(super::requests(&home, &session), 1);
         answer(&mut terminal, "y approve", "y");
         assert_eq!(home.wait_turn(&session)["state"], "completed");
         assert_eq!(home.read("a.txt"), "late\n");
@@ -126,7 +126,7 @@ fn one_dialog_settles_an_unknown_outcome_and_continues() {
         home.decide(&home.approval(&session), "approve");
         home.wait_state(&session, "blocked");
         let mut terminal = attach(&home, &session, 80);
-        terminal.wait_for("settles it");
+        terminal.wait_for("Nobody saw how");
         terminal.send("\r");
         answer(&mut terminal, "look it up", key);
         terminal.wait_for("Offline reply:");
