@@ -183,8 +183,9 @@ impl Verifier<'_> {
                     .map_or(CHECK_SECONDS, u32::from)
                     .into(),
             ),
-            sandbox: (session.access != Access::Full).then(|| Grants {
+            sandbox: (session.access != Access::Full).then_some(Grants {
                 network: check.network,
+                denials: journal.read(|tx| crate::operation::rule::denials(tx, session))?,
                 ..Grants::default()
             }),
         };

@@ -201,3 +201,45 @@ fn a_rule_can_deny_one_tool_and_allow_the_rest() {
     assert_eq!(call(&home, &session, "greet"), "hello ");
     assert_has(&call(&home, &session, "die"), "a rule against this");
 }
+
+#[test]
+fn an_editors_servers_serve_only_the_session_that_they_were_lent_to() {
+    use salaam::protocol::{LendMcpServers, McpServer};
+    let home = with_script(Home::new());
+    let [session, other] = [(); 2].map(|()| home.session(&["--access", "full"]));
+    let server = McpServer {
+        command: vec!["sh".into(), "server.sh".into()],
+        ..McpServer::default()
+    };
+    Rpc::to(&home)
+        .call(LendMcpServers {
+            session: session.parse().unwrap(),
+            servers: [("fix".into(), server)].into(),
+        })
+        .unwrap();
+    assert_eq!(call(&home, &session, "greet"), "hello ");
+    assert_has(&call(&home, &other, "greet"), "no tool");
+}
+
+#[test]
+fn a_call_that_the_service_dies_in_is_unknown() {
+    let home = with_server();
+    let session = home.session(&["--access", "full"]);
+    call(&home, &session, "greet");
+    signal(
+        home.read("server.pid").trim().parse().unwrap(),
+        rustix::process::Signal::STOP,
+    );
+    home.start_tool(&session, "mcp__fix__greet", json!({}));
+    let states = || {
+        items(&home.json(&["operations", "list", "--session", &session]))
+            .iter()
+            .map(|operation| text(&operation["state"]).to_owned())
+            .collect::<Vec<_>>()
+    };
+    wait_until("the call to be sent", || {
+        states() == ["succeeded", "dispatching"]
+    });
+    home.kill_service();
+    assert_eq!(states(), ["succeeded", "outcome_unknown"]);
+}
