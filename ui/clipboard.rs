@@ -59,25 +59,36 @@ pub fn paste() -> Result<Content> {
 }
 
 fn read(clipboard: &mut Clipboard) -> Result<Content> {
-    // A file manager also offers a copied file's icon as an image, so files come first.
-    let mut files = clipboard.get().file_list().unwrap_or_default();
-    files.retain(|path| crate::attach::is_image_file(path));
-    if !files.is_empty() {
-        return Ok(Content::ImageFiles(files));
-    }
-    if let Ok(pixels) = clipboard.get_image() {
-        let fitted = image::fit_rgba(
-            pixels.width as u32,
-            pixels.height as u32,
-            pixels.bytes.into_owned(),
-        )?;
-        return Ok(Content::Image(fitted.bytes));
+    // The Finder offers a copied file's icon as an image. xclip answers every question with what it holds,
+    // and hangs if that is a large image and the question was another.
+    let readers = match cfg!(target_os = "macos") {
+        true => [image_files, pixels],
+        false => [pixels, image_files],
+    };
+    if let Some(content) = readers.iter().find_map(|reader| reader(clipboard)) {
+        return content;
     }
     clipboard.get_text().map(Content::Text).map_err(|_| {
         Error::new(
             Code::NotFound,
-            "The clipboard holds no image or text",
+            "The clipboard gave no image or text",
             "Copy it again, or drop the file here.",
         )
     })
+}
+
+fn image_files(clipboard: &mut Clipboard) -> Option<Result<Content>> {
+    let mut files = clipboard.get().file_list().ok()?;
+    files.retain(|path| crate::attach::is_image_file(path));
+    (!files.is_empty()).then_some(Ok(Content::ImageFiles(files)))
+}
+
+fn pixels(clipboard: &mut Clipboard) -> Option<Result<Content>> {
+    let held = clipboard.get_image().ok()?;
+    let fitted = image::fit_rgba(
+        held.width as u32,
+        held.height as u32,
+        held.bytes.into_owned(),
+    );
+    Some(fitted.map(|fitted| Content::Image(fitted.bytes)))
 }

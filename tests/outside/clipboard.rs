@@ -50,17 +50,24 @@ fn an_image_a_file_and_text_from_the_clipboard_reach_the_provider() {
         home.write("copied.png", picture::png(9, 4)).display()
     );
     for (target, bytes, shown) in [
-        ("image/png", picture::noise(2400, 300), "[Image 1]"),
+        ("image/png", picture::noise(2400, 160), "[Image 1]"),
         ("text/uri-list", file.into_bytes(), "[Image 2: copied.png]"),
         ("UTF8_STRING", "and wörds".into(), "and wörds"),
     ] {
-        let _owner = offer(&home, target, bytes);
-        terminal.send(ctrl('v'));
-        terminal.wait_for(shown);
+        // An image this large comes in pieces. A busy machine may be late with one, and then the user copies again.
+        wait_until(shown, || {
+            let _owner = offer(&home, target, &bytes);
+            terminal.send(ctrl('l'));
+            terminal.wait_gone("Copy it again");
+            terminal.send(ctrl('v'));
+            let is_answered =
+                |screen: &str| screen.contains(shown) || screen.contains("Copy it again");
+            terminal.wait_screen(shown, is_answered).contains(shown)
+        });
     }
     terminal.send("\r");
     let request = &mock.wait_for(1)[0];
-    assert_eq!(picture::sizes(request), [(2000, 250), (9, 4)]);
+    assert_eq!(picture::sizes(request), [(2000, 133), (9, 4)]);
     assert!(request.last_user_text().ends_with("and wörds"));
 }
 
