@@ -10,6 +10,7 @@ macro_rules! groups {
     ($($name:ident,)*) => { [$((stringify!($name), $name::run as fn()),)*] };
 }
 
+mod acp;
 mod composer;
 mod context;
 mod load;
@@ -23,6 +24,7 @@ mod soak;
 fn main() -> std::process::ExitCode {
     let groups = groups! {
         composer,
+        acp,
         context,
         load,
         long_session,

@@ -40,6 +40,7 @@ pub fn facts(action: &Action) -> Vec<(&'static str, String)> {
         Action::Mcp { server, tool, .. } => {
             vec![("Server", server.clone()), ("Tool", tool.clone())]
         }
+        Action::Agent { paths, .. } => paths.iter().map(|path| ("File", shown(path))).collect(),
         Action::Review { target } => vec![("Target", target.clone())],
         Action::Effect {
             target,
@@ -62,6 +63,7 @@ pub fn facts(action: &Action) -> Vec<(&'static str, String)> {
 pub fn body(action: &Action) -> Option<&str> {
     match action {
         Action::Edit { diff: text, .. }
+        | Action::Agent { detail: text, .. }
         | Action::Command { command: text, .. }
         | Action::Mcp {
             arguments: text, ..

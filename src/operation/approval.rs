@@ -123,7 +123,12 @@ pub(super) fn request(
     events::append(tx, operation.session_id, &event).map(drop)
 }
 
-fn end(tx: &Tx, approval: &Approval, state: ApprovalState, message: Option<String>) -> Result<()> {
+pub(super) fn end(
+    tx: &Tx,
+    approval: &Approval,
+    state: ApprovalState,
+    message: Option<String>,
+) -> Result<()> {
     tx.run(
         "UPDATE approvals SET state = ?, message = ?, revision = revision + 1 WHERE id = ?",
         (state, message, approval.id),

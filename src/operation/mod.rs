@@ -139,6 +139,37 @@ pub fn revoke(tx: &Tx, session: SessionId) -> Result<()> {
     Ok(())
 }
 
+/// Takes an external agent's word that a call no longer waits for leave, and perhaps on how it ended.
+pub fn conclude(
+    tx: &Tx,
+    session: SessionId,
+    call_id: &str,
+    end: Option<(Resolution, &str)>,
+) -> Result<()> {
+    for operation in store::open(tx, session)?
+        .iter()
+        .filter(|open| open.call_id == call_id)
+    {
+        if approval::state(tx, operation.id)? == Some(ApprovalState::Pending) {
+            approval::end(
+                tx,
+                &approval::of(tx, operation.id)?,
+                ApprovalState::Invalidated,
+                None,
+            )?;
+        } else if operation.state == OperationState::Prepared {
+            store::advance(tx, operation, Step::Cancel)?;
+        } else if let Some((resolution, summary)) = end {
+            store::advance(
+                tx,
+                operation,
+                Step::Settle(resolution, receipt(tx, ReceiptSource::Agent, summary, None)),
+            )?;
+        }
+    }
+    Ok(())
+}
+
 /// Settles the operations of a closing attempt whose end nobody saw.
 pub fn abandon(tx: &Tx, session: SessionId) -> Result<()> {
     for operation in store::open(tx, session)? {
@@ -149,7 +180,10 @@ pub fn abandon(tx: &Tx, session: SessionId) -> Result<()> {
             )
         };
         let step = match &operation.action {
-            Action::Command { .. } | Action::Mcp { .. } | Action::Effect { .. } => Step::Lose,
+            Action::Agent { .. }
+            | Action::Command { .. }
+            | Action::Mcp { .. }
+            | Action::Effect { .. } => Step::Lose,
             Action::Edit {
                 path,
                 before,

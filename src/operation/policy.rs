@@ -148,12 +148,18 @@ fn reason(access: Access, action: &Action) -> Option<String> {
         | Action::Edit {
             concern: Some(concern),
             ..
+        }
+        | Action::Agent {
+            concern: Some(concern),
+            ..
         } => match concern {
             Concern::Outside => "The path is outside the session's folder",
             Concern::Secret => "The file may hold secrets",
             Concern::RunsLater => "The file can run later, outside the sandbox",
         },
         Action::Read { .. } => return None,
+        Action::Agent { edits: true, .. } if access == Access::Auto => return None,
+        Action::Agent { .. } => "The agent asks for it, and would do it with no sandbox",
         Action::Fetch { .. } => "It reaches the web",
         Action::Mcp { .. } => "An MCP server acts outside the sandbox",
         Action::Command {
@@ -188,6 +194,11 @@ fn denies(pattern: &Pattern, action: &Action, script: &Script) -> bool {
         (Pattern::Read { path: above }, Action::Read { path, .. } | Action::Edit { path, .. })
         | (Pattern::Edit { path: above }, Action::Edit { path, .. }) => path.starts_with(above),
         (Pattern::Mcp { .. }, _) => names_call(pattern, action),
+        // An agent's call may move or delete what it names, so a rule against edits counts for any.
+        (
+            Pattern::Read { path: above } | Pattern::Edit { path: above },
+            Action::Agent { paths, .. },
+        ) => paths.iter().any(|path| path.starts_with(above)),
         (Pattern::Fetch { origin }, Action::Fetch { url }) => {
             origin_of(url).as_ref() == Some(origin)
         }
@@ -212,7 +223,18 @@ fn missing(
         (!allowed.iter().any(|pattern| covers(pattern))).then(|| Vec::from_iter(offer))
     };
     match action {
-        Action::Review { .. } | Action::Effect { .. } => Some(Vec::new()),
+        Action::Agent {
+            edits: true,
+            paths,
+            concern: None,
+            ..
+        } => unless(
+            &|pattern| matches!(pattern, Pattern::Edit { path: above } if paths.iter().all(|path| path.starts_with(above))),
+            Some(Pattern::Edit {
+                path: folder.into(),
+            }),
+        ),
+        Action::Agent { .. } | Action::Review { .. } | Action::Effect { .. } => Some(Vec::new()),
         Action::Read { path, concern } => unless(
             &|pattern| matches!(pattern, Pattern::Read { path: above } if reaches(above, path, *concern)),
             Some(Pattern::Read { path: path.clone() }),

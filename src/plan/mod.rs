@@ -30,6 +30,7 @@ use crate::tools::sandbox;
 
 /// Refuses a plan that could not be kept to in this session.
 pub async fn vet(spec: &PlanSpec, session: &Session, state: &StateDir) -> Result<()> {
+    crate::session::agent::require_own_worker(session, "held to a plan")?;
     spec.validate()?;
     require_enforceable(spec, &session.route)?;
     if session.access == Access::Full {

@@ -24,10 +24,19 @@ pub struct Config {
     pub approval_timeout_seconds: Option<std::num::NonZeroU32>,
     pub mcp: std::collections::BTreeMap<String, super::McpServer>,
     pub providers: std::collections::BTreeMap<String, super::ProviderConfig>,
+    pub agents: std::collections::BTreeMap<String, AgentConfig>,
     pub theme: Option<String>,
     pub keymap: Option<String>,
     /// A program and its arguments, run for news while nobody is attached.
     pub notify: Vec<String>,
+}
+
+/// An external agent. Under a preset's name, `command` may be left out.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct AgentConfig {
+    pub command: Vec<String>,
+    pub env: std::collections::BTreeMap<String, String>,
 }
 
 impl Config {

@@ -76,6 +76,17 @@ pub enum Action {
     Review {
         target: String,
     },
+    /// What an external agent asks leave for, in its own words, other than a command or a fetch.
+    Agent {
+        title: String,
+        /// Whether it says that it only edits `paths`.
+        edits: bool,
+        paths: Vec<PathBuf>,
+        concern: Option<Concern>,
+        /// The diff, or else the call's input.
+        detail: String,
+        is_diff: bool,
+    },
     Effect {
         target: String,
         version: String,
@@ -103,6 +114,13 @@ impl Action {
             Self::Mcp { server, tool, .. } => {
                 format!("call {} of {}", opening(tool), opening(server))
             }
+            Self::Agent {
+                edits: true, paths, ..
+            } => format!(
+                "edit {}",
+                opening(&paths.iter().map(near).collect::<Vec<_>>().join(", "))
+            ),
+            Self::Agent { title, .. } => opening(title),
             Self::Review { target } => format!("review {target}"),
             Self::Effect { target, .. } => format!("change {target}"),
         }
@@ -222,6 +240,8 @@ states! {
         Lookup,
         /// The file was hashed after a crash.
         FileHash,
+        /// An external agent ran it, and reported this or ended its turn.
+        Agent,
     }
 }
 

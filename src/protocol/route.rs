@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 pub const OFFLINE: &str = "offline";
+const AGENT_PREFIX: &str = "agent:";
 
 /// Bound to a session for life.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -18,6 +19,27 @@ pub struct Route {
     /// Other connection settings: workspace, region, project, deployment.
     #[serde(default)]
     pub settings: BTreeMap<String, String>,
+}
+
+impl Route {
+    /// The model of a route that leaves the choice to its agent.
+    pub const AGENTS_MODEL: &str = "default";
+
+    /// The provider of a route on which an external agent takes the worker's place.
+    pub fn agent_provider(name: &str) -> String {
+        format!("{AGENT_PREFIX}{name}")
+    }
+
+    pub fn agent(&self) -> Option<&str> {
+        self.provider.strip_prefix(AGENT_PREFIX)
+    }
+}
+
+/// What a person must know of a session with an external agent.
+pub fn agent_caveat(name: &str) -> String {
+    format!(
+        "{name} runs its own tools and model, so Salaam's sandbox, access levels and request budgets do not apply. You approve only what it asks about."
+    )
 }
 
 /// What flags say about a route; the rest is resolved when a session is created.
@@ -44,6 +66,16 @@ impl From<Route> for RouteOptions {
 }
 
 impl RouteOptions {
+    pub fn agent(&self) -> Option<&str> {
+        self.provider.as_ref()?.strip_prefix(AGENT_PREFIX)
+    }
+
+    /// An external agent cannot be kept to reading.
+    pub fn least_access(&self) -> super::Access {
+        self.agent()
+            .map_or(super::Access::Read, |_| super::Access::Ask)
+    }
+
     /// Fills the gaps from `defaults`, unless those are about another provider.
     pub fn or(self, defaults: &Self) -> Self {
         if self.provider.is_some() && self.provider != defaults.provider {

@@ -193,6 +193,11 @@ impl<R: AsyncRead + Unpin> Reader<R> {
     ///
     /// Reading may go on after `invalid_input` (a line that is no message), but not after `too_large`.
     pub async fn next(&mut self) -> Option<Result<Message>> {
+        self.next_as().await
+    }
+
+    /// [`next`](Self::next), for a peer whose messages are not ours.
+    pub async fn next_as<T: DeserializeOwned>(&mut self) -> Option<Result<T>> {
         let room = (self.limit - self.line.len()) as u64;
         (&mut self.stream)
             .take(room)

@@ -1,5 +1,6 @@
 //! Model providers: routes, credentials, the catalog, and the wire formats that requests travel in.
 
+pub mod agent;
 pub mod catalog;
 pub mod credential;
 pub mod registry;

@@ -53,6 +53,9 @@ pub fn resolve(
         effort: config.effort.clone(),
         max_output_tokens: config.max_output_tokens,
     });
+    if let Some(name) = options.agent() {
+        return super::agent::route(name, &options, env, config);
+    }
     let provider = match &options.provider {
         Some(id) => registry::find(id, config)?,
         None => unnamed_provider(&options, env, config, pick_by_credential)?,

@@ -1,5 +1,6 @@
 //! The service: it owns all state and all authority, and there is one for each state folder.
 
+mod agent;
 mod clock;
 mod command;
 mod connection;

@@ -17,7 +17,7 @@ use crate::protocol::rpc::Message;
 use crate::protocol::{
     AttemptId, AttemptState, Error, Probed, Result, SessionId, ToolCall, Worker,
 };
-use crate::session::attempt;
+use crate::session::{attempt, store};
 use crate::tools;
 
 /// How long a worker with nothing to do stays.
@@ -39,7 +39,8 @@ pub struct Workers {
 
 #[derive(Clone)]
 struct Slot {
-    worker: Worker,
+    /// `None` while an external agent is being started.
+    worker: Option<Worker>,
     orders: mpsc::Sender<Order>,
 }
 
@@ -52,7 +53,17 @@ impl Workers {
     }
 
     pub fn of(&self, session: SessionId) -> Option<Worker> {
-        self.slots.lock().get(&session).map(|slot| slot.worker)
+        self.slots.lock().get(&session).and_then(|slot| slot.worker)
+    }
+
+    pub fn epoch(&self) -> u64 {
+        self.next_epoch.fetch_add(1, Ordering::Relaxed)
+    }
+
+    pub fn seat(&self, session: SessionId, worker: Worker) {
+        if let Some(slot) = self.slots.lock().get_mut(&session) {
+            slot.worker = Some(worker);
+        }
     }
 }
 
@@ -62,15 +73,15 @@ pub fn warm(service: &Arc<Service>, session: SessionId) -> Result<mpsc::Sender<O
         let _ = slot.orders.try_send(Order::Stay);
         return Ok(slot.orders.clone());
     }
-    let bridge = Bridge::spawn(
-        &service.env,
-        service.workers.next_epoch.fetch_add(1, Ordering::Relaxed),
-    )?;
+    let bridge = match has_agent(service, session)? {
+        true => None,
+        false => Some(Bridge::spawn(&service.env, service.workers.epoch())?),
+    };
     let (orders, received) = mpsc::channel(8);
     service.workers.slots.lock().insert(
         session,
         Slot {
-            worker: bridge.worker,
+            worker: bridge.as_ref().map(|bridge| bridge.worker),
             orders: orders.clone(),
         },
     );
@@ -78,7 +89,12 @@ pub fn warm(service: &Arc<Service>, session: SessionId) -> Result<mpsc::Sender<O
     let service = service.clone();
     tokio::spawn(async move {
         // Its own task, so that even a panic frees the slot.
-        let supervised = tokio::spawn(supervise(service.clone(), session, bridge, received)).await;
+        let supervised = match bridge {
+            Some(bridge) => {
+                tokio::spawn(supervise(service.clone(), session, bridge, received)).await
+            }
+            None => tokio::spawn(super::agent::supervise(service.clone(), session, received)).await,
+        };
         if let Err(error) = supervised.unwrap_or_else(|panic| Err(panic.into())) {
             log("supervising a worker", &error);
             if let Ok(Some(open)) = service.journal.read(|tx| attempt::open(tx, session)) {
@@ -89,6 +105,11 @@ pub fn warm(service: &Arc<Service>, session: SessionId) -> Result<mpsc::Sender<O
         service.journal.changes.publish(session);
     });
     Ok(orders)
+}
+
+fn has_agent(service: &Service, session: SessionId) -> Result<bool> {
+    let session = service.journal.read(|tx| store::optional(tx, session))?;
+    Ok(session.is_some_and(|session| session.route.agent().is_some()))
 }
 
 /// Finds a worker for each attempt that a commit has opened.
@@ -121,6 +142,10 @@ async fn supervise(
     loop {
         changes.take();
         if let Some(open) = service.journal.read(|tx| attempt::open(tx, session))? {
+            // It was warmed before the session was stored.
+            if has_agent(&service, session)? {
+                return Ok(());
+            }
             match turn::drive(&service, session, open, bridge).await {
                 Some(kept) => bridge = kept,
                 None => return Ok(()),

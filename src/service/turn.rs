@@ -24,7 +24,7 @@ use crate::session::{
 };
 use crate::{provider, tools};
 
-const CHECKPOINT_EVERY: Duration = Duration::from_millis(250);
+pub const CHECKPOINT_EVERY: Duration = Duration::from_millis(250);
 const PARALLEL_TOOLS: usize = 8;
 
 struct Turn<'a> {
@@ -116,7 +116,7 @@ pub async fn drive(
 }
 
 /// With no error, someone else has decided the outcome.
-fn stop(
+pub fn stop(
     tx: &crate::journal::Tx,
     session: SessionId,
     id: AttemptId,

@@ -158,6 +158,33 @@ pub fn answer(
     Ok(())
 }
 
+/// Commits one of the replies that a prompt to an external agent yields. The ledger row goes on under the next one's ID.
+pub fn answer_in_part(
+    tx: &Tx,
+    session: SessionId,
+    attempt: AttemptId,
+    id: AdmissionId,
+    blocks: Vec<Block>,
+) -> Result<AdmissionId> {
+    let next = AdmissionId::random();
+    tx.run("DELETE FROM checkpoints WHERE admission_id = ?", (id,))?;
+    tx.run("UPDATE admissions SET id = ? WHERE id = ?", (next, id))?;
+    let stop = Block::calls_of(&blocks)
+        .next()
+        .map_or(Stop::Finished, |_| Stop::ToolCalls);
+    events::append(
+        tx,
+        session,
+        &EventKind::Reply {
+            attempt,
+            id,
+            blocks,
+            stop,
+        },
+    )?;
+    Ok(next)
+}
+
 /// Gives up on the request in flight: its text so far becomes the reply, and its usage stays unknown.
 pub fn abandon(tx: &Tx, session: SessionId, attempt: AttemptId) -> Result<()> {
     let Some(id) = unanswered(tx, attempt)? else {

@@ -406,7 +406,7 @@ pub fn finish(tx: &Tx, id: AttemptId, state: AttemptState, error: Option<Error>)
     settle(tx, id)
 }
 
-/// The tool calls in an open attempt's latest reply that have no result yet.
+/// An open attempt's tool calls that have no result yet.
 pub fn unanswered_calls(tx: &Tx, id: AttemptId) -> Result<Vec<ToolCall>> {
     let sql = "SELECT session_id, started FROM attempts WHERE id = ? AND open";
     let Some((session, started)) =
@@ -414,14 +414,25 @@ pub fn unanswered_calls(tx: &Tx, id: AttemptId) -> Result<Vec<ToolCall>> {
     else {
         return Ok(Vec::new());
     };
-    let Some(reply) = events::last_of_type(tx, session, "reply", started)? else {
-        return Ok(Vec::new());
+    let (replies, since) = match events::last_of_type(tx, session, "reply", started)? {
+        None => return Ok(Vec::new()),
+        // An external agent goes on talking while its calls run.
+        Some(_) if store::get(tx, session)?.route.agent().is_some() => (
+            events::of_type(tx, session, "reply", started, events::END)?,
+            started,
+        ),
+        Some(last) => {
+            let since = last.cursor;
+            (vec![last], since)
+        }
     };
-    let EventKind::Reply { blocks, .. } = &reply.kind else {
-        return Ok(Vec::new());
-    };
-    let mut calls: Vec<_> = Block::calls_of(blocks).cloned().collect();
-    for event in events::of_type(tx, session, "tool_result", reply.cursor, events::END)? {
+    let mut calls = Vec::new();
+    for reply in replies {
+        if let EventKind::Reply { blocks, .. } = &reply.kind {
+            calls.extend(Block::calls_of(blocks).cloned());
+        }
+    }
+    for event in events::of_type(tx, session, "tool_result", since, events::END)? {
         calls.retain(|call| !matches!(&event.kind, EventKind::ToolResult { call_id, .. } if *call_id == call.id));
     }
     Ok(calls)

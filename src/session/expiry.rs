@@ -58,6 +58,10 @@ pub fn renew(tx: &Tx, session: &Session, request_id: RequestId) -> Result<Attemp
     };
     let id = queue::enqueue(tx, session, instruction)?;
     attempt::require_running(tx, id)?;
+    // Only the agent can make its own call again.
+    if session.route.agent().is_some() {
+        return Ok(id);
+    }
     let fresh = |(index, call)| {
         Block::ToolCall(ToolCall {
             id: format!("again_{}_{index}", id.short()),

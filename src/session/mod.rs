@@ -1,6 +1,7 @@
 //! The rules of a session: what may follow what, as plain functions of a transaction.
 
 pub mod admission;
+pub mod agent;
 pub mod artifact;
 pub mod attempt;
 pub mod budget;

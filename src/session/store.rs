@@ -384,7 +384,7 @@ pub(super) fn set_latest(
     .map(drop)
 }
 
-pub(super) fn add_usage(
+pub fn add_usage(
     tx: &Tx,
     id: SessionId,
     cost_usd: Option<f64>,

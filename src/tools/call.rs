@@ -45,12 +45,7 @@ impl Deref for Call {
 }
 
 impl Call {
-    pub(super) fn new(
-        scope: Scope,
-        id: String,
-        tool: String,
-        arguments: serde_json::Value,
-    ) -> Self {
+    pub fn new(scope: Scope, id: String, tool: String, arguments: serde_json::Value) -> Self {
         Self {
             scope,
             id,
@@ -100,6 +95,18 @@ impl Call {
             .await?;
         }
         Ok(())
+    }
+
+    /// Leave for an action that an external agent carries out. The operation stays open until the agent reports.
+    pub async fn grant(&self, action: Action) -> Result<()> {
+        let (Operation { id, state, .. }, _) = self.authorize(action, None).await?;
+        if state == OperationState::Dispatching {
+            return Ok(());
+        }
+        let session = self.session.id;
+        self.journal
+            .write(move |tx| operation::dispatch(tx, &store::get(tx, session)?, id))
+            .await?
     }
 
     /// Polls `work` only once the action is allowed and its intent is on disk, and records the files that it changes.

@@ -20,7 +20,6 @@ use crate::workspace::place::Place;
 
 /// An approval shows all of a diff, so a change with a longer one is refused.
 const MAX_DIFF: usize = 4 << 20;
-/// The part of a diff that the transcript keeps.
 const MAX_KEPT_DIFF: usize = 64 << 10;
 
 /// Makes the check and the write one step for the sessions of this service that share a file.
@@ -92,7 +91,7 @@ pub async fn run(
         "Created"
     };
     let output = ToolOutput {
-        diff: Some(kept(&diff)),
+        diff: Some(kept_diff(&diff)),
         ..ToolOutput::new(format!("{verb} {} ({summary}).", place.shown), summary)
     };
     let action = Action::Edit {
@@ -173,7 +172,8 @@ fn plan(
     })
 }
 
-fn kept(diff: &str) -> String {
+/// The part of a diff that the transcript keeps.
+pub fn kept_diff(diff: &str) -> String {
     let start = &diff[..diff.floor_char_boundary(MAX_KEPT_DIFF)];
     start[..start.rfind('\n').map_or(0, |last| last + 1)].to_owned()
 }

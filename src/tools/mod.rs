@@ -24,6 +24,7 @@ mod write;
 use std::sync::LazyLock;
 
 pub use call::{Call, Outcome};
+pub use change::kept_diff;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use schemars::JsonSchema;

@@ -1,5 +1,6 @@
 //! The worker: the agent loop of one session. It asks the service for everything, and decides nothing.
 
+pub(crate) mod agent;
 mod bridge;
 mod history;
 mod projection;

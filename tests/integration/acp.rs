@@ -402,3 +402,59 @@ fn bad_input_gets_an_error_reply_and_the_adapter_goes_on() {
     assert!(editor.turn(&session, " ").contains("invalid_input"));
     assert_eq!(editor.turn(&session, "hi"), "end_turn");
 }
+
+#[test]
+fn the_editors_mcp_servers_are_used_and_come_back_after_a_restart() {
+    let home = Home::new();
+    let script = home.write("../server.sh", include_str!("../../fixtures/mcp-server.sh"));
+    let mut editor = Editor::start(&home, &["--access", "ask"]);
+    let servers = json!([
+        {"name": "mine", "command": "sh", "args": [script], "env": [{"name": "GREETED", "value": "editor"}]},
+        {"type": "sse", "name": "old", "url": "http://127.0.0.1:1/sse", "headers": []},
+    ]);
+    let created = editor.call(
+        "session/new",
+        json!({"cwd": home.project(), "mcpServers": servers}),
+    );
+    let session = text(&created["result"]["sessionId"]);
+    let prompt = editor.prompt(session, r#"[tool] mcp__mine__greet {"who": "you"}"#);
+    let question = editor.question();
+    assert!(
+        question["params"]["toolCall"]["content"]
+            .to_string()
+            .contains("who")
+    );
+    editor.choose(&question, "allow_always");
+    assert_eq!(editor.stop_reason(prompt), "end_turn");
+    editor.agent.stdout_has("The MCP server old is left out");
+    home.kill_service();
+    assert_eq!(
+        editor.turn(session, "[tool] mcp__mine__greet {}"),
+        "end_turn"
+    );
+    assert_eq!(
+        editor
+            .chunks("agent_message_chunk")
+            .matches("hello editor")
+            .count(),
+        2
+    );
+}
+
+#[test]
+fn prompt_files_are_the_editors_commands() {
+    let home = Home::new();
+    home.write(".claude/commands/greet.md", "Say hello to $ARGUMENTS");
+    let mut editor = Editor::start(&home, &[]);
+    let session = editor.create();
+    assert_eq!(editor.turn(&session, "/greet everyone"), "end_turn");
+    assert_eq!(
+        editor.updates("available_commands_update")[0]["availableCommands"][0]["name"],
+        "greet"
+    );
+    assert!(
+        editor
+            .chunks("agent_message_chunk")
+            .contains("Say hello to everyone")
+    );
+}

@@ -4,6 +4,7 @@
 pub mod support;
 
 mod acp;
+mod agents;
 mod approvals;
 mod attachments;
 mod changes;
@@ -26,6 +27,7 @@ mod instructions;
 mod mcp;
 mod outbox;
 mod plans;
+mod protocol;
 mod providers;
 mod read_tools;
 mod reading;

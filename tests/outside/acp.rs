@@ -74,7 +74,7 @@ fn the_official_sdk_prompts_approves_cancels_and_loads_after_a_kill() {
 
 fn acpx(home: &Home, args: &[&str]) -> Running {
     let agent = format!("{} acp --access ask", shlex::try_quote(SALAAM).unwrap());
-    let common = ["--agent", &agent, "--approve-all", "--ttl", "1"];
+    let common = ["--agent", &agent, "--approve-all", "--ttl", "30"];
     let mut running = Running::start(home.program("acpx", &[&common, args].concat()));
     running.close_input();
     running

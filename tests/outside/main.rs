@@ -4,6 +4,7 @@
 pub mod support;
 
 mod acp;
+mod agents;
 mod clipboard;
 mod llama;
 mod mcp;

@@ -1,9 +1,10 @@
-//! An editor's prompt as an instruction, and Salaam's access levels as its modes.
+//! Between an editor's terms and ours: prompts, MCP servers, commands and modes.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use agent_client_protocol_schema::v1 as acp;
-use salaam::protocol::{Access, Code, Error, Result, Submit, Upload};
+use salaam::protocol::{Access, Code, Error, InstructionFile, McpServer, Result, Submit, Upload};
 
 pub fn instruction(blocks: Vec<acp::ContentBlock>, folder: &Path) -> Result<Submit> {
     use acp::{ContentBlock, EmbeddedResourceResource as Resource};
@@ -89,6 +90,60 @@ fn mention(uri: &str, folder: &Path) -> String {
         Some((path, _)) => salaam::attachment::mention::spell(&path),
         None => uri.into(),
     }
+}
+
+/// The servers that we can reach, and the names of the rest.
+pub fn servers(offered: &[acp::McpServer]) -> (BTreeMap<String, McpServer>, Vec<String>) {
+    let (mut usable, mut unusable) = (BTreeMap::new(), Vec::new());
+    for server in offered.iter().cloned() {
+        match server {
+            acp::McpServer::Stdio(stdio) => {
+                let command = [stdio.command.display().to_string()]
+                    .into_iter()
+                    .chain(stdio.args)
+                    .collect();
+                let env = stdio
+                    .env
+                    .into_iter()
+                    .map(|variable| (variable.name, variable.value))
+                    .collect();
+                usable.insert(
+                    stdio.name,
+                    McpServer {
+                        command,
+                        env,
+                        ..McpServer::default()
+                    },
+                );
+            }
+            acp::McpServer::Http(http) => {
+                let headers = http
+                    .headers
+                    .into_iter()
+                    .map(|header| (header.name, header.value))
+                    .collect();
+                usable.insert(
+                    http.name,
+                    McpServer {
+                        url: Some(http.url),
+                        headers,
+                        ..McpServer::default()
+                    },
+                );
+            }
+            acp::McpServer::Sse(sse) => unusable.push(sse.name),
+            _ => {}
+        }
+    }
+    (usable, unusable)
+}
+
+pub fn command(file: InstructionFile) -> Option<acp::AvailableCommand> {
+    let hint = file.argument_hint.map(acp::UnstructuredCommandInput::new);
+    Some(
+        acp::AvailableCommand::new(file.command?, file.description)
+            .input(hint.map(acp::AvailableCommandInput::Unstructured)),
+    )
 }
 
 pub fn modes(current: Access, offers_full: bool) -> acp::SessionModeState {

@@ -270,6 +270,7 @@ fn capabilities() -> acp::InitializeResponse {
         .close(acp::SessionCloseCapabilities::new());
     let agent = acp::AgentCapabilities::new()
         .load_session(true)
+        .mcp_capabilities(acp::McpCapabilities::new().http(true))
         .prompt_capabilities(prompts)
         .session_capabilities(sessions);
     acp::InitializeResponse::new(ProtocolVersion::V1)

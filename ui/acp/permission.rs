@@ -65,6 +65,15 @@ pub fn ask_approval(approval: &Approval, call_id: String) -> acp::RequestId {
                 Some(format!("{}\n\n{}", plain(command), text::line(&place))),
             )
         }
+        Action::Agent {
+            detail, is_diff, ..
+        } => (
+            fields,
+            Some(fenced(
+                if *is_diff { "diff" } else { "" },
+                &text::clean(detail),
+            )),
+        ),
         Action::Read { path, .. } => (fields, Some(plain(&path.to_string_lossy()))),
         _ => (fields, Some(plain(&format!("{:#}", approval.arguments)))),
     };

@@ -73,16 +73,40 @@ pub struct NewSessionFlags {
     pub worktree: bool,
     #[command(flatten)]
     pub route: RouteFlags,
+    #[command(flatten)]
+    pub agent: AgentFlag,
+}
+
+#[derive(Clone, Default, PartialEq, clap::Args)]
+pub struct AgentFlag {
+    /// Have another agent do the work: claude, codex, gemini, opencode, pi, or one from the config
+    #[arg(long, value_name = "NAME", conflicts_with = "provider")]
+    agent: Option<String>,
+}
+
+impl AgentFlag {
+    pub fn on(self, flags: RouteFlags) -> RouteOptions {
+        let mut route = RouteOptions::from(flags);
+        route.provider = self
+            .agent
+            .as_deref()
+            .map(salaam::protocol::Route::agent_provider)
+            .or(route.provider);
+        route
+    }
 }
 
 impl NewSessionFlags {
     /// A route that nothing names is the first provider with a credential.
     pub async fn resolve(self, client: &Client, default_access: Access) -> Result<NewSession> {
+        let route = self.agent.on(self.route);
         Ok(NewSession {
             cwd: client.folder(self.cwd.as_deref()).await?,
             name: self.name,
-            access: self.access.unwrap_or(default_access),
-            route: self.route.into(),
+            access: self
+                .access
+                .unwrap_or(default_access.max(route.least_access())),
+            route,
             pick_provider: true,
             worktree: self.worktree,
         })

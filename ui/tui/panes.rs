@@ -29,7 +29,7 @@ impl App {
                 access_given,
                 text,
             } => {
-                if !access_given {
+                if !access_given && session.route.agent().is_none() {
                     session.access = session.access.max(self.saved.access(&session.cwd));
                 }
                 let needs_setup = self.lacks_provider(&session.route);
@@ -202,7 +202,10 @@ impl App {
                 }
             }
         };
-        let access = self.saved.access(&new.cwd);
+        let access = match new.route.agent() {
+            Some(_) => new.route.least_access(),
+            None => self.saved.access(&new.cwd),
+        };
         Some(NewSession { access, ..new })
     }
 

@@ -32,6 +32,12 @@ impl App {
             _ if !named.is_empty() => return self.notice("Access is one of read, ask and auto"),
             (_, Some(Access::Read)) => Access::Ask,
             (_, Some(Access::Ask)) => Access::Auto,
+            _ if self
+                .session()
+                .is_some_and(|session| session.route.agent().is_some()) =>
+            {
+                Access::Ask
+            }
             _ => Access::Read,
         };
         let (id, step) = (self.layout.focused(), Some((next, Instant::now())));

@@ -25,6 +25,13 @@ CREATE TABLE environments (
     variables TEXT NOT NULL
 ) STRICT;
 
+CREATE TABLE agent_sessions (
+    session_id TEXT PRIMARY KEY REFERENCES sessions ON DELETE CASCADE,
+    id TEXT NOT NULL,
+    told INTEGER NOT NULL,
+    cost_usd REAL NOT NULL
+) STRICT;
+
 CREATE TABLE events (
     cursor INTEGER PRIMARY KEY AUTOINCREMENT,
     session_id TEXT NOT NULL REFERENCES sessions ON DELETE CASCADE,

@@ -47,11 +47,14 @@ pub async fn fork(request: Request<Fork>) -> Result<Session> {
             ));
         }
         let name = command.name.unwrap_or_else(|| unused_name(cx, &from.name));
+        let access = from
+            .access
+            .max(RouteOptions::from(route.clone()).least_access());
         let draft = store::draft(
             SessionId::random(),
             &name,
             from.cwd.clone(),
-            from.access,
+            access,
             route,
             cx.now,
         )?;

@@ -10,6 +10,8 @@ mod lease;
 mod mcp;
 mod operation;
 mod plan;
+#[cfg(test)]
+mod reference;
 mod schedule;
 mod search;
 mod service;
@@ -29,6 +31,14 @@ use crate::protocol::{self, Code, Command, Error, Method};
 
 macro_rules! table {
     (methods { $($method:ident => $on_method:path,)* } commands { $($command:ident => $on_command:path,)* }) => {
+        #[cfg(test)]
+        fn reference() -> reference::Reference {
+            let mut reference = reference::Reference::default();
+            $(reference.add::<protocol::$method, <protocol::$method as Method>::Reply>(<protocol::$method as Method>::NAME, false);)*
+            $(reference.add::<protocol::$command, <protocol::$command as Command>::Reply>(<protocol::$command as Command>::NAME, true);)*
+            reference
+        }
+
         pub async fn answer(peer: Peer, message: Message) -> Message {
             let id = message.id.clone();
             match message.method.as_deref().unwrap_or_default() {

@@ -34,6 +34,7 @@ pub fn draft(peer: &Peer, id: SessionId, new: &NewSession) -> Result<Session> {
     let options = new.route.clone().or(&peer.service.options.route);
     let config = Config::load(peer.env())?;
     let route = provider::route::resolve(&options, peer.env(), &config, new.pick_provider)?;
+    crate::service::agent::check_access(&route, new.access)?;
     let context_window = crate::service::context_window(&route, &config);
     let draft = store::draft(
         id,
@@ -169,6 +170,7 @@ pub async fn warm(peer: Peer, Warm { session }: Warm) -> Result<()> {
 
 pub async fn probe(peer: Peer, Probe { session }: Probe) -> Result<Probed> {
     let session = peer.service.journal.read(|tx| store::find(tx, &session))?;
+    crate::session::agent::require_own_worker(&session, "probed")?;
     store::require_idle(&session, "probed")?;
     let (reply, probed) = oneshot::channel();
     let _ = supervisor::warm(&peer.service, session.id)?
@@ -203,6 +205,10 @@ pub async fn update(request: Request<UpdateSession>) -> Result<Session> {
             };
             if access.is_some() || cwd.is_some() {
                 store::require_parent(&session)?;
+                crate::service::agent::check_access(
+                    &session.route,
+                    access.unwrap_or(session.access),
+                )?;
                 check_access(
                     access.unwrap_or(session.access),
                     cwd.as_ref().unwrap_or(&session.cwd),

@@ -73,6 +73,7 @@ pub async fn compact(request: Request<Compact>) -> Result<Compaction> {
     let journal = request.peer.service.journal.clone();
     let started = request.commit(|cx, command| {
         let session = cx.peer.service.describe(cx.control(&command.session)?);
+        crate::session::agent::require_own_worker(&session, "compacted")?;
         task::require_editable(cx, &session, command.task_version)?;
         let suggested =
             || suggestion::for_session(cx, session.id, &task::get(cx, session.id)?.facts);

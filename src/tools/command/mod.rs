@@ -201,6 +201,11 @@ impl Command {
 }
 
 impl Running {
+    /// Of the supervisor, under which the whole tree runs.
+    pub fn pid(&self) -> u32 {
+        self.supervisor.id().unwrap_or_default()
+    }
+
     /// `sink` gets all of the output, as it arrives.
     pub async fn finish(
         mut self,

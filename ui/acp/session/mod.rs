@@ -2,14 +2,15 @@
 
 mod relay;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use agent_client_protocol_schema::v1 as acp;
 use salaam::client::view::Transcript;
 use salaam::client::{Client, Role, Unsent, hold_on};
 use salaam::protocol::{
     Approval, ApprovalId, ApprovalState, AttemptId, AttemptState, Cancel, Code, Envelope, Error,
-    InspectApproval, Result, Session, SessionState, Submit, Update, UpdateSession, Warm,
+    InspectApproval, LendMcpServers, McpServer, Result, Session, SessionState, Submit, Update,
+    UpdateSession, Warm,
 };
 use serde_json::json;
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
@@ -69,6 +70,8 @@ struct Open {
     session: Session,
     transcript: Transcript,
     offers_full: bool,
+    /// The editor's MCP servers.
+    servers: BTreeMap<String, McpServer>,
     role: Role,
     prompts: Vec<Prompt>,
     /// Approvals that the editor has not been asked about yet, with their calls.
@@ -83,6 +86,7 @@ pub fn spawn(client: &Client, session: Session, setup: Setup) -> UnboundedSender
         session,
         transcript: Transcript::default(),
         offers_full: setup.offers_full,
+        servers: content::servers(&setup.servers).0,
         role: Role::Observer,
         prompts: Vec::new(),
         unasked: Vec::new(),
@@ -102,11 +106,13 @@ impl Open {
         if self.client.control(id, setup.takeover).await.is_ok() {
             self.role = Role::Controller;
             self.client.prepare_outbox();
+            // Now, so that they start while the first prompt is typed. A failure shows with that prompt.
+            let _ = self.lend_servers().await;
             drop(self.client.call(Warm { session: id }));
         }
         let modes = content::modes(self.session.access, self.offers_full);
         wire::respond(&setup.request, Ok(json!({"sessionId": id, "modes": modes})));
-        self.greet(&setup);
+        self.greet(&setup).await;
         let closing = loop {
             self.ask_approvals().await;
             match inbox.recv().await {
@@ -197,6 +203,7 @@ impl Open {
 
     /// A prompt to an interrupted session is its explicit continuation, as the editor was told.
     async fn submit(&mut self, mut submit: Submit) -> Result<AttemptId> {
+        self.lend_servers().await?;
         submit.session = self.session.id.to_string();
         if self.session.state == SessionState::Blocked {
             submit.continues = self.interruption().map(|attempt| attempt.to_string());
@@ -210,6 +217,25 @@ impl Open {
             .await?;
         self.client.prepare_outbox();
         Ok(attempt.id)
+    }
+
+    /// The service holds them only in memory, and another editor may have lent its own since.
+    async fn lend_servers(&self) -> Result<()> {
+        if self.servers.is_empty() {
+            return Ok(());
+        }
+        let mut may_retry = true;
+        loop {
+            let lend = LendMcpServers {
+                session: self.session.id,
+                servers: self.servers.clone(),
+            };
+            match self.client.call(lend).await {
+                Err(error)
+                    if error.code == Code::Disconnected && std::mem::take(&mut may_retry) => {}
+                outcome => return outcome,
+            }
+        }
     }
 
     /// The attempt that a new prompt would continue.

@@ -3,12 +3,12 @@
 use agent_client_protocol_schema::v1::{self as acp, SessionUpdate};
 use salaam::client::view::{Change, Item, ItemId};
 use salaam::protocol::{
-    ApprovalState, Attachment, AttemptId, AttemptState, Code, Error, Event, EventKind, OFFLINE,
-    Result, Session, Stop, Update,
+    ApprovalState, Attachment, AttemptId, AttemptState, Code, Error, Event, EventKind,
+    ListInstructions, OFFLINE, Result, Session, Stop, Update,
 };
 
 use super::{Open, Opening, Question, Setup, finish};
-use crate::acp::{tools, wire};
+use crate::acp::{content, tools, wire};
 use crate::export::page_after;
 
 impl Open {
@@ -48,7 +48,7 @@ impl Open {
     }
 
     /// What the person should know before the first prompt.
-    pub(super) fn greet(&self, setup: &Setup) {
+    pub(super) async fn greet(&self, setup: &Setup) {
         if let Some(hold) = self.hold() {
             self.say(&wire::explain(&hold));
         }
@@ -56,9 +56,22 @@ impl Open {
             let advice = "Set a provider's API key, or run `salaam auth set PROVIDER`.";
             eprintln!("salaam: this session is offline, with no model. {advice}");
         }
-        if !setup.servers.is_empty() {
-            self.say("This version of Salaam does not use the editor's MCP servers.");
+        for name in content::servers(&setup.servers).1 {
+            self.say(&format!("The MCP server {name} is left out: Salaam speaks stdio and streamable HTTP, not SSE."));
         }
+        let files = self
+            .client
+            .call(ListInstructions {
+                cwd: self.session.cwd.clone(),
+            })
+            .await;
+        let commands = files
+            .unwrap_or_default()
+            .into_iter()
+            .filter_map(content::command);
+        self.tell(SessionUpdate::AvailableCommandsUpdate(
+            acp::AvailableCommandsUpdate::new(commands.collect()),
+        ));
     }
 
     pub(super) fn update(&mut self, update: Update) {

@@ -3,7 +3,7 @@
 use salaam::protocol::{Fork, Result};
 
 use crate::cli::Context;
-use crate::cli::flags::{CommandFlags, RouteFlags};
+use crate::cli::flags::{AgentFlag, CommandFlags, RouteFlags};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -18,6 +18,8 @@ pub struct Args {
     #[command(flatten)]
     route: RouteFlags,
     #[command(flatten)]
+    agent: AgentFlag,
+    #[command(flatten)]
     flags: CommandFlags,
 }
 
@@ -26,7 +28,7 @@ pub async fn run(args: Args, cx: &Context) -> Result<()> {
     let fork = args.flags.envelope(Fork {
         session: args.session,
         before: args.before,
-        route: Some(args.route.into()),
+        route: Some(args.agent.on(args.route)),
         name: args.name,
     });
     let session = client.enveloped(fork).await?;

@@ -168,7 +168,9 @@ impl Approvals {
         self.shown = self.entries().get(index).map(|entry| {
             let action = entry.what().1;
             let body = review::body(action).map(|text| match action {
-                Action::Edit { .. } => DiffView::untitled(text),
+                Action::Edit { .. } | Action::Agent { is_diff: true, .. } => {
+                    DiffView::untitled(text)
+                }
                 Action::Command { .. } => DiffView::source("sh", text),
                 _ => DiffView::source("txt", text),
             });

@@ -378,14 +378,21 @@ impl Pane {
                 )),
             ])
         };
+        let agent = self
+            .session
+            .as_ref()
+            .and_then(|session| session.route.agent());
         let model = self
             .session
             .as_ref()
             .map(|session| match &*session.route.provider {
                 OFFLINE => "offline; replies only echo".into(),
+                _ if let Some(agent) = agent => format!("{agent}'s own, with its own tools"),
                 provider => format!("{} on {provider}", session.route.model),
             });
         let access = self.access().map_or("", |access| match access {
+            Access::Ask if agent.is_some() => "ask: no sandbox; you answer only what it asks",
+            Access::Auto if agent.is_some() => "auto: no sandbox; its edits are allowed",
             Access::Read => "read: looks, changes nothing",
             Access::Ask => "ask: edits and commands need your yes",
             Access::Auto => "auto: edits, and runs in a sandbox",

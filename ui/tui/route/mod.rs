@@ -33,11 +33,21 @@ pub fn facts(session: &Session) -> Vec<(String, Scope, Option<Action>)> {
         effort,
         ..
     } = &session.route;
-    let mut facts = vec![(
-        if provider == OFFLINE { provider } else { model }.clone(),
-        Scope::Muted,
-        Some(Action::Model),
-    )];
+    let mut facts = Vec::new();
+    let agent = session.route.agent();
+    if let Some(agent) = agent {
+        facts.extend([
+            (agent.into(), Scope::Muted, None),
+            ("no sandbox".into(), Scope::Warning, None),
+        ]);
+    }
+    if agent.is_none() || model != Route::AGENTS_MODEL {
+        facts.push((
+            if provider == OFFLINE { provider } else { model }.clone(),
+            Scope::Muted,
+            Some(Action::Model),
+        ));
+    }
     facts.extend(
         effort
             .clone()

@@ -1,0 +1,548 @@
+//! One attempt of an external agent: a prompt, and all that the agent reports and asks until it answers.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use agent_client_protocol_schema::v1 as acp;
+use futures::future::BoxFuture;
+use futures::stream::FuturesUnordered;
+use futures::{FutureExt, StreamExt};
+use tokio::time::{Instant, sleep_until};
+
+use super::process::Agent;
+use super::prompt::{self, Prompt};
+use crate::journal::{Tx, events};
+use crate::operation;
+use crate::protocol::bridge::Replied;
+use crate::protocol::{
+    Action, AdmissionId, AttemptId, AttemptState, Basis, Block, Code, Delta, Error, EventKind,
+    Resolution, Result, SessionId, Source, Stop, ToolCall, ToolOutput,
+};
+use crate::service::Service;
+use crate::service::turn::{CHECKPOINT_EVERY, end, stop};
+use crate::session::live::Position;
+use crate::session::{Scope, admission, agent, attempt, store};
+use crate::tools::{self, Call};
+use crate::worker::agent::{AgentCall, Ending, Heard, Link, Permission, words};
+use crate::workspace::place::Place;
+use crate::workspace::record::Recorder;
+
+/// How long an agent gets to stop by itself before it is killed.
+const CANCEL_PATIENCE: Duration = Duration::from_secs(3);
+/// A longer stretch of text is committed in parts.
+const MAX_REPLY: usize = 1 << 20;
+const MAX_OPEN_CALLS: usize = 1000;
+
+struct Turn {
+    scope: Scope,
+    /// The reply that is streaming, once the prompt has been sent.
+    reply: Option<AdmissionId>,
+    thought: String,
+    said: String,
+    message: Option<acp::MessageId>,
+    saved: Position,
+    checkpoint_at: Option<Instant>,
+    /// The calls that have not ended, by the agent's IDs.
+    calls: HashMap<acp::ToolCallId, OpenCall>,
+    /// How many calls there have been.
+    count: usize,
+    /// The IDs of the calls that have, whose late updates are dropped.
+    ended: std::collections::HashSet<acp::ToolCallId>,
+    /// The call that each unanswered request is about.
+    asked: HashMap<acp::RequestId, String>,
+    verdicts: FuturesUnordered<BoxFuture<'static, (Permission, Result<()>)>>,
+    usage: Option<acp::UsageUpdate>,
+    recorder: Option<Recorder>,
+}
+
+struct OpenCall {
+    call: AgentCall,
+    order: usize,
+    is_committed: bool,
+}
+
+/// Runs an open attempt until it is settled. Returns the agent if it is fit for another.
+pub async fn drive(
+    service: &Service,
+    session: SessionId,
+    id: AttemptId,
+    mut agent: Agent,
+) -> Result<Option<Agent>> {
+    let scope = service.scope(session, id, agent.worker.epoch)?;
+    let mut turn = Turn::new(scope.clone());
+    let prompt = tokio::select! {
+        biased;
+        () = scope.stopped() => None,
+        prompt = prompt::prepare(&scope, &mut agent) => Some(prompt),
+    };
+    // `None`: the attempt was stopped, and the agent has not said that it has too.
+    let answer = match prompt {
+        Some(Ok(prompt)) => turn.follow(&mut agent, prompt).await.transpose(),
+        unsent => unsent.and_then(Result::err).map(Err),
+    };
+    let name = agent.link.name.clone();
+    let was_stopped = scope.journal.read(|tx| attempt::state(tx, id))?.is_final();
+    let (stopped, tokens) = match &answer {
+        // Some agents call a cancelled turn finished.
+        Some(Ok(ending)) if was_stopped => (Err(None), ending.tokens()),
+        Some(Ok(ending)) => (ending.stop(&name).map_err(Some), ending.tokens()),
+        Some(Err(error)) => (Err(Some(error.clone())), None),
+        None => (Err(None), None),
+    };
+    let (why, mut error) =
+        stopped.map_or_else(|error| (Stop::Incomplete, error), |why| (why, None));
+
+    // What its unfinished calls came to, if anyone can tell.
+    let mut resolution = Some(if why == Stop::Incomplete {
+        Resolution::FailedDefinite
+    } else {
+        Resolution::Succeeded
+    });
+    let stays = agent
+        .conversation
+        .as_ref()
+        .is_some_and(|conversation| match &answer {
+            Some(Ok(_)) => true,
+            // A fresh process reads the credentials and settings that the user corrects meanwhile.
+            Some(Err(error)) => {
+                matches!(error.code, Code::ProviderError | Code::InvalidInput)
+                    && !conversation.can_reopen()
+            }
+            None => false,
+        });
+    let kept = match &mut error {
+        _ if stays => Some(agent),
+        Some(error) if error.code == Code::Interrupted => {
+            let how = agent.autopsy().await;
+            (error.message, resolution) = (format!("{} ({how})", error.message), None);
+            if turn.reply.is_none() {
+                // It was sent nothing, so nothing is uncertain.
+                *error = Error::new(
+                    Code::InvalidConfig,
+                    format!("{name} did not start ({how})"),
+                    "Run its command by itself to see more, then try again.",
+                );
+            }
+            None
+        }
+        _ => {
+            let is_gone = agent.kill().await;
+            resolution = resolution.filter(|_| is_gone);
+            None
+        }
+    };
+    if let Some(recorder) = turn.recorder.take()
+        && let Err(error) = recorder.finish(scope.journal.clone()).await
+    {
+        crate::service::log("recording an agent's changes", &error);
+    }
+    let (blocks, unsaved) = (turn.take_text(), scope.live.read(session, &mut turn.saved));
+    let reply = turn.reply.map(|id| Replied {
+        id,
+        blocks,
+        stop: why,
+        tokens,
+    });
+    let (unfinished, usage, failure) = (turn.unfinished(), turn.usage.take(), error.clone());
+    drop(turn);
+    let closed = scope.journal.write(move |tx| {
+        if let Some(resolution) = resolution {
+            for call_id in unfinished {
+                let output = ToolOutput::new(
+                    "The agent's turn ended with no result for this call.",
+                    if why == Stop::Incomplete {
+                        "stopped"
+                    } else {
+                        "no result"
+                    },
+                );
+                end_call(
+                    tx,
+                    session,
+                    id,
+                    call_id,
+                    resolution,
+                    ToolOutput {
+                        is_error: why == Stop::Incomplete,
+                        ..output
+                    },
+                )?;
+            }
+        }
+        if let Some(reply) = reply {
+            account(tx, session, id, reply, usage)?;
+        }
+        match failure {
+            Some(error) if error.code == Code::Cancelled => {
+                attempt::stop(tx, id, AttemptState::Cancelled, Some(error))?
+            }
+            None => attempt::stop(tx, id, AttemptState::Completed, None)?,
+            error => stop(tx, session, id, error)?,
+        }
+        attempt::settle(tx, id)
+    });
+    match closed.await {
+        Ok(()) => scope.live.close(session, |_| true),
+        Err(failure) => end(service, session, id, unsaved, error.or(Some(failure))).await,
+    }
+    Ok(kept)
+}
+
+fn end_call(
+    tx: &Tx,
+    session: SessionId,
+    attempt: AttemptId,
+    call_id: String,
+    resolution: Resolution,
+    output: ToolOutput,
+) -> Result<()> {
+    operation::conclude(tx, session, &call_id, Some((resolution, &output.summary)))?;
+    attempt::answer(tx, session, attempt, call_id, output)
+}
+
+/// Commits the last reply, with whatever usage the agent reported.
+fn account(
+    tx: &Tx,
+    session: SessionId,
+    attempt: AttemptId,
+    reply: Replied,
+    usage: Option<acp::UsageUpdate>,
+) -> Result<()> {
+    let total = usage.as_ref().and_then(|usage| usage.cost.as_ref());
+    let total = total.filter(|cost| cost.currency.eq_ignore_ascii_case("USD") && cost.amount > 0.0);
+    let spent = total
+        .map(|total| agent::spend(tx, session, total.amount))
+        .transpose()?;
+    let before = store::get(tx, session)?;
+    admission::answer(
+        tx,
+        session,
+        attempt,
+        reply,
+        spent.map(|usd| (usd, Basis::Estimated)),
+    )?;
+    let (used, window) = usage.map_or((before.context_tokens, before.context_window), |usage| {
+        (usage.used, Some(usage.size))
+    });
+    let plausible = |tokens: u64| tokens.min(u32::MAX.into());
+    store::set_context_window(tx, session, window.map(plausible))?;
+    store::add_usage(tx, session, Some(0.0), Some(plausible(used)))
+}
+
+impl Turn {
+    fn new(scope: Scope) -> Self {
+        Self {
+            scope,
+            reply: None,
+            thought: String::new(),
+            said: String::new(),
+            message: None,
+            saved: Position::default(),
+            checkpoint_at: None,
+            calls: HashMap::new(),
+            count: 0,
+            ended: Default::default(),
+            asked: HashMap::new(),
+            verdicts: FuturesUnordered::new(),
+            usage: None,
+            recorder: None,
+        }
+    }
+
+    /// `None` if the agent was told to stop, and did not in time.
+    async fn follow(
+        &mut self,
+        Agent {
+            link, conversation, ..
+        }: &mut Agent,
+        prompt: Prompt,
+    ) -> Result<Option<Ending>> {
+        let Some(conversation) = conversation else {
+            return Ok(None);
+        };
+        let scope = self.scope.clone();
+        let (reply, recorder) = prompt.send(&scope, link).await?;
+        (self.reply, self.recorder, conversation.remembers) = (Some(reply), recorder, true);
+        let mut stopped = std::pin::pin!(scope.stopped());
+        let mut gives_up = None;
+        let at = |time: Option<Instant>| sleep_until(time.unwrap_or_else(Instant::now));
+        loop {
+            let heard = tokio::select! {
+                biased;
+                () = &mut stopped, if gives_up.is_none() => {
+                    conversation.cancel(link);
+                    gives_up = Some(Instant::now() + CANCEL_PATIENCE);
+                    continue;
+                }
+                () = at(gives_up), if gives_up.is_some() => return Ok(None),
+                () = at(self.checkpoint_at), if self.checkpoint_at.is_some() => {
+                    self.checkpoint();
+                    continue;
+                }
+                Some((permission, verdict)) = self.verdicts.next() => {
+                    self.asked.remove(&permission.request);
+                    let is_stopping = gives_up.is_some();
+                    link.decide(&permission, match verdict {
+                        _ if is_stopping => None,
+                        Err(error) if error.code == Code::ApprovalExpired => None,
+                        verdict => Some(verdict.is_ok()),
+                    });
+                    continue;
+                }
+                heard = link.next() => heard?,
+            };
+            match heard {
+                Heard::Update(news) if news.session_id == conversation.id => {
+                    self.update(news.update).await?
+                }
+                Heard::Update(_) => {}
+                Heard::Permission(permission, call) => self.ask(link, permission, *call).await?,
+                Heard::Withdrawn(request) => {
+                    if let Some(call_id) = self.asked.remove(&request) {
+                        let session = scope.session.id;
+                        scope
+                            .journal
+                            .write(move |tx| operation::conclude(tx, session, &call_id, None))
+                            .await?;
+                    }
+                }
+                Heard::Answer(answer) => return link.read(answer).map(Some),
+            }
+        }
+    }
+
+    async fn update(&mut self, update: acp::SessionUpdate) -> Result<()> {
+        match update {
+            acp::SessionUpdate::AgentMessageChunk(chunk) => self.stream(chunk, false).await?,
+            acp::SessionUpdate::AgentThoughtChunk(chunk) => self.stream(chunk, true).await?,
+            acp::SessionUpdate::ToolCall(call) => {
+                self.ended.remove(&call.tool_call_id);
+                self.update_call(call.into(), false).await?;
+            }
+            acp::SessionUpdate::ToolCallUpdate(update)
+                if !self.ended.contains(&update.tool_call_id) =>
+            {
+                self.update_call(update, false).await?
+            }
+            acp::SessionUpdate::Plan(plan) if !plan.entries.is_empty() => {
+                let (call, output) = AgentCall::plan(&plan);
+                let id = call.id.clone();
+                self.commit(Some(call)).await?;
+                self.end_call(id, output).await?;
+            }
+            acp::SessionUpdate::UsageUpdate(mut usage) => {
+                usage.cost = usage
+                    .cost
+                    .or(self.usage.take().and_then(|before| before.cost));
+                self.usage = Some(usage);
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    async fn stream(&mut self, chunk: acp::ContentChunk, is_thought: bool) -> Result<()> {
+        let text = words(&chunk.content);
+        let is_another = self.message.is_some()
+            && chunk.message_id.is_some()
+            && self.message != chunk.message_id;
+        if !self.said.is_empty() && (is_thought || is_another)
+            || self.said.len() + self.thought.len() > MAX_REPLY
+        {
+            self.commit(None).await?;
+        }
+        let Some(id) = self.reply else { return Ok(()) };
+        let (whole, source) = match is_thought {
+            true => (&mut self.thought, Source::Reasoning(id)),
+            false => (&mut self.said, Source::Text(id)),
+        };
+        whole.push_str(text);
+        self.scope.live.push(
+            self.scope.session.id,
+            Delta {
+                source,
+                text: text.into(),
+            },
+        );
+        self.message = chunk.message_id;
+        self.checkpoint_at
+            .get_or_insert_with(|| Instant::now() + CHECKPOINT_EVERY);
+        Ok(())
+    }
+
+    fn checkpoint(&mut self) {
+        self.checkpoint_at = None;
+        let deltas = self.scope.live.read(self.scope.session.id, &mut self.saved);
+        drop(
+            self.scope
+                .journal
+                .write(move |tx| admission::checkpoint(tx, &deltas)),
+        );
+    }
+
+    fn take_text(&mut self) -> Vec<Block> {
+        let [thought, said] = [&mut self.thought, &mut self.said]
+            .map(|text| Some(std::mem::take(text)).filter(|text| !text.is_empty()));
+        let thought = thought.map(|text| Block::Reasoning { text, seal: None });
+        thought
+            .into_iter()
+            .chain(said.map(|text| Block::Text { text }))
+            .collect()
+    }
+
+    /// Makes the text so far, and the call that follows it, a reply.
+    async fn commit(&mut self, call: Option<ToolCall>) -> Result<()> {
+        let Some(id) = self.reply else { return Ok(()) };
+        let (session, attempt) = (self.scope.session.id, self.scope.attempt);
+        let mut blocks = self.take_text();
+        blocks.extend(call.map(Block::ToolCall));
+        self.reply = Some(
+            self.scope
+                .journal
+                .write(move |tx| admission::answer_in_part(tx, session, attempt, id, blocks))
+                .await?,
+        );
+        self.scope
+            .live
+            .close(session, |source| !matches!(source, Source::Output(_)));
+        Ok(())
+    }
+
+    async fn update_call(&mut self, update: acp::ToolCallUpdate, asks: bool) -> Result<()> {
+        if self.calls.len() > MAX_OPEN_CALLS {
+            let message = format!("The agent has left over {MAX_OPEN_CALLS} tool calls open");
+            return Err(Error::new(
+                Code::TooLarge,
+                message,
+                "It was stopped. Send another instruction to go on.",
+            ));
+        }
+        let key = update.tool_call_id.clone();
+        self.count += 1;
+        let fresh = || OpenCall {
+            call: AgentCall::default(),
+            order: self.count,
+            is_committed: false,
+        };
+        let mut open = self.calls.remove(&key).unwrap_or_else(fresh);
+        open.call.update(update);
+        if !open.is_committed && (asks || open.call.is_described()) {
+            self.commit(Some(open.call.describe(&self.scope.session.cwd)))
+                .await?;
+            open.is_committed = true;
+        }
+        if !asks && open.call.outcome().is_some() {
+            self.ended.insert(key);
+            let output = open.call.output(&self.scope.session.cwd);
+            return self.end_call(open.call.id, output).await;
+        }
+        if let Some(text) = open.call.news() {
+            self.scope.live.push(
+                self.scope.session.id,
+                Delta {
+                    source: Source::Output(open.call.id.clone()),
+                    text,
+                },
+            );
+        }
+        self.calls.insert(key, open);
+        Ok(())
+    }
+
+    async fn end_call(&mut self, id: String, mut output: ToolOutput) -> Result<()> {
+        let (session, attempt, source) = (
+            self.scope.session.id,
+            self.scope.attempt,
+            Source::Output(id.clone()),
+        );
+        tools::clip(&self.scope, &mut output).await;
+        output.diff = output.diff.as_deref().map(tools::kept_diff);
+        let resolution = if output.is_error {
+            Resolution::FailedDefinite
+        } else {
+            Resolution::Succeeded
+        };
+        self.scope
+            .journal
+            .write(move |tx| end_call(tx, session, attempt, id, resolution, output))
+            .await?;
+        self.scope.live.close(session, |open| *open == source);
+        Ok(())
+    }
+
+    /// Makes the request an operation. The agent hears yes only once the intent is on disk.
+    async fn ask(
+        &mut self,
+        link: &Link,
+        permission: Permission,
+        update: acp::ToolCallUpdate,
+    ) -> Result<()> {
+        let key = update.tool_call_id.clone();
+        self.ended.remove(&key);
+        self.update_call(update, true).await?;
+        if !permission.can_allow_once() {
+            link.decide(&permission, Some(false));
+            let (session, text) = (
+                self.scope.session.id,
+                format!(
+                    "{} was refused: it offered no way to allow only this one call.",
+                    link.name
+                ),
+            );
+            return self
+                .scope
+                .journal
+                .write(move |tx| events::append(tx, session, &EventKind::Notice { text }).map(drop))
+                .await;
+        }
+        let Some(OpenCall { call, .. }) = self.calls.get(&key) else {
+            return Ok(());
+        };
+        let action = locate(call.action(&self.scope.session.cwd), &self.scope);
+        self.asked
+            .insert(permission.request.clone(), call.id.clone());
+        let call = Call::new(
+            self.scope.clone(),
+            call.id.clone(),
+            call.tool().into(),
+            call.input(),
+        );
+        let verdict = async move { call.grant(action?).await };
+        self.verdicts
+            .push(verdict.map(|verdict| (permission, verdict)).boxed());
+        Ok(())
+    }
+
+    /// Our IDs of the calls in the journal that have no result, in their order.
+    fn unfinished(&self) -> Vec<String> {
+        let mut open: Vec<_> = self
+            .calls
+            .values()
+            .filter(|open| open.is_committed)
+            .collect();
+        open.sort_by_key(|open| open.order);
+        open.into_iter().map(|open| open.call.id.clone()).collect()
+    }
+}
+
+/// Resolves an action's paths, so that it is judged by where they lead.
+fn locate(mut action: Action, scope: &Scope) -> Result<Action> {
+    if let Action::Agent {
+        edits,
+        paths,
+        concern,
+        ..
+    } = &mut action
+    {
+        for path in paths {
+            let place = Place::resolve(&scope.session.cwd, &path.to_string_lossy(), &scope.env)?;
+            *concern = concern.or(if *edits {
+                place.write_concern()
+            } else {
+                place.read_concern()
+            });
+            *path = place.real;
+        }
+    }
+    Ok(action)
+}
