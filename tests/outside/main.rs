@@ -11,3 +11,4 @@ mod mcp;
 mod projects;
 mod ssh;
 mod tmux;
+mod vendors;
