@@ -16,3 +16,4 @@ pub mod worker;
 mod workspace;
 
 pub use tools::command::supervisor;
+pub use tools::sandbox::available as probe_sandbox;

@@ -38,6 +38,10 @@ fn with_clipboard<T>(act: impl FnOnce(&mut Clipboard) -> T) -> Option<T> {
     owner.as_mut().map(act)
 }
 
+pub fn is_available() -> bool {
+    with_clipboard(|_| ()).is_some()
+}
+
 /// Copies to the system's clipboard or, where there is none, asks the terminal to (OSC 52).
 pub fn copy(text: &str) -> Result<()> {
     let local = !is_set("SSH_CONNECTION")

@@ -92,6 +92,16 @@ impl Endpoint {
         }
     }
 
+    /// Makes the commands in a hint reach this same service: the service does not know how it was reached.
+    pub fn localise(&self, error: Error) -> Error {
+        let invocation = format!("`{} ", self.invocation());
+        let hint = match error.hint.contains(&invocation) {
+            true => error.hint,
+            false => error.hint.replace(concat!("`", "salaam "), &invocation),
+        };
+        Error { hint, ..error }
+    }
+
     /// `prompt` says whether SSH may ask for a password, which it may not once a screen is up.
     pub(super) async fn connect(
         &self,

@@ -103,7 +103,7 @@ impl Client {
     async fn recover_one(&self, mut unsent: Unsent, session: Option<SessionId>) -> Result<()> {
         let record = &mut unsent.record;
         let ours = session == Some(record.session);
-        if !ours && !(record.creates_its_session() && self.is_missing(record.session).await) {
+        if !(ours || record.creates_its_session() && self.is_missing(record.session).await) {
             return Ok(());
         }
         // The dead client may still hold the lease of a session that exists nowhere else.

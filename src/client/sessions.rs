@@ -87,7 +87,7 @@ impl Client {
         Err(Error::new(
             Code::NotFound,
             format!("The folder {} cannot be used: {problem}", path.display()),
-            "Name a folder that exists with --cwd DIR.",
+            "Name a folder that exists.",
         ))
     }
 

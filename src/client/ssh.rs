@@ -66,7 +66,9 @@ impl Remote {
             arguments.join(" ")
         );
         let mut ssh = std::process::Command::new("ssh");
-        ssh.args(ssh_options)
+        // What the user's config sets up for a login would break, or be repeated by, each of these connections.
+        ssh.args(["-o", "RemoteCommand=none", "-o", "ClearAllForwardings=yes"])
+            .args(ssh_options)
             .arg(&self.host)
             .arg(format!("sh -c {}", quote(&script)));
         ssh

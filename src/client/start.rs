@@ -1,8 +1,7 @@
 //! Finds the local service's socket, and starts the service when there is none.
 
-use std::fs::{File, OpenOptions, TryLockError};
+use std::fs::{File, TryLockError};
 use std::io::ErrorKind;
-use std::os::unix::fs::OpenOptionsExt;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
@@ -26,11 +25,23 @@ const SLOWEST_POLL: Duration = Duration::from_millis(20);
 pub(super) async fn reach(state: &StateDir, start: Start) -> Result<tokio::net::UnixStream> {
     let stream = match dial(state)? {
         Some(stream) => stream,
-        None if start == Start::Never => return Err(not_running(state)),
+        None if start == Start::Never => await_socket(state).await?,
         None => launch(state, saved_options(state)?).await?,
     };
     stream.set_nonblocking(true)?;
     Ok(tokio::net::UnixStream::from_std(stream)?)
+}
+
+/// A service lives for as long as it holds the lock: it may be starting, or about to remake a deleted socket.
+async fn await_socket(state: &StateDir) -> Result<UnixStream> {
+    let state = state.clone();
+    let answer = move || {
+        poll(&state, "answer", || match dial(&state)? {
+            None if !is_locked(&state)? => Err(not_running(&state)),
+            stream => Ok(stream),
+        })
+    };
+    spawn_blocking(answer).await?
 }
 
 pub fn is_running(state: &StateDir) -> Result<bool> {
@@ -159,12 +170,6 @@ fn poll<T>(
 }
 
 fn spawn(state: &StateDir, options: &ServiceOptions) -> Result<Child> {
-    let log = OpenOptions::new()
-        .create(true)
-        .append(true)
-        .mode(0o600)
-        .open(state.log())
-        .map_err(Error::at(&state.log()))?;
     let program = installed_program()?;
     Command::new(&program)
         .arg(SERVICE_ENTRY)
@@ -173,7 +178,7 @@ fn spawn(state: &StateDir, options: &ServiceOptions) -> Result<Child> {
         .current_dir("/")
         .stdin(Stdio::null())
         .stdout(Stdio::piped())
-        .stderr(log)
+        .stderr(state.open_log()?)
         .spawn()
         .map_err(Error::at(&program))
 }

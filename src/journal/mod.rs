@@ -1,11 +1,13 @@
 //! The only store of session state: SQLite, with one writer, and the artifacts beside it.
 
+mod anchor;
 mod artifacts;
 pub mod commands;
 pub mod events;
 mod hub;
 mod schema;
 mod tx;
+pub mod upkeep;
 pub mod words;
 mod writer;
 
@@ -15,12 +17,14 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use rusqlite::Connection;
 
-pub use artifacts::Artifacts;
+use anchor::Anchors;
+pub use artifacts::{Artifacts, UNCOMMITTED_FOR};
 pub use hub::{Hub, Subscription};
 pub use tx::{Json, Time, Tx, only};
 
 use crate::protocol::{Result, SessionId, StateDir};
 
+const FILE: &str = "journal.db";
 const IDLE_READERS: usize = 2;
 
 #[derive(Clone)]
@@ -28,6 +32,8 @@ pub struct Journal {
     /// Names the sessions that each commit touched, once it is on disk.
     pub changes: Hub,
     pub artifacts: Artifacts,
+    /// The journal's files and the lock. Nothing is committed once one of them is gone.
+    pub anchors: Anchors,
     writer: writer::Writer,
     readers: Arc<Readers>,
 }
@@ -44,19 +50,32 @@ fn connect(path: &Path) -> Result<Connection> {
 }
 
 impl Journal {
+    /// The caller holds the state folder's lock.
     pub fn open(state: &StateDir) -> Result<Self> {
-        let path = state.join("journal.db");
+        let path = state.join(FILE);
         let mut connection = connect(&path)?;
         let format = schema::format(&connection, &path)?;
+        if format == 0 {
+            connection.execute_batch("PRAGMA auto_vacuum = INCREMENTAL")?;
+        }
         connection.execute_batch(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
              PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY; PRAGMA cache_size = -1024;
-             PRAGMA journal_size_limit = 8388608;",
+             PRAGMA journal_size_limit = 8388608; PRAGMA secure_delete = FAST;",
         )?;
         schema::migrate(&mut connection, &path, format)?;
         let (changes, artifacts) = (Hub::default(), Artifacts::new(state.join("artifacts")));
+        // Only a read makes SQLite open its log.
+        schema::format(&connection, &path)?;
+        let anchors = Anchors::at([path.clone(), path.with_extension("db-wal"), state.lock()])?;
         Ok(Self {
-            writer: writer::Writer::start(connection, artifacts.clone(), changes.clone())?,
+            writer: writer::Writer::start(
+                connection,
+                artifacts.clone(),
+                changes.clone(),
+                anchors.clone(),
+            )?,
+            anchors,
             changes,
             artifacts,
             readers: Arc::new(Readers {
@@ -95,6 +114,7 @@ impl Journal {
     }
 
     fn new_reader(&self) -> Result<Connection> {
+        self.anchors.check()?;
         let connection = connect(&self.readers.path)?;
         connection.execute_batch("PRAGMA query_only = ON; PRAGMA cache_size = -1024;")?;
         Ok(connection)

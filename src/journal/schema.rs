@@ -16,11 +16,21 @@ const MIGRATIONS: &[&[&str]] = &[&[
     include_str!("schema/plan.sql"),
 ]];
 
+/// Refuses a file that this Salaam cannot use, before anything is written to it.
 pub fn format(connection: &Connection, path: &Path) -> Result<usize> {
-    let found: u32 = connection.pragma_query_value(None, "user_version", |row| row.get(0)).map_err(|cause| {
-        let message = format!("The journal {} cannot be read: {cause}", path.display());
-        Error::new(Code::Storage, message, "It is unchanged. Restore it from a backup, or use another folder with --state DIR.")
-    })?;
+    let sql = "SELECT user_version, EXISTS (SELECT 1 FROM sqlite_schema) FROM pragma_user_version";
+    let named = |error: Error| Error {
+        message: format!("{} ({})", error.message, path.display()),
+        ..error
+    };
+    let (found, has_tables): (u32, bool) = connection
+        .query_row(sql, (), |row| Ok((row.get(0)?, row.get(1)?)))
+        .map_err(|cause| named(cause.into()))?;
+    if found == 0 && has_tables {
+        return Err(named(Error::damaged_journal(
+            "it is another program's database",
+        )));
+    }
     if found as usize > MIGRATIONS.len() {
         let message = format!(
             "The journal {} has format {found}; this Salaam reads up to {}",

@@ -6,7 +6,7 @@ use std::sync::mpsc;
 use rusqlite::Connection;
 use tokio::sync::oneshot;
 
-use super::{Artifacts, Hub, Tx};
+use super::{Anchors, Artifacts, Hub, Tx};
 use crate::fault;
 use crate::protocol::{Code, Error, Result};
 
@@ -21,15 +21,34 @@ enum Job {
     Close(oneshot::Sender<()>),
 }
 
+/// What the writer's thread owns.
+struct Desk {
+    connection: Connection,
+    artifacts: Artifacts,
+    changes: Hub,
+    anchors: Anchors,
+}
+
 #[derive(Clone)]
 pub struct Writer(mpsc::Sender<Job>);
 
 impl Writer {
-    pub fn start(connection: Connection, artifacts: Artifacts, changes: Hub) -> Result<Self> {
+    pub fn start(
+        connection: Connection,
+        artifacts: Artifacts,
+        changes: Hub,
+        anchors: Anchors,
+    ) -> Result<Self> {
         let (sender, jobs) = mpsc::channel();
+        let desk = Desk {
+            connection,
+            artifacts,
+            changes,
+            anchors,
+        };
         std::thread::Builder::new()
             .name("journal".into())
-            .spawn(move || run(connection, &artifacts, &jobs, &changes))?;
+            .spawn(move || run(desk, &jobs))?;
         Ok(Self(sender))
     }
 
@@ -68,34 +87,42 @@ impl Writer {
     }
 }
 
-fn run(connection: Connection, artifacts: &Artifacts, jobs: &mpsc::Receiver<Job>, changes: &Hub) {
+fn run(desk: Desk, jobs: &mpsc::Receiver<Job>) {
     while let Ok(first) = jobs.recv() {
         let mut batch = Vec::new();
         for job in std::iter::once(first).chain(jobs.try_iter().take(MAX_BATCH)) {
             match job {
                 Job::Change(change) => batch.push(change),
                 Job::Close(closed) => {
-                    commit(&connection, artifacts, batch, changes);
-                    drop(connection);
+                    commit(&desk, batch);
+                    drop(desk);
                     let _ = closed.send(());
                     return;
                 }
             }
         }
-        commit(&connection, artifacts, batch, changes);
+        commit(&desk, batch);
     }
 }
 
-fn commit(connection: &Connection, artifacts: &Artifacts, batch: Vec<Change>, changes: &Hub) {
+fn commit(desk: &Desk, batch: Vec<Change>) {
+    let Desk {
+        connection,
+        artifacts,
+        changes,
+        anchors,
+    } = desk;
     let tx = Tx::new(connection, artifacts);
-    let mut health = tx.run("BEGIN IMMEDIATE", ()).map(drop);
+    let mut health = anchors
+        .check()
+        .and_then(|()| tx.run("BEGIN IMMEDIATE", ()).map(drop));
     let mut waiting = Vec::new();
     for change in batch {
         waiting.push(change(health.clone().map(|()| &tx)));
         // On a full disk SQLite may roll back the whole batch; later changes would then commit by themselves.
         if health.is_ok() && connection.is_autocommit() {
             health = Err(std::io::Error::other(
-                "The journal could not be written, so nothing was changed",
+                "The journal could not be written, so nothing was changed; the disk may be full",
             )
             .into());
         }

@@ -75,6 +75,14 @@ impl Error {
         move |cause| Self::storage(format!("{}: {cause}", path.display()))
     }
 
+    pub fn damaged_journal(cause: impl std::fmt::Display) -> Self {
+        Self::new(
+            Code::Storage,
+            format!("The journal is damaged: {cause}"),
+            "Nothing in it was overwritten. Open a backup, or start afresh, with --state DIR.",
+        )
+    }
+
     fn storage(message: String) -> Self {
         Self::new(
             Code::Storage,
@@ -100,7 +108,11 @@ impl From<std::io::Error> for Error {
 
 impl From<rusqlite::Error> for Error {
     fn from(cause: rusqlite::Error) -> Self {
-        Self::storage(format!("The journal failed: {cause}"))
+        use rusqlite::ErrorCode::{DatabaseCorrupt, NotADatabase};
+        match cause.sqlite_error_code() {
+            Some(DatabaseCorrupt | NotADatabase) => Self::damaged_journal(cause),
+            _ => Self::storage(format!("The journal failed: {cause}")),
+        }
     }
 }
 

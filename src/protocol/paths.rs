@@ -2,7 +2,7 @@
 
 use std::fs::{DirBuilder, File, Permissions};
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use super::{Code, Env, Error, Result};
@@ -111,6 +111,16 @@ impl StateDir {
 
     pub fn log(&self) -> PathBuf {
         self.join("service.log")
+    }
+
+    pub fn open_log(&self) -> Result<File> {
+        let mut options = File::options();
+        let opened = options
+            .create(true)
+            .append(true)
+            .mode(0o600)
+            .open(self.log());
+        opened.map_err(Error::at(&self.log()))
     }
 
     /// The [`ServiceOptions`](super::ServiceOptions) of the last `service start`, as JSON.

@@ -71,7 +71,21 @@ pub struct LookUpRequest {
     pub request_id: RequestId,
 }
 
+/// Copies the journal as of one moment, with the files that it names, into a new state folder.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct BackUp {
+    /// Absolute, and new or empty.
+    pub to: PathBuf,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct BackedUp {
+    pub path: PathBuf,
+    pub bytes: u64,
+}
+
 calls! { Method:
+    BackUp = "service.back_up" -> BackedUp;
     Hello = "hello" -> Welcome;
     ServiceStatus = "service.status" -> Health;
     StopService = "service.stop" -> ();

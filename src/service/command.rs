@@ -37,6 +37,7 @@ pub async fn handle<C: Command, F>(
 where
     F: Future<Output = Result<C::Reply>>,
 {
+    let _in_flight = peer.service.storage.commands.clone();
     let content = Digest::of_json(&(C::NAME, &envelope.command))?;
     let saved = peer
         .service

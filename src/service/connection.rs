@@ -46,6 +46,11 @@ impl Peer {
         &self.env
     }
 
+    /// A client on another machine brings no environment, and is given the service's.
+    pub fn is_remote(&self) -> bool {
+        Arc::ptr_eq(&self.env, &self.service.env)
+    }
+
     /// Waits while the client is not reading.
     pub async fn notify(&self, notification: impl Method) -> Result<()> {
         let message = Message::call(None, &notification)?;

@@ -9,7 +9,7 @@ use std::time::Duration;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 
-use super::{Service, connection, log, recovery, supervisor};
+use super::{Service, connection, log, recovery, storage, supervisor};
 use crate::journal::Journal;
 use crate::protocol::{Code, Cursor, Env, Error, Result, ServiceOptions, StateDir};
 
@@ -17,6 +17,9 @@ use crate::protocol::{Code, Cursor, Env, Error, Result, ServiceOptions, StateDir
 const WORK_GRACE: Duration = Duration::from_secs(5);
 /// How long clients get to take their last messages.
 const CLIENT_GRACE: Duration = Duration::from_millis(250);
+
+/// How often the service looks whether its socket and its folder are still there.
+const PATROL: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Stop {
@@ -64,6 +67,7 @@ pub struct Embedded {
 pub fn start_embedded(state: StateDir, options: ServiceOptions) -> Result<Embedded> {
     let opened = Opened::new(state, options)?;
     let service = opened.service.clone();
+    log::divert(&service.state)?;
     Ok(Embedded {
         service,
         thread: std::thread::Builder::new()
@@ -85,18 +89,13 @@ impl Embedded {
 impl Opened {
     fn new(state: StateDir, options: ServiceOptions) -> Result<Self> {
         state.create()?;
+        allow_many_files();
         let lock = lock(&state)?;
+        log::trim(&state);
         let journal = Journal::open(&state)?;
         let known = journal.read(crate::journal::events::newest)?;
         futures::executor::block_on(journal.write(recovery::recover))?;
-        let socket = state.socket();
-        // With the lock held, a socket that is there is a dead service's.
-        let _ = std::fs::remove_file(&socket);
-        let listener = state
-            .with_socket(|path| UnixListener::bind(path))
-            .map_err(Error::at(&socket))?;
-        std::fs::set_permissions(&socket, Permissions::from_mode(0o600))?;
-        listener.set_nonblocking(true)?;
+        let listener = listen(&state)?;
         let service = Service {
             workspaces: crate::workspace::Workspaces::new(&state),
             state,
@@ -106,6 +105,7 @@ impl Opened {
             live: Default::default(),
             leases: Default::default(),
             audience: Default::default(),
+            storage: Default::default(),
             environments: Default::default(),
             workers: supervisor::Workers::new(),
             clock: Default::default(),
@@ -133,6 +133,16 @@ impl Opened {
     }
 }
 
+/// Each client and worker takes a descriptor, and macOS starts a process with room for 256.
+fn allow_many_files() {
+    use rustix::process::{Resource, getrlimit, setrlimit};
+    const WANTED: u64 = 10_240;
+    let mut limit = getrlimit(Resource::Nofile);
+    let allowed = limit.maximum.map_or(WANTED, |most| most.min(WANTED));
+    limit.current = limit.current.map(|current| current.max(allowed));
+    let _ = setrlimit(Resource::Nofile, limit);
+}
+
 fn lock(state: &StateDir) -> Result<File> {
     let path = state.lock();
     let file = File::options()
@@ -140,7 +150,14 @@ fn lock(state: &StateDir) -> Result<File> {
         .append(true)
         .open(&path)
         .map_err(Error::at(&path))?;
-    match file.try_lock() {
+    let mut locked = file.try_lock();
+    // A client asks whether a service lives by sharing the lock for an instant; a service shares it with nobody.
+    while matches!(locked, Err(TryLockError::WouldBlock)) && file.try_lock_shared().is_ok() {
+        file.unlock().map_err(Error::at(&path))?;
+        std::thread::sleep(Duration::from_millis(1));
+        locked = file.try_lock();
+    }
+    match locked {
         Ok(()) => Ok(file),
         Err(TryLockError::Error(cause)) => Err(Error::at(&path)(cause)),
         Err(TryLockError::WouldBlock) => Err(Error::new(
@@ -154,8 +171,35 @@ fn lock(state: &StateDir) -> Result<File> {
     }
 }
 
+/// With the lock held, a socket that is there is a dead service's.
+fn listen(state: &StateDir) -> Result<UnixListener> {
+    let socket = state.socket();
+    let _ = std::fs::remove_file(&socket);
+    let listener = state.with_socket(|path| UnixListener::bind(path));
+    let listener = listener.map_err(Error::at(&socket))?;
+    std::fs::set_permissions(&socket, Permissions::from_mode(0o600))?;
+    listener.set_nonblocking(true)?;
+    Ok(listener)
+}
+
+/// Remakes a socket that was deleted, and stops a service that has lost its journal or its lock.
+fn patrol(service: &Service, listener: &mut tokio::net::UnixListener) -> Result<()> {
+    if let Err(lost) = service.journal.anchors.check() {
+        service.stop.send_replace(Some(Stop::OnPurpose));
+        return Err(lost);
+    }
+    log::trim(&service.state);
+    if !service.state.socket().exists() {
+        *listener = tokio::net::UnixListener::from_std(listen(&service.state)?)?;
+    }
+    Ok(())
+}
+
 async fn serve(service: Arc<Service>, listener: UnixListener) -> Result<()> {
-    let listener = tokio::net::UnixListener::from_std(listener)?;
+    let mut listener = tokio::net::UnixListener::from_std(listener)?;
+    let mut rounds = tokio::time::interval(PATROL);
+    rounds.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+    tokio::spawn(storage::keep_swept(service.clone()));
     service.workspaces.recover(&service.journal)?;
     tokio::spawn(super::handlers::reconcile_all(service.clone()));
     tokio::spawn(super::clock::run(service.clone()));
@@ -167,6 +211,8 @@ async fn serve(service: Arc<Service>, listener: UnixListener) -> Result<()> {
     while stop.borrow_and_update().is_none() {
         tokio::select! {
             accepted = listener.accept() => match accepted {
+                // Hanging up sends the client round again, to a service that has the folder.
+                Ok(_) if service.journal.anchors.check().is_err() => rounds.reset_immediately(),
                 Ok((stream, _)) => drop(connections.spawn(connection::serve(service.clone(), stream))),
                 Err(cause) => {
                     log("accepting a client", &cause.into());
@@ -174,10 +220,16 @@ async fn serve(service: Arc<Service>, listener: UnixListener) -> Result<()> {
                 }
             },
             Some(_) = connections.join_next() => {}
+            _ = rounds.tick() => if let Err(error) = patrol(&service, &mut listener) {
+                log("checking the state folder", &error);
+            },
             _ = stop.changed() => {}
         }
     }
-    let _ = std::fs::remove_file(service.state.socket());
+    // Without the lock, the socket may be a successor's.
+    if service.journal.anchors.check().is_ok() {
+        let _ = std::fs::remove_file(service.state.socket());
+    }
     drop(listener);
     let _ = tokio::time::timeout(WORK_GRACE, recovery::interrupt_all(&service)).await;
     let _ = tokio::time::timeout(CLIENT_GRACE, connections.join_all()).await;

@@ -7,8 +7,10 @@ mod connection;
 mod follow;
 mod handlers;
 mod lifecycle;
+mod log;
 mod notify;
 mod recovery;
+mod storage;
 mod supervisor;
 mod turn;
 mod worker;
@@ -17,7 +19,10 @@ use std::sync::Arc;
 use std::time::Instant;
 
 pub use lifecycle::{Embedded, run, start_embedded};
+use log::log;
 use tokio::sync::watch;
+
+pub use crate::journal::upkeep::verify as verify_journal;
 
 use crate::journal::{Journal, Tx};
 use crate::protocol::{
@@ -39,6 +44,7 @@ struct Service {
     leases: Leases,
     /// Who is there to see a session's news. Nothing is published on it.
     audience: crate::journal::Hub,
+    storage: storage::Storage,
     environments: Environments,
     workers: supervisor::Workers,
     clock: clock::Clock,
@@ -109,14 +115,4 @@ impl Service {
 
 fn context_window(route: &crate::protocol::Route, config: &Config) -> Option<u64> {
     provider::limits(route).context.or(config.context_window)
-}
-
-/// Reports a failure that has no caller to return to. A detached service's stderr is its log.
-fn log(doing: &str, error: &crate::protocol::Error) {
-    use std::io::Write;
-    let _ = writeln!(
-        std::io::stderr(),
-        "{} {doing}: {error}",
-        jiff::Timestamp::now()
-    );
 }

@@ -97,6 +97,14 @@ impl Folder {
         self.changed.subscribe()
     }
 
+    /// Has the next snapshot read and store every file afresh.
+    pub(super) fn forget_contents(&self) {
+        let mut contents = self.contents.lock();
+        *contents = Contents::default();
+        self.listing.lock().touched = Dirty::everything();
+        self.warmed.store(false, Ordering::Relaxed);
+    }
+
     /// True the first time that it is asked.
     pub fn needs_warming(&self) -> bool {
         !self.warmed.swap(true, Ordering::Relaxed)

@@ -14,6 +14,7 @@ pub mod restore;
 pub mod secret;
 mod snapshot;
 mod store;
+mod sweep;
 #[cfg(test)]
 mod tests;
 mod watch;

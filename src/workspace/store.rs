@@ -9,7 +9,7 @@ use std::time::{Duration, SystemTime};
 use flate2::Compression;
 use flate2::read::ZlibDecoder;
 use flate2::write::ZlibEncoder;
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 
@@ -27,7 +27,7 @@ const UNUSED: Duration = Duration::from_hours(14 * 24);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
-pub struct ObjectId([u8; 32]);
+pub struct ObjectId(pub(super) [u8; 32]);
 
 impl From<ObjectId> for String {
     fn from(id: ObjectId) -> Self {
@@ -120,6 +120,8 @@ pub struct Store {
     root: PathBuf,
     /// Keeps pruning from removing an object between the look that finds it and the touch that renews it.
     pruning: RwLock<()>,
+    /// During a sweep, what has been stored since it began.
+    fresh: Mutex<Option<HashSet<ObjectId>>>,
 }
 
 impl Store {
@@ -127,6 +129,7 @@ impl Store {
         Self {
             root,
             pruning: RwLock::new(()),
+            fresh: Mutex::default(),
         }
     }
 
@@ -138,7 +141,7 @@ impl Store {
         self.put("tree", &tree.0, false)
     }
 
-    fn path_of(&self, id: ObjectId) -> PathBuf {
+    pub(super) fn path_of(&self, id: ObjectId) -> PathBuf {
         let name = id.to_string();
         self.root.join("objects").join(&name[..2]).join(&name[2..])
     }
@@ -148,6 +151,9 @@ impl Store {
         let header = format!("{kind} {}\0", bytes.len());
         let hash = Sha256::new().chain_update(&header).chain_update(bytes);
         let id = ObjectId(hash.finalize().into());
+        if let Some(fresh) = &mut *self.fresh.lock() {
+            fresh.insert(id);
+        }
         let path = self.path_of(id);
         if self.renew(&path) {
             return Ok(id);
@@ -216,6 +222,47 @@ impl Store {
             std::fs::write(self.root.join("HEAD"), "ref: refs/heads/main\n")?;
         }
         Ok(())
+    }
+
+    pub(super) fn fixed_files(&self) -> [PathBuf; 2] {
+        ["config", "HEAD"].map(|name| self.root.join(name))
+    }
+
+    pub(super) fn note_puts(&self) {
+        *self.fresh.lock() = Some(HashSet::new());
+    }
+
+    pub(super) fn objects(&self) -> Result<Vec<ObjectId>> {
+        let mut ids = Vec::new();
+        for folder in self.root.join("objects").read_dir().into_iter().flatten() {
+            let folder = folder?;
+            for file in folder.path().read_dir().into_iter().flatten() {
+                let name = format!(
+                    "{}{}",
+                    folder.file_name().display(),
+                    file?.file_name().display()
+                );
+                ids.extend(ObjectId::try_from(name));
+            }
+        }
+        Ok(ids)
+    }
+
+    /// Leaves those that were stored since [`Self::note_puts`].
+    pub(super) fn remove(&self, mut ids: impl Iterator<Item = ObjectId>) -> Result<()> {
+        let removed = ids.try_for_each(|id| match &*self.fresh.lock() {
+            Some(fresh) if !fresh.contains(&id) => std::fs::remove_file(self.path_of(id)),
+            _ => Ok(()),
+        });
+        *self.fresh.lock() = None;
+        removed.map_err(Error::at(&self.root))
+    }
+
+    pub(super) fn is_tree(&self, id: ObjectId) -> bool {
+        let mut kind = [0; 5];
+        let file = File::open(self.path_of(id));
+        let read = file.and_then(|file| ZlibDecoder::new(file).read_exact(&mut kind));
+        read.is_ok() && &kind == b"tree "
     }
 
     pub fn read(&self, id: ObjectId) -> Result<Vec<u8>> {

@@ -9,11 +9,7 @@ fn half_way() -> (Home, Mock, Gate) {
     let mock = Mock::start([Reply::text("first half")
         .wait(&gate)
         .and_text(", second half")]);
-    let mut home = Home::new();
-    for (name, value) in mock.anthropic_env() {
-        home.set_env(name, value);
-    }
-    (home, mock, gate)
+    (Home::with_anthropic(&mock), mock, gate)
 }
 
 /// A terminal in the middle of a reply, with a second instruction queued behind it.

@@ -118,3 +118,26 @@ fn the_screen_mentions_far_files_sends_near_images_and_outlasts_its_link() {
     terminal.wait_exit();
     assert!(terminal.is_restored());
 }
+
+#[test]
+fn control_from_another_machine_leaves_the_session_its_own_environment() {
+    let mut far = with_salaam_installed();
+    far.json(&["service", "start"]);
+    far.set_env("FOO", "the session's");
+    let session = far.session(&["--access", "full"]);
+
+    let line = format!("[tool] shell {}\n", json!({"command": "echo \"<$FOO>\""}));
+    let attach = ["--host", "far", "attach", &session, "--plain"];
+    let output = logging_in_to(&far).run_with_input(&attach, line);
+    assert!(output.stdout.contains("<the session's>"), "{output:#?}");
+}
+
+#[test]
+fn a_far_salaam_of_another_protocol_is_named_as_the_one_to_upgrade() {
+    let relaying = json!({"method": "stdio.relaying", "params": {"Ok": "/"}});
+    let welcome = json!({"id": 0, "result": {"version": "0.0.1", "protocol": 0, "pid": 1}});
+    let near = with_ssh(&format!("echo '{relaying}'; read hello; echo '{welcome}'"));
+    let error = near.error(&["session", "list", "--host", "far"]);
+    assert_eq!(error["code"], "version_mismatch");
+    assert!(text(&error["message"]).starts_with("Salaam on far (0.0.1) is older"));
+}

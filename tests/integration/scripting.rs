@@ -3,13 +3,6 @@
 use crate::support::mock::{Gate, Mock, Reply};
 use crate::support::*;
 
-fn with_mock(mock: &Mock) -> Home {
-    let env = mock.anthropic_env().into_iter();
-    env.fold(Home::new(), |home, (name, value)| {
-        home.with_env(name, value)
-    })
-}
-
 #[track_caller]
 fn assert_refused(error: &Value, code: &str, cause: &str) {
     assert_eq!(error["code"], code, "{error}");
@@ -23,7 +16,7 @@ fn run_prints_the_reply_on_stdout_and_progress_on_stderr() {
         Reply::tool("read", json!({"path": "a.txt"})),
         Reply::text("It says hi."),
     ]);
-    let home = with_mock(&mock);
+    let home = Home::with_anthropic(&mock);
     home.write("a.txt", "hi\n");
 
     let output = home.run_with_input(&["run", "explain"], "piped words");
@@ -57,7 +50,7 @@ fn run_continues_this_folders_session_and_gives_events_as_json() {
 #[test]
 fn a_repeated_run_under_one_request_id_asks_the_model_once() {
     let mock = Mock::start([Reply::text("once")]);
-    let home = with_mock(&mock);
+    let home = Home::with_anthropic(&mock);
     let run = [
         "run",
         "hi",
@@ -76,7 +69,7 @@ fn interrupting_run_detaches_and_a_queued_run_prints_only_its_own_reply() {
         Reply::text("slow").wait(&gate).and_text(" reply"),
         Reply::text("mine"),
     ]);
-    let home = with_mock(&mock);
+    let home = Home::with_anthropic(&mock);
     let mut first = home.spawn(&["run", "first"]);
     first.close_input();
     first.stdout_has("slow");
@@ -95,7 +88,7 @@ fn interrupting_run_detaches_and_a_queued_run_prints_only_its_own_reply() {
 fn a_detached_run_returns_at_acceptance_and_its_events_can_be_followed() {
     let gate = Gate::new();
     let mock = Mock::start([Reply::text("late").wait(&gate)]);
-    let home = with_mock(&mock);
+    let home = Home::with_anthropic(&mock);
     let attempt = home.json(&["run", "--detach", "hi"]);
     let events = home.spawn(&[
         "session",
@@ -117,7 +110,7 @@ fn piped_plain_waits_for_its_replies_and_prints_no_escape_codes() {
         Reply::text("red \x1b[31m\x1b]0;title\x07"),
         Reply::text("second"),
     ]);
-    let home = with_mock(&mock).with_env("TERM", "dumb");
+    let home = Home::with_anthropic(&mock).with_env("TERM", "dumb");
     home.session(&["--provider", "anthropic"]);
 
     let output = home.run_with_input(&["attach", "--plain"], "one\r\n\r\n:help\r\ntwo");
@@ -242,7 +235,7 @@ fn an_ambiguous_id_is_refused_and_a_longer_prefix_works() {
 #[test]
 fn a_wrong_key_or_a_dead_endpoint_fails_the_run_and_keeps_the_instruction() {
     let mock = Mock::start([Reply::status(401, "{}")]);
-    let home = with_mock(&mock);
+    let home = Home::with_anthropic(&mock);
     assert_refused(&home.error(&["run", "wrong key"]), "unauthorized", "");
     assert_eq!(home.inspect("wrong key")["attempts"][0]["state"], "failed");
 
@@ -273,6 +266,7 @@ fn wrong_usage_exits_with_two_and_sal_is_the_same_program() {
     for line in [
         &["session", "lsit"][..],
         &["run"],
+        &["doctr"],
         &["--access", "auto", "session", "list"],
     ] {
         let output = home.run(line);
@@ -299,4 +293,25 @@ fn a_terminal_gets_words_and_names_stay_text() {
         "{screen}"
     );
     assert!(!terminal.raw().contains('\u{202e}'));
+}
+
+#[test]
+fn a_misspelt_command_is_not_sent_as_an_instruction_unless_it_is_meant() {
+    let home = Home::new();
+    for line in [&["sessions"][..], &["sesion", "list"]] {
+        let output = home.run(line);
+        assert!(output.stderr.contains("try 'session'"), "{output:#?}");
+    }
+    for (line, reply) in [(&["hello"][..], "hello"), (&["--", "sessions"], "sessions")] {
+        let terminal = home.terminal(&[&["--provider", "offline"], line].concat(), 80, 24);
+        terminal.wait_for(&format!("Offline reply: {reply}"));
+    }
+}
+
+#[test]
+fn run_says_when_it_is_waiting_for_input_that_does_not_come() {
+    let home = Home::new();
+    let run = home.spawn(&["run", "hi"]);
+    run.stderr_has("</dev/null");
+    assert_eq!(run.finish().stdout, "Offline reply: hi\n");
 }

@@ -182,3 +182,12 @@ fn a_mismatch_names_the_older_side_and_leaves_the_work_alone() {
         assert_eq!(home.json(&["service", "stop"])["stopped"], true);
     }
 }
+
+#[test]
+fn a_service_started_with_few_descriptors_still_takes_many_clients() {
+    let home = Home::new();
+    let script = ["-c", r#"ulimit -Sn 40; exec "$0" service start"#, SALAAM];
+    Running::start(home.program("sh", &script)).finish().json();
+    let mut clients: Vec<_> = (0..60).map(|_| Rpc::to(&home)).collect();
+    assert!(clients[59].call(salaam::protocol::ServiceStatus {}).is_ok());
+}

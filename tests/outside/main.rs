@@ -6,6 +6,7 @@ pub mod support;
 mod acp;
 mod agents;
 mod clipboard;
+mod disk;
 mod llama;
 mod mcp;
 mod projects;

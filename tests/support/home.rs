@@ -44,6 +44,14 @@ impl Home {
         .with_env("GIT_CONFIG_NOSYSTEM", "1")
     }
 
+    /// A user whose Anthropic key and endpoint lead to the mock.
+    pub fn with_anthropic(mock: &super::Mock) -> Self {
+        let env = mock.anthropic_env().into_iter();
+        env.fold(Self::new(), |home, (name, value)| {
+            home.with_env(name, value)
+        })
+    }
+
     pub fn with_env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
         self.set_env(name, value);
         self

@@ -148,6 +148,8 @@ impl Terminal {
     /// Presses Enter only once the text shows, so that the two cannot pass for one paste.
     #[track_caller]
     pub fn enter(&mut self, line: &str) {
+        // Until the program has taken the terminal, the kernel would echo the text in its place.
+        super::wait_until("the program to draw", || !self.raw().is_empty());
         let before = self.screen().matches(line).count();
         self.send(line);
         self.wait_screen(line, |screen| screen.matches(line).count() > before);

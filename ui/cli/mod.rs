@@ -1,9 +1,12 @@
 //! The command line: one file for each command, with its arguments beside its code.
 
 mod context;
+mod examples;
 pub mod flags;
 mod open;
 mod print;
+#[cfg(test)]
+mod reference;
 
 use std::io::IsTerminal;
 use std::path::PathBuf;
@@ -41,10 +44,14 @@ mod artifacts;
 mod asking;
 mod attach;
 mod auth;
+mod backup;
 mod children;
 mod compactions;
+mod completions;
 mod demo;
+mod doctor;
 mod instructions;
+mod man;
 mod mcp;
 mod models;
 mod operations;
@@ -100,6 +107,14 @@ commands! {
     Usage => usage,
     /// Start, inspect and stop the service that does the work
     Service => service,
+    /// Copy every session into a new state folder, while work goes on
+    Backup => backup,
+    /// Check the service, journal, credentials, sandbox, clipboard and terminal
+    Doctor => doctor,
+    /// Print a shell's completion script, which knows session names
+    Completions => completions,
+    /// Print or install the manual pages
+    Man => man,
     /// Be an editor's agent: the Agent Client Protocol on standard input and output
     Acp => acp,
     /// Carry the service's protocol on standard input and output, as --host does
@@ -109,7 +124,6 @@ commands! {
 const WRONG_USAGE: u8 = 2;
 
 /// A terminal multiplexer for AI agent sessions. The work goes on when the terminal closes.
-///
 /// With no command, opens a new session in this folder.
 #[derive(Default, Parser)]
 #[command(name = "salaam", bin_name = "salaam", version, max_term_width = 100)]
@@ -138,6 +152,7 @@ struct Global {
 }
 
 pub fn main() -> ExitCode {
+    completions::answer_shell();
     let cli = match parse() {
         Ok(cli) => cli,
         Err(error) => return refuse(&error),
@@ -165,7 +180,18 @@ fn parse() -> Result<Cli, clap::Error> {
     if std::env::args_os().len() <= 1 {
         return Ok(Cli::default());
     }
-    let cli = Cli::try_parse()?;
+    let parsed = Cli::try_parse();
+    let lone_word = match &parsed {
+        Ok(cli) => cli.open.text.clone().filter(|_| cli.command.is_none()),
+        Err(error) if error.use_stderr() => std::env::args_os()
+            .nth(1)
+            .and_then(|word| word.into_string().ok()),
+        Err(_) => None,
+    };
+    if let Some(error) = lone_word.and_then(|word| misspelt(&word)) {
+        return Err(error);
+    }
+    let cli = parsed?;
     if cli.command.is_some() && cli.open != open::Args::default() {
         let cause = "only --state, --host and --json may come before a command";
         return Err(Cli::command().error(ErrorKind::ArgumentConflict, cause));
@@ -173,10 +199,30 @@ fn parse() -> Result<Cli, clap::Error> {
     Ok(cli)
 }
 
+/// A word that is nearly a command must not be paid for as a first instruction.
+fn misspelt(word: &str) -> Option<clap::Error> {
+    const LONGEST_COMMAND: usize = 16;
+    const ALIKE: f32 = 0.8;
+    if word.len() > LONGEST_COMMAND || std::env::args_os().any(|word| word == "--") {
+        return None;
+    }
+    let mut root = Cli::command();
+    let names: Vec<_> = root.get_subcommands().map(|it| it.get_name()).collect();
+    let meant = *similar::get_close_matches(word, &names, 1, ALIKE).first()?;
+    let cause = format!(
+        "'{word}' is not a command\n\n  tip: try '{meant}', or 'salaam -- {word}' to send it as an instruction"
+    );
+    (meant != word).then_some(())?;
+    Some(root.error(ErrorKind::InvalidSubcommand, cause))
+}
+
 fn refuse(error: &clap::Error) -> ExitCode {
     let is_help =
         !error.use_stderr() || error.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand;
-    if is_help || !wants_json(std::env::args_os().any(|word| word == "--json")) {
+    if is_help && let Err(help) = examples::documented().try_get_matches() {
+        help.exit();
+    }
+    if !wants_json(std::env::args_os().any(|word| word == "--json")) {
         error.exit();
     }
     let text = error.to_string();
@@ -188,15 +234,20 @@ fn refuse(error: &clap::Error) -> ExitCode {
 
 fn execute(cli: Cli) -> Result<()> {
     let cx = Context::new(cli.global)?;
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()?;
-    let outcome = tokio::task::LocalSet::new().block_on(&runtime, async {
+    let outcome = block_on(async {
         match cli.command {
             Some(command) => command.run(&cx).await,
             None => open::run(cli.open, &cx).await,
         }
     });
+    outcome.map_err(|error| cx.endpoint().localise(error))
+}
+
+fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
+    let outcome = tokio::task::LocalSet::new().block_on(&runtime, work);
     // A read of standard input cannot be cancelled, and must not hold up the exit.
     runtime.shutdown_background();
     outcome

@@ -10,8 +10,8 @@ use crate::launch::{self, Open};
 #[derive(Default, PartialEq, clap::Args)]
 #[group(skip)]
 pub struct Args {
-    /// The first instruction
-    text: Option<String>,
+    /// The first instruction, in quotes
+    pub text: Option<String>,
     /// Reopen this folder's latest session
     #[arg(long = "continue", short)]
     continues: bool,

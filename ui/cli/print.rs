@@ -1,7 +1,8 @@
 //! Output: words and tables for people, one JSON value for scripts.
 
 use std::fmt::Write as _;
-use std::io::{ErrorKind, Write};
+use std::io::{ErrorKind, IsTerminal, Write};
+use std::time::Duration;
 
 use salaam::protocol::{Code, Error, Result};
 use serde::Serialize;
@@ -23,6 +24,25 @@ impl Printer {
             true => self.json_line(value),
             false => write_out(&format!("{}\n", text::clean(human().trim_end()))),
         }
+    }
+
+    /// Awaits `work`. If that takes a while, a terminal shows what is awaited and for how long.
+    pub async fn meanwhile<T>(&self, what: &str, work: impl Future<Output = T>) -> T {
+        if self.json || !std::io::stderr().is_terminal() {
+            return work.await;
+        }
+        let (mut work, mut shown) = (std::pin::pin!(work), String::new());
+        for seconds in 1.. {
+            if let Ok(outcome) = tokio::time::timeout(Duration::from_secs(1), &mut work).await {
+                if !shown.is_empty() {
+                    let _ = write!(std::io::stderr(), "\r{:1$}\r", "", text::width(&shown));
+                }
+                return outcome;
+            }
+            shown = format!("{what}… {seconds} s");
+            let _ = write!(std::io::stderr(), "\r{shown}");
+        }
+        work.await
     }
 
     pub fn json_line(&self, value: &impl Serialize) -> Result<()> {

@@ -88,6 +88,7 @@ pub async fn run(args: Args, cx: &Context) -> Result<()> {
 fn instruction(text: String) -> Result<Submit> {
     let mut submit = Submit::default();
     if text != "-" && !std::io::stdin().is_terminal() {
+        explain_silent_input();
         let piped = read_text("-".into())?;
         if !piped.trim().is_empty() {
             submit.uploads.push(Upload::Text {
@@ -98,6 +99,20 @@ fn instruction(text: String) -> Result<Submit> {
     }
     submit.text = read_text(text)?;
     Ok(submit)
+}
+
+/// A parent that leaves standard input open would otherwise look like a hang.
+fn explain_silent_input() {
+    use rustix::event::{PollFd, PollFlags, Timespec, poll};
+    const PATIENCE: Timespec = Timespec {
+        tv_sec: 5,
+        tv_nsec: 0,
+    };
+    let stdin = std::io::stdin();
+    if poll(&mut [PollFd::new(&stdin, PollFlags::IN)], Some(&PATIENCE)) == Ok(0) {
+        let note = "Waiting for piped input to end. If there is none, add </dev/null.";
+        let _ = writeln!(std::io::stderr(), "{note}");
+    }
 }
 
 /// Refuses a blocked session before anything is queued behind the block.

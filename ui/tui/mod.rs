@@ -46,3 +46,9 @@ mod worktree;
 mod wrap;
 
 pub use app::run;
+
+/// Loads the configured theme and keymap, and fails with what is wrong in either.
+pub fn check_settings(env: &salaam::protocol::Env) -> salaam::protocol::Result<()> {
+    let (.., problem) = settings::Settings::new(env).load();
+    problem.map_or(Ok(()), Err)
+}

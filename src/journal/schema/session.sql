@@ -98,3 +98,7 @@ CREATE TABLE commands (
     digest TEXT NOT NULL,
     reply TEXT NOT NULL
 ) STRICT;
+
+-- A row for each deleted session whose artifacts and snapshots have yet to be freed.
+CREATE TABLE deletions (id INTEGER PRIMARY KEY AUTOINCREMENT) STRICT;
+CREATE TRIGGER sessions_deleted AFTER DELETE ON sessions BEGIN INSERT INTO deletions VALUES (NULL); END;

@@ -138,7 +138,7 @@ pub fn lend_keys(cx: &Commit, session: &Session) -> Result<()> {
         )
     });
     let environments = &cx.peer.service.environments;
-    if refused || !environments.is_whole(session.id) {
+    if refused || !(environments.is_whole(session.id) || cx.peer.is_remote()) {
         environments.lend(cx, session.id, cx.peer.env())
     } else {
         Ok(())

@@ -19,7 +19,10 @@ pub async fn control(peer: Peer, Control { session, takeover }: Control) -> Resu
     // Control needs nothing from the disk, so it neither waits for this nor fails with it.
     drop(service.journal.write(move |tx| {
         if store::optional(tx, session)?.is_some() {
-            peer.service.environments.lend(tx, session, peer.env())?;
+            let environments = &peer.service.environments;
+            if !peer.is_remote() || environments.get(tx, session)?.is_none() {
+                environments.lend(tx, session, peer.env())?;
+            }
             queue::release_after_restart(tx, session)?;
         }
         Ok(())

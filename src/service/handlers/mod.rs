@@ -58,6 +58,7 @@ table! {
     methods {
         ServiceStatus => service::status,
         StopService => service::stop,
+        BackUp => super::storage::back_up,
         LookUpRequest => service::look_up,
         ReadArtifact => service::read_artifact,
         PreviewSession => session::preview,

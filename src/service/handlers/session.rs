@@ -250,5 +250,6 @@ pub async fn delete(request: Request<DeleteSession>) -> Result<Session> {
     let session = deleted.await?;
     peer.service.environments.forget(session.id);
     super::worktree::tidy(&peer, &session).await;
+    peer.service.storage.deleted.notify_one();
     Ok(session)
 }

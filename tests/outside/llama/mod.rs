@@ -9,7 +9,8 @@ use crate::support::*;
 /// Returns the server, which ends when it is dropped, and its URL.
 fn serve(home: &Home) -> (Running, String) {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
-    let installed = root.join("target/outside/llama");
+    let installed = std::env::var_os("SALAAM_TEST_LLAMA");
+    let installed = root.join(installed.unwrap_or("target/outside/llama".into()));
     let model = installed.join("model.gguf");
     assert!(
         model.exists(),

@@ -1,6 +1,6 @@
 //! `salaam session cancel`.
 
-use salaam::protocol::{Cancel, Result};
+use salaam::protocol::{AttemptState, Cancel, Result};
 
 use crate::cli::Context;
 use crate::cli::flags::CommandFlags;
@@ -28,7 +28,10 @@ pub async fn run(args: Args, cx: &Context) -> Result<()> {
     let cancelled = client.send(session.id, args.flags.envelope(cancel)).await?;
     cx.out.show(&cancelled, || {
         let (attempt, salaam) = (&cancelled.attempt, client.invocation());
-        let mut words = format!("Attempt {} is {}.\n", attempt.id.short(), attempt.state);
+        let mut words = match (attempt.id.short(), attempt.state) {
+            (id, AttemptState::Cancelled) => format!("Attempt {id} is cancelled.\n"),
+            (id, state) => format!("Nothing was stopped: attempt {id} had ended as {state}.\n"),
+        };
         for operation in &cancelled.unresolved_operations {
             words += &format!("This may have happened: {salaam} operations inspect {operation}\n");
         }

@@ -43,6 +43,9 @@ pub async fn run(args: Args, cx: &Context) -> Result<()> {
         ]
     };
     let headers = ["ID", "STATE", "ACTIVE", "NAME", "FOLDER"];
-    let if_empty = "No sessions yet. `salaam` opens one.";
+    let if_empty = match args.archived {
+        true => "No sessions. `salaam` opens one.",
+        false => "No sessions. `salaam` opens one; --archived shows those that are hidden.",
+    };
     cx.out.table(&cx.list(list).await?, headers, row, if_empty)
 }

@@ -16,6 +16,7 @@ mod inspect;
 mod list;
 mod merge;
 mod probe;
+mod relocate;
 mod rename;
 mod resume;
 mod retry_failed;
@@ -76,6 +77,8 @@ commands! {
     Probe => probe,
     /// Give a session another name
     Rename => rename,
+    /// Tell a session where its folder has moved to
+    Move => relocate,
     /// Hide a session from lists, and keep its history
     Archive => archive,
     /// Delete a session and its history for good

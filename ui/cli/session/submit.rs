@@ -49,7 +49,11 @@ impl Delivery {
         submit.session = session.to_string();
         let accepted = client.send(session, self.flags.envelope(submit)).await;
         let attempt = match self.wait {
-            true => client.wait(&accepted?).await?,
+            true => {
+                cx.out
+                    .meanwhile("Waiting for the attempt", client.wait(&accepted?))
+                    .await?
+            }
             false => accepted?,
         };
         cx.out.show(&attempt, || match attempt.reply.is_empty() {
