@@ -161,7 +161,8 @@ fn auto_allows_only_plain_edits_and_a_rule_is_ours_and_never_the_agents() {
     let (home, session) = scripted(&["--access", "auto"]);
     assert_eq!(home.turn(&session, "edit")["state"], "completed");
     home.submit(&session, "secret");
-    home.decide(&home.approval(&session), "deny");
+    home.decide_with(&home.approval(&session), "deny", &["--message", "keep out"])
+        .json();
     home.wait_turn(&session);
     home.submit(&session, "run");
     let approval = home.approval(&session);
@@ -189,6 +190,7 @@ fn auto_allows_only_plain_edits_and_a_rule_is_ours_and_never_the_agents() {
         (3, 2)
     );
     assert!(heard(&home, "allow_always").is_empty());
+    assert_eq!(heard(&home, "keep out").len(), 1);
 }
 
 #[test]

@@ -7,8 +7,11 @@ use tokio::time::timeout;
 
 use super::process::Agent;
 use crate::journal::events;
+use crate::operation::approval;
 use crate::protocol::bridge::Admit;
-use crate::protocol::{AdmissionId, Code, Cursor, Digest, Error, EventKind, Result};
+use crate::protocol::{
+    AdmissionId, Approval, ApprovalState, Code, Cursor, Digest, Error, EventKind, Result,
+};
 use crate::session::agent::{self, AgentSession};
 use crate::session::{Scope, admission, attempt, task};
 use crate::worker::agent::{Briefing, Conversation, Link};
@@ -66,7 +69,23 @@ pub async fn prepare(scope: &Scope, agent: &mut Agent) -> Result<Prompt> {
             EventKind::AttemptStarted {
                 text, attachments, ..
             } if event.cursor == started => instruction.replace((text, attachments)).is_none(),
-            kind => event.cursor > told && briefing.add(kind),
+            _ if event.cursor <= told => false,
+            // The protocol has no room for words in a denial.
+            EventKind::ApprovalEnded {
+                approval,
+                state: ApprovalState::Denied,
+                ..
+            } => match approval::find(tx, &approval.to_string()) {
+                Ok(Approval {
+                    summary,
+                    message: Some(message),
+                    ..
+                }) => briefing.note(format!(
+                    "The user denied \"{summary}\", and said: {message}"
+                )),
+                _ => true,
+            },
+            kind => briefing.add(kind),
         })?;
         Ok((started, task::get(tx, id)?.facts))
     })?;

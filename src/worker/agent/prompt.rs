@@ -29,7 +29,7 @@ impl Briefing {
 
     /// Returns whether there is room for an earlier event.
     pub fn add(&mut self, event: EventKind) -> bool {
-        let mut entry = match event {
+        let entry = match event {
             EventKind::WorkspaceChanged { text } => text,
             EventKind::OperationChanged { summary, state, .. } => {
                 format!("The outcome of \"{summary}\" is on record as {state}.")
@@ -61,6 +61,11 @@ impl Briefing {
             EventKind::AttemptStarted { text, .. } if self.from_scratch => format!("User: {text}"),
             _ => return true,
         };
+        self.note(entry)
+    }
+
+    /// [`add`](Self::add), for what no event holds.
+    pub fn note(&mut self, mut entry: String) -> bool {
         if entry.len() > MAX_ENTRY {
             entry.replace_range(entry.floor_char_boundary(MAX_ENTRY).., " […]");
         }
