@@ -310,10 +310,9 @@ impl Pane {
                 key(Action::Stop, "stops"),
                 key(Action::Steer, "steers"),
             ]
-        } else if self
-            .stored()
-            .is_some_and(|session| session.state == SessionState::Blocked)
-        {
+        } else if self.stored().is_some_and(|session| {
+            session.state == SessionState::Blocked && session.unknown_operations == 0
+        }) {
             vec![key(
                 Action::Send,
                 "continues, with anything that you add here",
