@@ -4,7 +4,7 @@ use std::path::Path;
 
 use crossterm::event::MouseEventKind;
 use salaam::client::Client;
-use salaam::protocol::{Env, Error, Result, Session, StateDir};
+use salaam::protocol::{Env, Error, Result, StateDir};
 use tokio::sync::mpsc::UnboundedSender;
 
 use super::action::{Action, Nav};
@@ -12,7 +12,6 @@ use super::app::App;
 use super::input::Input;
 use super::keymap::Keymap;
 use super::overlay::{Flow, Overlay, OverlayId};
-use super::panes::Place;
 use super::theme::Theme;
 
 /// A change to the app. Jobs run in order, and before the next key.
@@ -89,11 +88,6 @@ impl Cx {
 
     pub fn perform(&self, action: Action) {
         self.later(move |app| app.perform(action));
-    }
-
-    /// Shows a session in the focused pane.
-    pub fn open(&self, session: Session) {
-        self.later(|app| app.open(session, Place::Here, false));
     }
 
     /// Whether the key is the action's own, so that what it opened can close on it.

@@ -53,7 +53,8 @@ impl Overlay for Find {
         self.search(self.query.text(), cx);
     }
 
-    fn draw(&mut self, screen: Rect, buf: &mut Buffer, cx: &Cx) -> Option<Position> {
+    fn draw(&mut self, _: Rect, buf: &mut Buffer, cx: &Cx) -> Option<Position> {
+        let screen = buf.area;
         let bar = screen.rows().next_back()?;
         Clear.render(bar, buf);
         let key = |nav, does| (cx.keymap.nav_hint(nav), does);

@@ -24,7 +24,7 @@ fn assert_screen(name: &str, terminal: &Terminal) {
     );
     match std::fs::read_to_string(path) {
         Ok(stored) if std::env::var_os("INSTA_UPDATE").is_none() => {
-            drop(poll(|| stored.trim_end().ends_with(&look()).then_some(())))
+            _ = poll(|| stored.trim_end().ends_with(&look()).then_some(()))
         }
         _ => std::thread::sleep(std::time::Duration::from_secs(2)),
     }

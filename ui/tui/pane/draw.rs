@@ -23,6 +23,11 @@ use crate::tui::theme::{Scope, Theme};
 const SLOW_SEND: Duration = Duration::from_millis(100);
 const MAX_QUEUE_ROWS: usize = 4;
 const MAX_BANNER_ROWS: usize = 3;
+const WORDMARK: [&str; 3] = [
+    "▄▀▀▀ ▄▀▀▄ █    ▄▀▀▄ ▄▀▀▄ █▄ ▄█",
+    " ▀▀▄ █▀▀█ █    █▀▀█ █▀▀█ █ ▀ █",
+    "▀▀▀  ▀  ▀ ▀▀▀▀ ▀  ▀ ▀  ▀ ▀   ▀",
+];
 
 #[derive(Clone, Copy)]
 pub struct Framing<'a> {
@@ -91,6 +96,9 @@ impl Pane {
             .for_each(|(row, text)| line(buf, place, row, text));
         let gap = usize::from(inner.height > 6);
         let gap = take_bottom(&mut inner, gap);
+        if inner.height > 12 {
+            (inner.y, inner.height) = (inner.y + 1, inner.height - 1);
+        }
         if self.transcript.is_empty() && self.following && !self.is_busy() {
             self.draw_welcome(inner, buf, cx);
         } else if !inner.is_empty() {
@@ -346,9 +354,9 @@ impl Pane {
             .map(|sending| ("sending", &sending.summary));
         let all: Vec<_> = queued.chain(sending).collect();
         let row = |(label, instruction): &(&str, &String)| {
-            let room = usize::from(width).saturating_sub(label.len() + 5);
+            let room = usize::from(width).saturating_sub(label.len() + 4);
             Line::from(vec![
-                Span::styled(format!(" ↳ {label}  "), theme[Scope::Faint]),
+                Span::styled(format!("↳ {label}  "), theme[Scope::Faint]),
                 Span::styled(text::fit(instruction, room), theme[Scope::Muted]),
             ])
         };
@@ -359,7 +367,7 @@ impl Pane {
         };
         let more = (shown < all.len()).then(|| {
             Line::styled(
-                format!("   and {} more", all.len() - shown),
+                format!("  and {} more", all.len() - shown),
                 theme[Scope::Faint],
             )
         });
@@ -368,13 +376,16 @@ impl Pane {
 
     fn draw_welcome(&self, area: Rect, buf: &mut Buffer, cx: &Cx) {
         let theme = &cx.theme;
+        let room = usize::from(area.width.saturating_sub(10)).min(52);
         let fact = |label: &str, value: &str| {
+            // The first word says enough where the rest would be cut.
+            let value = match value.split_once([':', ';', ' ']) {
+                Some((word, _)) if label != "folder" && text::width(value) > room => word,
+                _ => value,
+            };
             Line::from(vec![
                 Span::styled(format!("{label:8}"), theme[Scope::Faint]),
-                Span::raw(text::fit(
-                    value,
-                    usize::from(area.width.saturating_sub(8)).min(52),
-                )),
+                Span::raw(text::fit(value, room)),
             ])
         };
         let agent = self
@@ -427,12 +438,16 @@ impl Pane {
                 theme,
             ),
         ];
-        let rows = if area.width >= 48 && area.height >= 8 {
-            &rows[..]
-        } else {
-            &rows[3..6]
+        let rows = match (area.width, area.height) {
+            (48.., 14..) => {
+                let mut mark = WORDMARK.map(|row| Line::styled(row, theme[Scope::Accent]));
+                mark[2].push_span(rows[0].spans[1].clone());
+                [&mark[..], &[Line::default()], &rows[1..]].concat()
+            }
+            (48.., 8..) => rows.to_vec(),
+            _ => rows[3..6].to_vec(),
         };
-        let left = area.width.saturating_sub(46) / 2;
+        let left = (area.width.saturating_sub(46) / 2).max(2).min(area.width);
         let place = Rect {
             x: area.x + left,
             width: area.width - left,
@@ -440,7 +455,7 @@ impl Pane {
         };
         (0..)
             .zip(rows)
-            .for_each(|(row, text)| line(buf, place, row, text.clone()));
+            .for_each(|(row, text)| line(buf, place, row, text));
     }
 }
 
@@ -453,18 +468,18 @@ fn banner_rows(banner: &Banner, width: u16, cx: &Cx) -> Vec<Line<'static>> {
     });
     let way_on = key_hints(&[(key, banner.does)], &cx.theme);
     let glyph = match banner.scope {
-        Scope::Error => " ✗ ",
-        Scope::Warning => " ◆ ",
-        _ => " ○ ",
+        Scope::Error => "✗ ",
+        Scope::Warning => "◆ ",
+        _ => "○ ",
     };
-    let texts = wrap(&banner.text, width.saturating_sub(3))
+    let texts = wrap(&banner.text, width.saturating_sub(2))
         .into_iter()
         .take(MAX_BANNER_ROWS)
         .enumerate();
     let mut rows: Vec<Line> = texts
         .map(|(row, text)| {
             Span::styled(
-                format!("{}{text}", if row == 0 { glyph } else { "   " }),
+                format!("{}{text}", if row == 0 { glyph } else { "  " }),
                 cx.theme[banner.scope],
             )
             .into()
@@ -479,7 +494,7 @@ fn banner_rows(banner: &Banner, width: u16, cx: &Cx) -> Vec<Line<'static>> {
                 .into_iter()
                 .chain(way_on),
         ),
-        None => rows.push([Span::raw("   ")].into_iter().chain(way_on).collect()),
+        None => rows.push([Span::raw("  ")].into_iter().chain(way_on).collect()),
     }
     rows
 }
