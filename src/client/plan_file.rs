@@ -56,6 +56,13 @@ impl PlanFile {
             let line = source.text.find('\u{fffd}').map(|at| source.line_of(at));
             return Err(source.refusal(line, "the text is not UTF-8", "Save the file as UTF-8."));
         }
+        if source.text.trim_start().starts_with("```") {
+            return Err(source.refusal(
+                None,
+                "the plan is inside a Markdown fence",
+                "Remove the lines of backticks.",
+            ));
+        }
         let file = Self {
             spec: source.parse()?,
             source,
@@ -79,7 +86,7 @@ impl PlanFile {
 impl Source {
     /// No TOML document opens with a brace.
     fn is_json(&self) -> bool {
-        self.text.trim_start().starts_with('{')
+        self.text.trim_start().starts_with('{') || self.name.to_lowercase().ends_with(".json")
     }
 
     fn line_of(&self, offset: usize) -> usize {

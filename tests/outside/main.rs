@@ -11,5 +11,7 @@ mod llama;
 mod mcp;
 mod projects;
 mod ssh;
+#[cfg(target_os = "linux")]
+mod systemd;
 mod tmux;
 mod vendors;

@@ -67,6 +67,17 @@ pub async fn run(args: Args, cx: &Context) -> Result<()> {
         let folder = args.session.only_folder(&client).await?;
         let session = client.latest_session(Some(folder)).await?;
         take_control(&client, &session, args.flags.takeover).await?;
+        if submit.plan.is_some() && session.access == Access::Read {
+            let hint = "Leave out --continue, or raise its access with Shift+Tab on screen.";
+            report(
+                &Error::new(
+                    Code::Denied,
+                    "That session is read-only, so the model cannot fix a check that fails",
+                    hint,
+                ),
+                false,
+            );
+        }
         session.id
     } else {
         submit.create = Some(args.session.resolve(&client, access).await?);

@@ -83,6 +83,8 @@ actions! {
     Observe "observe" Controlling "Give up control and keep watching";
     Unsent "unsent" Offered "Review an instruction that was never sent";
     Reconnect "reconnect" Offered "Start the service again";
+    Plan "plan" Stored "Show the plan: steps, budget, and receipts with their output";
+    Check "check" Controlling "Add a check: work until a command passes";
     Context "context" Stored "Show what fills the context, and edit the facts";
     Compact "compact" Stored "Make room in the context, keeping the facts";
     Mcp "mcp" Always "Check the MCP servers, and trust this folder's";

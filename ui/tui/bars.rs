@@ -222,8 +222,13 @@ impl App {
             .client
             .host()
             .map(|host| (host.to_owned(), Scope::Accent, None));
-        for (text, scope, action) in host
+        let plan = self
+            .session()
+            .and_then(mark::plan)
+            .map(|(text, scope)| (text.to_owned(), scope, Some(Action::Plan)));
+        for (text, scope, action) in plan
             .into_iter()
+            .chain(host)
             .chain(self.session().into_iter().flat_map(route::facts))
         {
             parts.extend([

@@ -94,6 +94,8 @@ impl App {
             Action::Rewind => changes::rewind::open(id, &self.cx),
             Action::Fork => changes::rewind::fork(id, argument, &self.cx),
             Action::Access => self.step_access(argument),
+            Action::Plan => self.cx.push(super::plan::PlanPane::new(id)),
+            Action::Check => self.add_check(argument),
             Action::Context => pane
                 .stored()
                 .into_iter()

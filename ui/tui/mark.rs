@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use salaam::protocol::{AttemptState, Session, SessionState};
+use salaam::protocol::{AttemptState, PlanState, Session, SessionState};
 
 use super::theme::Scope;
 
@@ -31,7 +31,11 @@ pub fn is_busy(session: &Session) -> bool {
 pub fn needs_person(session: &Session) -> bool {
     match session.state {
         SessionState::Waiting | SessionState::Blocked | SessionState::Paused => true,
-        SessionState::Ready => session.has_expired_approval(),
+        // Nobody was watching when a scheduled run failed.
+        SessionState::Ready => {
+            session.has_expired_approval()
+                || has_failed(session) && session.plan.is_some_and(|plan| plan.scheduled)
+        }
         SessionState::Running | SessionState::Archived => false,
     }
 }
@@ -45,6 +49,17 @@ pub fn glyph(session: &Session, unread: bool) -> (&'static str, Scope) {
         _ if unread => ("✓", Scope::Success),
         _ => ("○", Scope::Faint),
     }
+}
+
+/// For the status line.
+pub fn plan(session: &Session) -> Option<(&'static str, Scope)> {
+    let plan = session.plan?;
+    Some(match plan.state {
+        PlanState::Running if plan.checking => ("● checking", Scope::Accent),
+        PlanState::Running => ("● plan", Scope::Accent),
+        PlanState::Succeeded => ("✓ verified", Scope::Success),
+        _ => ("✗ not verified", Scope::Error),
+    })
 }
 
 pub fn cost(session: &Session) -> Option<String> {

@@ -28,6 +28,7 @@ mod overlay;
 mod pane;
 mod panes;
 mod picker;
+mod plan;
 mod preset;
 mod question;
 mod roster;

@@ -73,7 +73,7 @@ impl App {
         );
     }
 
-    fn deliver(&mut self, submit: Submit, instruction: Instruction) {
+    pub(super) fn deliver(&mut self, submit: Submit, instruction: Instruction) {
         let id = self.layout.focused();
         self.settle_access(id);
         let pane = self.pane_mut();

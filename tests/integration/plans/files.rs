@@ -61,6 +61,7 @@ fn a_bad_plan_is_refused_with_its_line_and_key_before_anything_runs() {
             "objective = \"Go\"".into(),
             "plan: `acceptance` has no check",
         ),
+        (format!("```toml\n{}```", toml("", "")), "Markdown fence"),
         (String::new(), "plan: `objective` is missing"),
         (
             "{\"objective\": \"Go\",\n\"acceptance\": [\n{\"key\": \"a\",\n\"command\": \" \"}]}"

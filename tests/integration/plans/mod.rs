@@ -6,6 +6,7 @@ mod limits;
 mod recovery;
 mod retirement;
 mod schedules;
+mod screen;
 
 use crate::support::*;
 

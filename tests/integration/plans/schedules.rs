@@ -336,6 +336,43 @@ fn a_run_that_cannot_start_fails_in_a_session_of_its_own() {
 }
 
 #[test]
+fn a_run_that_needs_a_person_is_marked_and_announced() {
+    let world = World::at("2031-06-01T00:10:00Z");
+    let id = world.create(
+        &spec("Nightly", "false", runs(1)),
+        &["--cron", "0 * * * *", "--timezone", "UTC"],
+    );
+    let session = world.home.session(&[]);
+    let mut screen = world.home.terminal(&["attach", &session], 170, 30);
+    screen.wait_for("offline");
+    world.reach(&id, "2031-06-01T01:00:00Z");
+    screen.wait_for("◆ Nightly 06-01 01:00");
+    wait_until("the notification", || {
+        screen
+            .raw()
+            .contains("“Nightly 06-01 01:00” has failed\x07")
+    });
+    screen.send("\x0e");
+    screen.wait_for("The plan failed");
+}
+
+#[test]
+fn a_run_that_fails_with_nobody_attached_runs_the_notify_command() {
+    let world = World::at("2031-06-01T00:10:00Z");
+    world
+        .home
+        .config(r#"notify = ["sh", "-c", 'echo "$SALAAM_EVENT" >> told']"#);
+    let id = world.create(&spec("Nightly", "false", runs(2)), &["--cron", "0 * * * *"]);
+    world.reach(&id, "2031-06-01T01:00:00Z");
+    let told = || {
+        std::fs::read_to_string(world.home.path().join("told"))
+            .ok()
+            .filter(|told| !told.is_empty())
+    };
+    assert_eq!(wait_for("the notice", told), "failed\n");
+}
+
+#[test]
 fn a_bad_time_is_refused_with_its_cause() {
     let home = Home::new();
     let file = save(&home, &spec("Go", "true", json!({})));

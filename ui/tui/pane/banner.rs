@@ -160,6 +160,24 @@ impl Pane {
                 Action::Resume,
                 "sends them",
             ),
+            (_, Some(AttemptState::Cancelled))
+                if session.plan.is_some_and(|plan| plan.resumable) =>
+            {
+                Banner::enter(
+                    Scope::Warning,
+                    "The plan is stopped",
+                    Action::Continue,
+                    "continues it",
+                )
+            }
+            (_, Some(AttemptState::Failed)) if session.plan.is_some_and(|plan| !plan.resumable) => {
+                Banner::enter(
+                    Scope::Error,
+                    "The plan failed",
+                    Action::Plan,
+                    "shows its receipts",
+                )
+            }
             (_, Some(AttemptState::Failed)) => match latest?.error.as_ref().map(|error| error.code)
             {
                 Some(Code::NoCredential | Code::Unauthorized) => Banner::enter(
