@@ -182,8 +182,14 @@ fn listen(state: &StateDir) -> Result<UnixListener> {
     Ok(listener)
 }
 
+fn patrol(service: &Service, listener: &mut tokio::net::UnixListener) {
+    if let Err(error) = check_folder(service, listener) {
+        log("checking the state folder", &error);
+    }
+}
+
 /// Remakes a socket that was deleted, and stops a service that has lost its journal or its lock.
-fn patrol(service: &Service, listener: &mut tokio::net::UnixListener) -> Result<()> {
+fn check_folder(service: &Service, listener: &mut tokio::net::UnixListener) -> Result<()> {
     if let Err(lost) = service.journal.anchors.check() {
         service.stop.send_replace(Some(Stop::OnPurpose));
         return Err(lost);
@@ -212,7 +218,7 @@ async fn serve(service: Arc<Service>, listener: UnixListener) -> Result<()> {
         tokio::select! {
             accepted = listener.accept() => match accepted {
                 // Hanging up sends the client round again, to a service that has the folder.
-                Ok(_) if service.journal.anchors.check().is_err() => rounds.reset_immediately(),
+                Ok(_) if service.journal.anchors.check().is_err() => patrol(&service, &mut listener),
                 Ok((stream, _)) => drop(connections.spawn(connection::serve(service.clone(), stream))),
                 Err(cause) => {
                     log("accepting a client", &cause.into());
@@ -220,9 +226,7 @@ async fn serve(service: Arc<Service>, listener: UnixListener) -> Result<()> {
                 }
             },
             Some(_) = connections.join_next() => {}
-            _ = rounds.tick() => if let Err(error) = patrol(&service, &mut listener) {
-                log("checking the state folder", &error);
-            },
+            _ = rounds.tick() => patrol(&service, &mut listener),
             _ = stop.changed() => {}
         }
     }

@@ -148,8 +148,10 @@ pub async fn end(
     let mut pause = Duration::from_secs(1);
     loop {
         let (unsaved, error) = (unsaved.clone(), error.clone());
+        let whole = service.live.read(session, &mut Position::default());
         let settled = service.journal.write(move |tx| {
             admission::checkpoint(tx, &unsaved)?;
+            admission::rewrite_checkpoints(tx, &whole)?;
             stop(tx, session, id, error)?;
             attempt::settle(tx, id)
         });

@@ -101,6 +101,17 @@ pub fn checkpoint(tx: &Tx, deltas: &[Delta]) -> Result<()> {
     Ok(())
 }
 
+/// Puts whole streams in place of their pieces, of which a full disk may have refused some.
+pub fn rewrite_checkpoints(tx: &Tx, whole: &[Delta]) -> Result<()> {
+    let sql = "DELETE FROM checkpoints WHERE admission_id = ? AND reasoning = ?";
+    for Delta { source, .. } in whole {
+        if let Source::Text(id) | Source::Reasoning(id) = source {
+            tx.run(sql, (id, matches!(source, Source::Reasoning(_))))?;
+        }
+    }
+    checkpoint(tx, whole)
+}
+
 /// What has been saved of a reply that is not whole.
 pub fn partial(tx: &Tx, id: AdmissionId) -> Result<Vec<Block>> {
     let sql = "SELECT reasoning, group_concat(text, '' ORDER BY rowid) FROM checkpoints

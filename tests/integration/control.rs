@@ -111,7 +111,9 @@ fn an_observer_that_stops_reading_slows_nobody_and_catches_up() {
     let home = Home::new();
     let session = home.session(&[]);
     let mut observer = home.spawn(&["attach", &session, "--plain", "--observe"]);
-    observer.stdout_has("observing");
+    // Its answer to a line shows that it has read the history, and follows from there.
+    observer.send(":older\n");
+    observer.stdout_has("no earlier history");
     signal(observer.pid(), Signal::STOP);
 
     for turn in 0..12 {

@@ -163,7 +163,9 @@ fn a_full_disk_refuses_new_input_and_keeps_the_draft() {
 #[test]
 fn a_reply_that_meets_a_full_disk_is_kept_once_there_is_room_and_not_asked_for_again() {
     let gate = Gate::new();
-    let mock = Mock::start([Reply::text("early").wait(&gate).and_text(" and late")]);
+    let last = Gate::new();
+    let reply = Reply::text("early").wait(&gate).and_text(" and");
+    let mock = Mock::start([reply.wait(&last).and_text(" late")]);
     let mut disk = SmallDisk::new();
     for (name, value) in mock.anthropic_env() {
         disk.home.set_env(name, value);
@@ -173,6 +175,10 @@ fn a_reply_that_meets_a_full_disk_is_kept_once_there_is_room_and_not_asked_for_a
     run.stdout_has("early");
     disk.fill();
     gate.open();
+    run.stdout_has("and");
+    // Nothing shows that a checkpoint was refused; this is twice the time until one is tried.
+    std::thread::sleep(std::time::Duration::from_millis(500));
+    last.open();
     run.stdout_has("and late");
     wait_until("the worker to be let go", || {
         let session = disk.salaam(&["session", "inspect", "work"]).json();
