@@ -39,10 +39,7 @@ pub fn path_for(session: &Session, typed: &str, env: &Env) -> PathBuf {
             names.map(|end| PathBuf::from(format!("session-{}{end}.md", session.id.short())));
         return paths.find(|path| !path.exists()).unwrap_or_default();
     }
-    match typed.strip_prefix("~/").zip(env.get("HOME")) {
-        Some((rest, home)) => Path::new(home).join(rest),
-        None => typed.into(),
-    }
+    env.expand_home(typed)
 }
 
 /// The events that follow a cursor, oldest first.
@@ -160,10 +157,10 @@ fn section(item: &Item) -> Option<String> {
         Item::Instruction {
             text, attachments, ..
         } => {
-            let attached = attachments.iter().map(|attachment| {
-                let (Attachment::Text { label, .. } | Attachment::Image { label, .. }) = attachment;
-                format!("\nAttached: {}\n", text::line(label))
-            });
+            let attached = attachments
+                .iter()
+                .map(Attachment::label)
+                .map(|label| format!("\nAttached: {}\n", text::line(label)));
             let attached: String = attached.collect();
             format!("## User\n\n{}\n{attached}\n## Assistant", quoted(text))
         }

@@ -255,16 +255,11 @@ fn facts(plan: &Plan, out: &mut String) {
         } else {
             ""
         };
-        let files = if plan.coverage.protected_files == 1 {
-            "file"
-        } else {
-            "files"
-        };
         let _ = writeln!(
             out,
-            "- Protected: {} ({} {files}{kept})",
+            "- Protected: {} ({}{kept})",
             spans(&plan.protected),
-            plan.coverage.protected_files
+            text::counted(plan.coverage.protected_files, "file")
         );
     }
     let used: Vec<_> = gauges(plan)

@@ -221,7 +221,7 @@ pub fn file(file: &FileChange) -> String {
 }
 
 pub fn files(count: usize) -> String {
-    format!("{count} file{}", if count == 1 { "" } else { "s" })
+    text::counted(count, "file")
 }
 
 /// Follows "Committed" or "Merged".

@@ -76,6 +76,11 @@ pub fn fenced(language: &str, code: &str) -> String {
     )
 }
 
+/// "1 file", "2 files".
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
 /// In terminal columns.
 pub fn width(text: &str) -> usize {
     text.width()

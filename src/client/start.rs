@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use tokio::task::spawn_blocking;
 
 use super::Start;
-use crate::protocol::{Code, Error, Result, ServiceOptions, StateDir};
+use crate::protocol::{Code, Error, Result, ServiceOptions, StateDir, replace_file};
 
 /// The hidden first argument that makes the executable a detached service.
 ///
@@ -109,13 +109,7 @@ pub fn saved_options(state: &StateDir) -> Result<ServiceOptions> {
 }
 
 pub fn save_options(state: &StateDir, options: &ServiceOptions) -> Result<()> {
-    let path = state.saved_options();
-    let file = tempfile::NamedTempFile::new_in(state.path()).map_err(Error::at(&path))?;
-    serde_json::to_writer(&file, options)?;
-    file.as_file().sync_data().map_err(Error::at(&path))?;
-    file.persist(&path)
-        .map_err(|failure| Error::at(&path)(failure.error))?;
-    Ok(())
+    replace_file(&state.saved_options(), &serde_json::to_vec(options)?)
 }
 
 fn not_running(state: &StateDir) -> Error {

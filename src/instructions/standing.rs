@@ -213,15 +213,8 @@ impl<'a> Gathered<'a> {
             problem,
         });
         for import in imports {
-            let in_home = import
-                .strip_prefix("~/")
-                .zip(self.env.get("HOME"))
-                .map(|(rest, home)| Path::new(home).join(rest));
-            self.add(
-                &in_home.unwrap_or_else(|| folder.join(import)),
-                owner,
-                depth + 1,
-            );
+            let path = folder.join(self.env.expand_home(&import));
+            self.add(&path, owner, depth + 1);
         }
     }
 }

@@ -2,17 +2,18 @@
 
 use std::collections::HashMap;
 use std::fs::File;
-use std::io::{Read, Seek, SeekFrom, Write};
+use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-
 use parking_lot::Mutex;
 
 use super::upkeep::{Digests, parse_digest};
-use crate::protocol::{Chunk, Code, Digest, Error, ReadArtifact, Result, create_private_dir};
+use crate::protocol::{
+    Chunk, Code, Digest, Error, ReadArtifact, Result, create_private_dir, replace_file,
+};
 
 const CHUNK: u64 = 512 << 10;
 /// How long after it was stored an artifact may still be waiting for the commit that names it.
@@ -47,13 +48,7 @@ impl Artifacts {
             File::open(self.folder.join(".."))?.sync_all()?;
         }
         if !path.exists() {
-            let mut file =
-                tempfile::NamedTempFile::new_in(&self.folder).map_err(Error::at(&self.folder))?;
-            file.write_all(bytes)
-                .and_then(|()| file.as_file().sync_all())
-                .map_err(Error::at(&path))?;
-            file.persist(&path)
-                .map_err(|failure| Error::at(&path)(failure.error))?;
+            replace_file(&path, bytes)?;
         }
         File::open(&self.folder)?.sync_all()?;
         crate::fault::point("artifact after");

@@ -34,9 +34,7 @@ impl Upload {
     pub fn label(&self) -> &str {
         match self {
             Self::Image { label, .. } | Self::Text { label, .. } => label,
-            Self::Stored {
-                attachment: Attachment::Image { label, .. } | Attachment::Text { label, .. },
-            } => label,
+            Self::Stored { attachment } => attachment.label(),
         }
     }
 

@@ -1,11 +1,14 @@
 //! `config.toml`, and the one way that a TOML file written by a user is read.
 
-use std::path::Path;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::{Code, Env, Error, Result, config_dir};
+use super::{Code, Env, Error, Result, RouteOptions, config_dir, create_private_dir, replace_file};
+
+const FILE: &str = "config.toml";
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -42,15 +45,46 @@ pub struct AgentConfig {
 impl Config {
     /// Reads the config of the user whose environment this is; no file means the defaults.
     pub fn load(env: &Env) -> Result<Self> {
-        Ok(read_toml(&config_dir(env)?.join("config.toml"))?.unwrap_or_default())
+        Self::read(&config_dir(env)?)
+    }
+
+    pub fn read(folder: &Path) -> Result<Self> {
+        let path = folder.join(FILE);
+        parse_toml(&read_settings(&path)?.unwrap_or_default(), &path)
+    }
+
+    /// Changes the text of a valid file, keeping its mode and any link into the user's dotfiles. Returns the file.
+    pub fn rewrite(env: &Env, change: impl FnOnce(&str) -> Result<String>) -> Result<PathBuf> {
+        let folder = config_dir(env)?;
+        let named = folder.join(FILE);
+        let path = named.canonicalize().unwrap_or(named.clone());
+        let old = read_settings(&path)?.unwrap_or_default();
+        parse_toml::<Self>(&old, &path)?;
+        let new = change(old.trim_start_matches('\u{feff}'))?;
+        let original = path.metadata();
+        create_private_dir(&folder)?;
+        replace_file(&path, new.as_bytes())?;
+        if let Ok(original) = original {
+            std::fs::set_permissions(&path, original.permissions()).map_err(Error::at(&path))?;
+        }
+        Ok(named)
+    }
+
+    /// Adds a route above all that the file holds, and returns the file. `None` if this config names a route already.
+    pub fn save_default(&self, route: &RouteOptions, env: &Env) -> Result<Option<PathBuf>> {
+        if self.provider.is_some() || self.model.is_some() || self.base_url.is_some() {
+            return Ok(None);
+        }
+        let lines = toml::to_string(route).map_err(Error::internal)?;
+        Self::rewrite(env, |old| Ok(lines + old)).map(Some)
     }
 }
 
-/// `None` if there is no such file.
-pub fn read_toml<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
+/// The text of a config, theme or keymap. `None` if there is no such file.
+pub fn read_settings(path: &Path) -> Result<Option<String>> {
     match std::fs::read_to_string(path) {
-        Ok(text) => parse_toml(&text, path).map(Some),
-        Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => Ok(None),
+        Ok(text) => Ok(Some(text)),
+        Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(None),
         Err(cause) => Err(Error::new(
             Code::InvalidConfig,
             format!("{}: {cause}", path.display()),

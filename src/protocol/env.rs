@@ -1,6 +1,7 @@
 //! A terminal's environment, which belongs to the session and not to the service.
 
 use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
@@ -42,6 +43,14 @@ impl Env {
             .get(name)
             .map(String::as_str)
             .filter(|value| !value.is_empty())
+    }
+
+    /// A path that no shell has seen, with the home folder for a leading `~`.
+    pub fn expand_home(&self, path: &str) -> PathBuf {
+        match (Path::new(path).strip_prefix("~"), self.get("HOME")) {
+            (Ok(rest), Some(home)) => Path::new(home).join(rest),
+            _ => path.into(),
+        }
     }
 
     /// The part that is held in memory only.

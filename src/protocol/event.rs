@@ -253,6 +253,13 @@ pub enum Attachment {
     },
 }
 
+impl Attachment {
+    pub fn label(&self) -> &str {
+        let (Self::Text { label, .. } | Self::Image { label, .. }) = self;
+        label
+    }
+}
+
 /// Text that is shown before it is committed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Delta {

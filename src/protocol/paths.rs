@@ -1,6 +1,7 @@
 //! Where Salaam keeps its files. The client and the service meet in the state folder.
 
 use std::fs::{DirBuilder, File, Permissions};
+use std::io::Write;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
@@ -44,6 +45,17 @@ pub fn create_private_dir(path: &Path) -> Result<()> {
         .mode(0o700)
         .create(path)
         .map_err(Error::at(path))
+}
+
+/// Writes a file that only this user can read. After a crash it holds the old bytes or all of the new.
+pub fn replace_file(path: &Path, bytes: &[u8]) -> Result<()> {
+    let replace = || {
+        let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
+        file.write_all(bytes)?;
+        file.as_file().sync_all()?;
+        Ok(file.persist(path).map(drop)?)
+    };
+    replace().map_err(Error::at(path))
 }
 
 #[derive(Clone, Debug)]

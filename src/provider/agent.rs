@@ -85,9 +85,7 @@ pub fn find(typed: &str, config: &Config, env: &Env) -> Result<(String, AgentCon
             correct,
         ));
     };
-    if let (Some(rest), Some(home)) = (program.strip_prefix("~/"), env.get("HOME")) {
-        *program = format!("{home}/{rest}");
-    }
+    *program = env.expand_home(program).display().to_string();
     let path = agent
         .env
         .get("PATH")

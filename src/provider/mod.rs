@@ -1,21 +1,21 @@
 //! Model providers: routes, credentials, the catalog, and the wire formats that requests travel in.
 
-pub mod agent;
 pub mod catalog;
 pub mod credential;
 pub mod registry;
 pub mod route;
+pub mod tour;
 
+pub(crate) mod agent;
 pub(crate) mod exchange;
 pub(crate) mod failure;
 pub(crate) mod http;
 mod offline;
 pub(crate) mod reply;
 pub(crate) mod request;
-pub mod tour;
 pub(crate) mod wire;
 
-pub use credential::authenticate;
+pub(crate) use credential::authenticate;
 
 use crate::protocol::{OFFLINE, Route, Tokens};
 
@@ -37,7 +37,7 @@ pub fn limits(route: &Route) -> ModelLimits {
 }
 
 /// In US dollars at the catalog's prices; `None` where it has none.
-pub fn cost(route: &Route, tokens: &Tokens) -> Option<f64> {
+pub(crate) fn cost(route: &Route, tokens: &Tokens) -> Option<f64> {
     if route.provider == OFFLINE {
         return Some(0.0);
     }

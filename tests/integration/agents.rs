@@ -41,13 +41,6 @@ fn script_pid(home: &Home) -> u32 {
     home.read("../agent.pid").trim().parse().unwrap()
 }
 
-fn of_type(home: &Home, session: &str, kind: &str) -> Vec<Value> {
-    home.events(session)
-        .into_iter()
-        .filter(|event| event["type"] == kind)
-        .collect()
-}
-
 fn operation_states(home: &Home) -> Vec<String> {
     let operations = home.json(&["operations", "list"]);
     items(&operations)
@@ -94,13 +87,13 @@ fn a_turn_is_journaled_with_its_reasoning_calls_and_attachments() {
         ("completed", "Looking.\n\nDone.")
     );
     assert!(mock.requests()[0].text().contains("mentioned"));
-    let blocks = &of_type(&home, &session, "reply")[0]["blocks"];
+    let blocks = &home.events_of(&session, "reply")[0]["blocks"];
     assert_eq!(
         (text(&blocks[0]["text"]), text(&blocks[2]["name"])),
         ("Hm.", "read")
     );
     assert!(text(&home.tool_result(&session)["text"]).contains("inside"));
-    assert!(text(&of_type(&home, &session, "notice")[0]["text"]).contains("sandbox"));
+    assert!(text(&home.events_of(&session, "notice")[0]["text"]).contains("sandbox"));
     let usage = home.json(&["session", "usage", &session]);
     assert_eq!(
         (&usage["requests"], &usage["unknown"]),
@@ -216,7 +209,7 @@ fn an_expired_approval_is_renewed_by_asking_the_agent() {
     home.json(&["approvals", "renew", &session]);
     assert_eq!(home.wait_turn(&session)["state"], "completed");
     assert_eq!(heard(&home, "Ask me again").len(), 1);
-    assert_eq!(of_type(&home, &session, "tool_result").len(), 1);
+    assert_eq!(home.events_of(&session, "tool_result").len(), 1);
 }
 
 #[test]
@@ -245,7 +238,7 @@ fn an_agent_that_ignores_a_cancel_is_killed_and_the_next_one_is_briefed() {
     let pid = script_pid(&home);
     home.json(&["session", "cancel", &session]);
     assert!(!is_alive(pid));
-    assert_eq!(of_type(&home, &session, "tool_result").len(), 2);
+    assert_eq!(home.events_of(&session, "tool_result").len(), 2);
     assert_eq!(home.turn(&session, "hi")["reply"], "Scripted reply");
     assert!(heard(&home, "session/prompt")[1].contains("Assistant: not stopping"));
 }
@@ -289,7 +282,7 @@ fn the_agent_dies_with_the_service_and_each_open_call_gets_a_result() {
         (text(&attempt["state"]), text(&attempt["reply"])),
         ("interrupted", "not stopping")
     );
-    assert_eq!(of_type(&home, &session, "tool_result").len(), 2);
+    assert_eq!(home.events_of(&session, "tool_result").len(), 2);
 }
 
 #[test]

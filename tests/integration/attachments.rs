@@ -6,10 +6,7 @@ use crate::support::*;
 
 /// A read-only session on a server that speaks Anthropic's format.
 fn session_on(mock: &Mock) -> (Home, String) {
-    let mut home = Home::new();
-    for (name, value) in mock.anthropic_env() {
-        home.set_env(name, value);
-    }
+    let home = Home::with_anthropic(mock);
     let session = home.session(&["--provider", "anthropic"]);
     (home, session)
 }

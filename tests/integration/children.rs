@@ -192,7 +192,7 @@ fn waiting_for_children_costs_no_request_and_usage_sums_the_tree_once() {
             _ => Reply::text("Both ended"),
         }
     });
-    let parent = home.session(&mock.flags().iter().map(String::as_str).collect::<Vec<_>>());
+    let parent = home.session_on(&mock, &[]);
     home.submit(&parent, "delegate");
     let first = mock.wait_for(3);
     assert!(
@@ -228,7 +228,7 @@ fn a_model_that_always_spawns_is_stopped_by_the_budget() {
             json!({"step_key": key, "instruction": "again"}),
         )
     });
-    let parent = home.session(&mock.flags().iter().map(String::as_str).collect::<Vec<_>>());
+    let parent = home.session_on(&mock, &[]);
     assert_eq!(
         home.turn(&parent, "go")["error"]["code"],
         "budget_exhausted"

@@ -4,10 +4,6 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use crate::support::*;
 
-fn on(mock: &Mock, home: &Home) -> String {
-    home.session(&mock.flags().iter().map(String::as_str).collect::<Vec<_>>())
-}
-
 /// Reads a page of text `pages` times, searches its history, and reports honest sizes throughout.
 fn reader(home: &Home, pages: usize) -> Mock {
     home.config("context_window = 8000\nrequests_per_attempt = 500");
@@ -34,7 +30,7 @@ fn reader(home: &Home, pages: usize) -> Mock {
 fn the_next_request_has_instructions_facts_and_the_latest_turn_word_for_word() {
     let (mock, home) = (Mock::start([]), Home::new());
     home.write("AGENTS.md", "Always run the linter.");
-    let session = on(&mock, &home);
+    let session = home.session_on(&mock, &[]);
     home.turn(&session, "An early instruction");
     let latest = "The  latest\ninstruction, with \"quotes\"";
     home.turn(&session, latest);
@@ -93,7 +89,7 @@ fn a_compaction_that_gains_no_room_says_so() {
 fn one_attempt_outgrows_its_window_five_times_and_still_finds_an_early_detail() {
     let home = Home::new();
     let mock = reader(&home, 30);
-    let session = on(&mock, &home);
+    let session = home.session_on(&mock, &[]);
     let facts = ["Read everything", "Never skip a page"];
     for fact in facts {
         home.json(&[
@@ -171,7 +167,7 @@ fn run_and_the_plain_client_name_the_command_that_makes_room() {
     for face in ["run", "plain"] {
         let home = Home::new();
         let mock = reader(&home, 30);
-        let session = on(&mock, &home);
+        let session = home.session_on(&mock, &[]);
         let output = match face {
             "run" => home.run(&["run", "--continue", "Read the pages"]),
             _ => home.run_with_input(&["attach", &session, "--plain"], "Read the pages\n"),
@@ -197,7 +193,7 @@ fn the_screen_warns_and_one_key_compacts_and_continues() {
         Reply::tool("read", json!({"path": "page.txt"})).usage(6600, 20),
         Reply::text("All read."),
     ]);
-    let session = on(&mock, &home);
+    let session = home.session_on(&mock, &[]);
     home.turn(&session, "The first wish");
     home.turn(&session, "Read the page");
     let mut screen = home.terminal(&["attach", &session], 100, 30);

@@ -12,14 +12,6 @@ fn controller(home: &Home, session: &str) -> Terminal {
     terminal
 }
 
-fn instructions(home: &Home, session: &str) -> Vec<String> {
-    let attempts = &home.inspect(session)["attempts"];
-    items(attempts)
-        .iter()
-        .map(|it| text(&it["text"]).into())
-        .collect()
-}
-
 #[test]
 fn an_observer_sees_the_controllers_turn_and_cannot_send() {
     let home = Home::new();
@@ -33,7 +25,7 @@ fn an_observer_sees_the_controllers_turn_and_cannot_send() {
     observer.send("from the observer\r");
     observer.wait_for("Not sent");
 
-    assert_eq!(instructions(&home, &session), ["from the controller"]);
+    assert_eq!(home.attempts(&session, "text"), ["from the controller"]);
     assert_eq!(pid_of(&home.inspect(&session)["controller"]), first.pid());
 }
 
@@ -55,7 +47,7 @@ fn a_frozen_controller_is_taken_over_and_its_later_input_refused() {
     frozen.wait_screen("a refusal", |screen| {
         screen.contains("Not sent") || screen.contains("--takeover")
     });
-    assert_eq!(instructions(&home, &session), ["in time"]);
+    assert_eq!(home.attempts(&session, "text"), ["in time"]);
     assert_eq!(pid_of(&home.inspect(&session)["controller"]), second.pid());
 }
 
@@ -99,7 +91,7 @@ fn scripts_are_refused_while_a_terminal_has_control_unless_they_take_over() {
     assert_eq!(home.error(&submit)["code"], "controller_held");
     let piped = home.run_with_input(&["attach", &session, "--plain"], "piped\n");
     assert_eq!(piped.error()["code"], "controller_held");
-    assert!(instructions(&home, &session).is_empty());
+    assert!(home.attempts(&session, "text").is_empty());
 
     let attempt = home.json(&[&submit[..], &["--takeover"]].concat());
     assert_eq!(attempt["reply"], "Offline reply: scripted");

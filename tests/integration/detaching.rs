@@ -24,18 +24,10 @@ fn mid_reply_with_a_queue(home: &Home) -> (String, Terminal) {
     (session, terminal)
 }
 
-fn states(home: &Home, session: &str) -> Vec<String> {
-    let attempts = &home.inspect(session)["attempts"];
-    items(attempts)
-        .iter()
-        .map(|it| text(&it["state"]).into())
-        .collect()
-}
-
 fn assert_continuation_runs_first(home: &Home, mock: &Mock, session: &str, mut terminal: Terminal) {
     terminal.wait_for(":continue goes on");
     assert_eq!(home.inspect(session)["state"], "blocked");
-    assert_eq!(states(home, session), ["interrupted", "queued"]);
+    assert_eq!(home.attempts(session, "state"), ["interrupted", "queued"]);
     assert_eq!(mock.requests().len(), 1);
 
     terminal.send(":continue carry on\r");
@@ -44,7 +36,7 @@ fn assert_continuation_runs_first(home: &Home, mock: &Mock, session: &str, mut t
     assert!(requests[2].last_user_text().contains("queued"));
     home.wait_state(session, "ready");
     assert_eq!(
-        states(home, session),
+        home.attempts(session, "state"),
         ["interrupted", "completed", "completed"]
     );
     assert_eq!(mock.requests().len(), 3);
@@ -119,7 +111,7 @@ fn a_service_stopped_on_purpose_stays_stopped_until_the_next_instruction() {
 
     terminal.send("wake up\r");
     terminal.wait_for("Offline reply: wake up");
-    assert_eq!(states(&home, &session), ["completed"]);
+    assert_eq!(home.attempts(&session, "state"), ["completed"]);
 }
 
 #[test]
@@ -130,7 +122,10 @@ fn cancelling_keeps_the_queue_in_order_until_it_is_resumed() {
     terminal.wait_for(":resume releases it");
     terminal.send("\x04");
     terminal.wait_exit();
-    assert_eq!(states(&home, &session), ["cancelled", "queued", "queued"]);
+    assert_eq!(
+        home.attempts(&session, "state"),
+        ["cancelled", "queued", "queued"]
+    );
 
     home.json(&["session", "resume", &session]);
     assert!(mock.wait_for(3)[2].last_user_text().contains("queued too"));
@@ -155,7 +150,7 @@ fn waiting_behind_an_interruption_fails_with_the_command_that_clears_it() {
     home.json(&command.split(' ').skip(1).collect::<Vec<_>>());
     home.wait_state(&session, "ready");
     assert_eq!(
-        states(&home, &session),
+        home.attempts(&session, "state"),
         ["interrupted", "completed", "completed"]
     );
 }

@@ -5,15 +5,6 @@ use std::path::{Path, PathBuf};
 
 use crate::support::*;
 
-fn files_under(folder: &Path) -> Vec<PathBuf> {
-    let entries = folder.read_dir().into_iter().flatten().flatten();
-    let below = |path: PathBuf| match path.is_dir() {
-        true => files_under(&path),
-        false => vec![path],
-    };
-    entries.flat_map(|entry| below(entry.path())).collect()
-}
-
 fn put(home: &Home, session: &str, content: &str) -> Value {
     home.json(&["artifacts", "put", session, "--text", content])
 }
@@ -73,8 +64,7 @@ fn a_damaged_page_is_reported_by_what_reads_it_and_found_by_the_doctor() {
 fn a_missing_artifact_is_named_and_its_session_goes_on() {
     let mock = Mock::start([Reply::text("seen"), Reply::text("still here")]);
     let home = Home::new();
-    let flags = mock.flags();
-    let session = home.session(&flags.iter().map(String::as_str).collect::<Vec<_>>());
+    let session = home.session_on(&mock, &[]);
     let artifact = put(&home, &session, "evidence");
     let image = home.write("shot.png", picture::png(8, 8));
     let image = image.to_str().unwrap();

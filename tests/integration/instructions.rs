@@ -4,22 +4,11 @@ use std::os::unix::fs::symlink;
 
 use crate::support::*;
 
-fn session_on(home: &Home, mock: &Mock, extra: &[&str]) -> String {
-    let flags = mock.flags();
-    home.session(
-        &flags
-            .iter()
-            .map(String::as_str)
-            .chain(extra.iter().copied())
-            .collect::<Vec<_>>(),
-    )
-}
-
 /// All that the provider is sent for one instruction.
 fn request(home: &Home, extra: &[&str], instruction: &str) -> String {
     let mock = Mock::start([]);
     assert_eq!(
-        home.turn(&session_on(home, &mock, extra), instruction)["state"],
+        home.turn(&home.session_on(&mock, extra), instruction)["state"],
         "completed"
     );
     mock.requests()[0].text()

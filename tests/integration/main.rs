@@ -27,6 +27,7 @@ mod helping;
 mod host;
 mod instructions;
 mod keeping;
+mod layers;
 mod mcp;
 mod outbox;
 mod plans;

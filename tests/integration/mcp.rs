@@ -18,9 +18,8 @@ fn call(home: &Home, session: &str, tool: &str) -> String {
 }
 
 fn notices(home: &Home, session: &str) -> String {
-    home.events(session)
+    home.events_of(session, "notice")
         .iter()
-        .filter(|event| event["type"] == "notice")
         .map(|event| text(&event["text"]))
         .collect()
 }
@@ -130,8 +129,7 @@ fn broken_servers_are_reported_and_the_rest_are_offered() {
     let (home, mock) = (with_server(), mock::Mock::start([]));
     home.json(&["mcp", "add", "missing", "no-such-program"]);
     home.json(&["mcp", "add", "silent", "sleep", "999"]);
-    let flags = mock.flags();
-    let session = home.session(&flags.iter().map(String::as_str).collect::<Vec<_>>());
+    let session = home.session_on(&mock, &[]);
     assert_eq!(home.turn(&session, "hi")["state"], "completed");
     assert_has(&notices(&home, &session), "missing did not start: exit 127");
     assert_has(&mock.requests()[0].text(), "mcp__fix__grow");

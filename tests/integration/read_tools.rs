@@ -217,7 +217,7 @@ fn a_read_does_not_wait_for_the_one_before_it() {
     let mock = Mock::start([
         Reply::tool("read", json!({"path": ".env"})).and_tool("read", json!({"path": "a.txt"}))
     ]);
-    let session = home.session(&mock.flags().iter().map(String::as_str).collect::<Vec<_>>());
+    let session = home.session_on(&mock, &[]);
     home.submit(&session, "go");
     let approval = home.approval(&session);
     wait_until("the second result", || {

@@ -157,6 +157,22 @@ impl Home {
         text(&self.json(&[&["session", "create"], flags].concat())["id"]).into()
     }
 
+    /// Creates a session whose requests go to the mock.
+    #[track_caller]
+    pub fn session_on(&self, mock: &super::Mock, flags: &[&str]) -> String {
+        let route = mock.flags();
+        let route = route.iter().map(String::as_str);
+        self.session(&route.chain(flags.iter().copied()).collect::<Vec<_>>())
+    }
+
+    /// One text field of each of the session's attempts.
+    #[track_caller]
+    pub fn attempts(&self, session: &str, field: &str) -> Vec<String> {
+        let session = self.inspect(session);
+        let attempts = items(&session["attempts"]).iter();
+        attempts.map(|it| text(&it[field]).into()).collect()
+    }
+
     #[track_caller]
     pub fn inspect(&self, session: &str) -> Value {
         self.json(&["session", "inspect", session])
@@ -201,6 +217,13 @@ impl Home {
             .lines()
             .map(|line| serde_json::from_str(line).unwrap())
             .collect()
+    }
+
+    #[track_caller]
+    pub fn events_of(&self, session: &str, kind: &str) -> Vec<Value> {
+        let mut events = self.events(session);
+        events.retain(|event| event["type"] == kind);
+        events
     }
 
     /// Has the offline provider call a tool, and returns the attempt.
@@ -263,6 +286,16 @@ impl Home {
             .concat(),
         )
     }
+}
+
+/// Every file at any depth, or none if the folder is missing.
+pub fn files_under(folder: &Path) -> Vec<PathBuf> {
+    let entries = folder.read_dir().into_iter().flatten().flatten();
+    let below = |path: PathBuf| match path.is_dir() {
+        true => files_under(&path),
+        false => vec![path],
+    };
+    entries.flat_map(|entry| below(entry.path())).collect()
 }
 
 impl Drop for Home {

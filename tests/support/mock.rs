@@ -451,7 +451,7 @@ fn answer(stream: &mut (impl Read + Write), shared: &Shared) -> Option<()> {
         .ok()
 }
 
-fn read_request(stream: &mut impl Read) -> Option<Request> {
+pub(super) fn read_request(stream: &mut impl Read) -> Option<Request> {
     let mut reader = BufReader::new(stream);
     let mut head = (&mut reader)
         .lines()

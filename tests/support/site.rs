@@ -1,8 +1,10 @@
 //! A web site of fixed pages on loopback.
 
-use std::io::{BufRead, BufReader, Write};
+use std::io::Write;
 use std::net::TcpListener;
 use std::sync::{Arc, Mutex};
+
+use super::mock::{Request, read_request};
 
 type Pages = Vec<(String, Vec<u8>)>;
 
@@ -23,21 +25,15 @@ impl Site {
         let (pages, visits) = (site.pages.clone(), site.visits.clone());
         std::thread::spawn(move || {
             for mut stream in listener.incoming().flatten() {
-                let head: Vec<_> = BufReader::new(&stream)
-                    .lines()
-                    .map_while(Result::ok)
-                    .take_while(|line| !line.is_empty())
-                    .collect();
-                let path = head
-                    .first()
-                    .and_then(|line| line.split(' ').nth(1))
-                    .unwrap_or_default();
-                visits.lock().unwrap().push(path.into());
+                let Some(Request { path, .. }) = read_request(&mut stream) else {
+                    continue;
+                };
+                visits.lock().unwrap().push(path.clone());
                 let page = pages
                     .lock()
                     .unwrap()
                     .iter()
-                    .find(|(known, _)| known == path)
+                    .find(|(known, _)| *known == path)
                     .map(|(_, page)| page.clone());
                 let _ = stream.write_all(
                     &page.unwrap_or(b"HTTP/1.1 404 Not Found\r\nconnection: close\r\n\r\n".into()),

@@ -1,13 +1,12 @@
 //! `salaam completions`, and the answers that its script asks for at each Tab.
 
 use std::ffi::OsStr;
-use std::path::PathBuf;
 
 use clap::builder::PossibleValuesParser;
 use clap::{Arg, Command, CommandFactory};
 use clap_complete::env::Shells;
 use clap_complete::{ArgValueCompleter, CompleteEnv, CompletionCandidate};
-use salaam::protocol::{Error, ListSessions, Result, Session};
+use salaam::protocol::{Env, Error, ListSessions, Result, Session};
 
 use super::{Cli, Context, Global, write_out};
 use crate::text;
@@ -91,12 +90,8 @@ fn sessions() -> Result<Vec<Session>> {
     if flag("--host").is_some() {
         return Ok(Vec::new());
     }
-    let at_home = |path: String| match (path.strip_prefix("~/"), std::env::home_dir()) {
-        (Some(rest), Some(home)) => home.join(rest),
-        _ => PathBuf::from(path),
-    };
     let cx = Context::new(Global {
-        state: flag("--state").map(at_home),
+        state: flag("--state").map(|path| Env::current().expand_home(&path)),
         json: true,
         ..Global::default()
     })?;

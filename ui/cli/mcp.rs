@@ -1,11 +1,11 @@
 //! `salaam mcp`: the MCP servers of the config file and of a project.
 
-use std::io::{ErrorKind, IsTerminal, Write};
+use std::io::IsTerminal;
 use std::path::PathBuf;
 
 use salaam::protocol::{
     Code, Config, Error, InspectProjectMcp, ListMcp, McpServer, McpState, McpStatus, Result,
-    TrustProjectMcp, config_dir, create_private_dir, parse_toml,
+    TrustProjectMcp,
 };
 use serde_json::json;
 use toml_edit::{DocumentMut, InlineTable, Item, Table, value};
@@ -206,32 +206,16 @@ async fn trust(cwd: PathBuf, revoke: bool, cx: &Context) -> Result<()> {
 
 /// Changes the `mcp` table and keeps the rest of the file, with its comments, mode and link.
 fn edit(cx: &Context, change: impl FnOnce(&mut Table) -> Result<()>) -> Result<()> {
-    let folder = config_dir(&cx.env)?;
-    let path = folder.join("config.toml");
-    let path = path.canonicalize().unwrap_or(path);
-    let old = match std::fs::read_to_string(&path) {
-        Err(cause) if cause.kind() == ErrorKind::NotFound => String::new(),
-        read => read.map_err(Error::at(&path))?,
-    };
-    parse_toml::<Config>(&old, &path)?;
-    let mut document: DocumentMut = old.parse().map_err(Error::internal)?;
-    let item = &mut document["mcp"];
-    let mut servers = std::mem::take(item).into_table().unwrap_or_default();
-    servers.set_implicit(true);
-    change(&mut servers)?;
-    *item = Item::Table(servers);
-
-    create_private_dir(&folder)?;
-    let mut twin = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&folder))
-        .map_err(Error::at(&path))?;
-    twin.write_all(document.to_string().as_bytes())?;
-    if let Ok(original) = path.metadata() {
-        twin.as_file().set_permissions(original.permissions())?;
-    }
-    twin.as_file().sync_all()?;
-    twin.persist(&path)
-        .map(drop)
-        .map_err(|failure| Error::at(&path)(failure.error))
+    let edited = Config::rewrite(&cx.env, |old| {
+        let mut document: DocumentMut = old.parse().map_err(Error::internal)?;
+        let item = &mut document["mcp"];
+        let mut servers = std::mem::take(item).into_table().unwrap_or_default();
+        servers.set_implicit(true);
+        change(&mut servers)?;
+        *item = Item::Table(servers);
+        Ok(document.to_string())
+    });
+    edited.map(drop)
 }
 
 fn pair(text: &str) -> Result<(String, String), &'static str> {

@@ -78,10 +78,10 @@ pub fn describe(item: &Item) -> Option<String> {
         Item::Instruction {
             text, attachments, ..
         } => {
-            let attached = attachments.iter().map(|attachment| {
-                let (Attachment::Text { label, .. } | Attachment::Image { label, .. }) = attachment;
-                format!("\n> [attached: {label}]")
-            });
+            let attached = attachments
+                .iter()
+                .map(Attachment::label)
+                .map(|label| format!("\n> [attached: {label}]"));
             let quoted = text.trim_end().replace('\n', "\n> ");
             format!("\n> {quoted}{}", attached.collect::<String>())
         }

@@ -6,7 +6,7 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use salaam::protocol::{Code, Error, Result, parse_toml};
+use salaam::protocol::{Code, Error, Result, parse_toml, read_settings};
 use serde::de::DeserializeOwned;
 use toml::Spanned;
 
@@ -107,15 +107,8 @@ pub fn layers<P: Preset>(name: &str, config: Option<&Path>) -> Result<Vec<Layer<
 }
 
 fn read<P: Preset>(path: PathBuf) -> Result<Option<Layer<P>>> {
-    match std::fs::read_to_string(&path) {
-        Ok(text) => Layer::parse(text.into(), path).map(Some),
-        Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => Ok(None),
-        Err(cause) => Err(Error::new(
-            Code::InvalidConfig,
-            format!("{}: {cause}", path.display()),
-            "Save it as readable UTF-8 text.",
-        )),
-    }
+    let text = read_settings(&path)?;
+    text.map(|text| Layer::parse(text.into(), path)).transpose()
 }
 
 fn unknown<P: Preset>(name: &str, heir: Option<&Layer<P>>, config: Option<&Path>) -> Error {

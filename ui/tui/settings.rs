@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use notify::{RecursiveMode, Watcher};
-use salaam::protocol::{Code, Config, Env, Error, config_dir, read_toml};
+use salaam::protocol::{Code, Config, Env, Error, config_dir};
 use tokio::sync::Notify;
 
 use super::app::{App, Dirty};
@@ -44,13 +44,12 @@ impl Settings {
     pub fn load(&self) -> (Theme, Keymap, Option<Error>) {
         let folder = self.folder.as_deref();
         let mut problem = None;
-        let config = folder.map_or(Ok(None), |folder| {
-            read_toml::<Config>(&folder.join("config.toml"))
-        });
-        let config = config
-            .map_err(|error| problem = Some(error))
-            .ok()
-            .flatten()
+        let config = folder
+            .and_then(|folder| {
+                Config::read(folder)
+                    .map_err(|error| problem = Some(error))
+                    .ok()
+            })
             .unwrap_or_default();
         let theme = |named, folder| {
             Theme::load(

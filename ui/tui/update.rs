@@ -1,6 +1,5 @@
 //! Changing the focused session: its access, name and folder, and archiving or deleting it.
 
-use std::path::Path;
 use std::time::{Duration, Instant};
 
 use salaam::protocol::{Access, DeleteSession, Session, SessionId, SessionState, UpdateSession};
@@ -104,16 +103,10 @@ impl App {
     pub(super) fn move_folder(&mut self, path: &str) {
         let id = self.layout.focused();
         let point = move |app: &mut App, path: String| {
-            let home = app
-                .cx
-                .env
-                .get("HOME")
-                .filter(|_| app.cx.client.host().is_none());
-            let path = home
-                .zip(path.strip_prefix("~/"))
-                .map_or(Path::new(&path).to_owned(), |(home, rest)| {
-                    Path::new(home).join(rest)
-                });
+            let path = match app.cx.client.host() {
+                Some(_) => path.into(),
+                None => app.cx.env.expand_home(&path),
+            };
             let client = app.cx.client.clone();
             app.cx.task(
                 async move { client.folder(Some(&path)).await },

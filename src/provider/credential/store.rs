@@ -1,14 +1,14 @@
 //! Saved credentials: one private file a provider, replaced whole under a lock that all processes share.
 
 use std::fs::{File, Permissions};
-use std::io::{ErrorKind, Write};
+use std::io::ErrorKind;
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::protocol::{Code, Env, Error, Result, config_dir, create_private_dir};
+use crate::protocol::{Code, Env, Error, Result, config_dir, create_private_dir, replace_file};
 use crate::provider::registry::{CODEX, OPENAI, Provider};
 use crate::provider::route;
 
@@ -177,15 +177,11 @@ impl Locked {
     }
 
     pub fn write(&self, saved: &Saved) -> Result<()> {
-        let (path, text) = (self.store.file(), serde_json::to_vec_pretty(saved)?);
-        let replace = || {
-            let mut file = tempfile::NamedTempFile::new_in(&self.store.folder)?;
-            file.write_all(&text)?;
-            file.as_file().sync_all()?;
-            file.persist(&path)?;
-            File::open(&self.store.folder)?.sync_all()
-        };
-        replace().map_err(Error::at(&path))
+        let path = self.store.file();
+        replace_file(&path, &serde_json::to_vec_pretty(saved)?)?;
+        File::open(&self.store.folder)
+            .and_then(|folder| folder.sync_all())
+            .map_err(Error::at(&path))
     }
 }
 

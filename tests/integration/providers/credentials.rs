@@ -18,24 +18,13 @@ fn last_key(mock: &Mock) -> String {
 }
 
 fn files_holding(folder: &Path, secret: &str) -> Vec<PathBuf> {
-    let entries = folder
-        .read_dir()
-        .unwrap()
-        .map(|entry| entry.unwrap().path());
-    let holds = |path: &PathBuf| {
+    let mut files = files_under(folder);
+    files.retain(|path| {
         path.is_file()
             && std::fs::read(path)
                 .is_ok_and(|bytes| memchr::memmem::find(&bytes, secret.as_bytes()).is_some())
-    };
-    entries
-        .flat_map(|path| {
-            if path.is_dir() {
-                files_holding(&path, secret)
-            } else {
-                Vec::from_iter(Some(path).filter(holds))
-            }
-        })
-        .collect()
+    });
+    files
 }
 
 #[cfg(target_os = "linux")]

@@ -18,7 +18,7 @@ fn after_a_cancel_or_a_crash_among_three_calls_each_has_one_result_and_none_runs
         let mock = Mock::start([Reply::tool("write", write("1"))
             .and_tool("write", write("2"))
             .and_tool("write", write("3"))]);
-        let home = home_on(&mock);
+        let home = Home::with_anthropic(&mock);
         let session = home.session(&["--provider", "anthropic", "--access", "ask"]);
         home.submit(&session, "go");
         home.decide(&home.approval(&session), "approve");
@@ -124,7 +124,7 @@ fn broken_unicode_from_a_provider_or_a_tool_becomes_valid_text() {
         "wide.txt",
         [&b"caf\xe9\nx"[..], "🐈".repeat(100_000).as_bytes()].concat(),
     );
-    let session = chat_on(&mock, &home);
+    let session = home.session_on(&mock, &[]);
     assert_eq!(home.turn(&session, "hi")["reply"], "a\u{fffd} b\u{fffd}c");
     assert_completed(&home.turn(&session, "read"));
     let read = &mock.requests()[2].tool_results()[0];
@@ -140,7 +140,7 @@ fn each_request_begins_with_the_one_before_so_that_caches_hit() {
         Mock::start([Reply::reasoning("Hm").and_tool("list", json!({}))]),
         Home::new(),
     );
-    let session = chat_on(&mock, &home);
+    let session = home.session_on(&mock, &[]);
     home.turn(&session, "one");
     home.json(&["service", "stop"]);
     home.turn(&session, "two");

@@ -17,24 +17,11 @@ use crate::support::*;
 
 const CLAUDE: [&str; 2] = ["--provider", "anthropic"];
 
-fn home_on(mock: &Mock) -> Home {
-    mock.anthropic_env()
-        .into_iter()
-        .fold(Home::new(), |home, (name, value)| {
-            home.with_env(name, value)
-        })
-}
-
 /// A user with one session on the mock, as Anthropic.
 fn claude_on(mock: &Mock) -> (Home, String) {
-    let home = home_on(mock);
+    let home = Home::with_anthropic(mock);
     let session = home.session(&CLAUDE);
     (home, session)
-}
-
-/// A session on the mock, as a Chat Completions server.
-fn chat_on(mock: &Mock, home: &Home) -> String {
-    home.session(&mock.flags().iter().map(String::as_str).collect::<Vec<_>>())
 }
 
 fn credentials(home: &Home) -> PathBuf {

@@ -5,10 +5,8 @@ fn busy(status: u16, seconds: &str) -> Reply {
 }
 
 fn notices(home: &Home, session: &str) -> Vec<String> {
-    let events = home.events(session);
-    events
+    home.events_of(session, "notice")
         .iter()
-        .filter(|event| event["type"] == "notice")
         .map(|event| text(&event["text"]).into())
         .collect()
 }

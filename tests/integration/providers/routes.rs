@@ -26,7 +26,7 @@ fn providers_and_models_are_listed_with_no_service() {
 #[test]
 fn anthropic_defaults_to_sonnet_at_low_effort_and_binds_its_workspace() {
     let mock = Mock::start([]);
-    let mut home = home_on(&mock).with_env("ANTHROPIC_WORKSPACE_ID", "wrkspc_1");
+    let mut home = Home::with_anthropic(&mock).with_env("ANTHROPIC_WORKSPACE_ID", "wrkspc_1");
     let session = home.session(&CLAUDE);
     assert!(mock.requests().is_empty());
     home.turn(&session, "hi");

@@ -3,10 +3,7 @@
 use super::*;
 
 fn results(home: &Home, session: &str) -> usize {
-    home.events(session)
-        .iter()
-        .filter(|event| event["type"] == "tool_result")
-        .count()
+    home.events_of(session, "tool_result").len()
 }
 
 #[test]
@@ -25,7 +22,7 @@ data: {"choices": [{"delta": {"tool_calls": [{"function": {"name": "list", "argu
 data: {"choices": [{"delta": {"tool_calls": null}, "finish_reason": "stop"}], "usage": null}"#;
     let (mock, home) = (Mock::start([Reply::raw(sloppy)]), Home::new());
     home.write("only.txt", "");
-    let session = chat_on(&mock, &home);
+    let session = home.session_on(&mock, &[]);
     assert_completed(&home.turn(&session, "hi"));
     let next = &mock.requests()[1];
     assert!(
@@ -53,7 +50,7 @@ fn a_stream_that_closes_inside_a_call_runs_nothing_and_keeps_its_text() {
     let (home, claude) = claude_on(&mock);
     for (session, kept) in [
         (&claude, "Let me look."),
-        (&chat_on(&mock, &home), "Let me look."),
+        (&home.session_on(&mock, &[]), "Let me look."),
         (&home.session(&CLAUDE), ""),
     ] {
         let attempt = home.turn(session, "hi");
@@ -72,7 +69,7 @@ fn a_stream_that_closes_inside_a_call_runs_nothing_and_keeps_its_text() {
 #[test]
 fn a_reply_cut_by_the_output_limit_says_so_and_runs_no_call() {
     let mock = Mock::start([Reply::text("Half a").and_tool("list", json!({})).limit()]);
-    let output = home_on(&mock).run(&["run", "hi"]);
+    let output = Home::with_anthropic(&mock).run(&["run", "hi"]);
     assert!(
         output.stdout.contains("Half a") && output.stderr.contains("output limit"),
         "{output:?}"

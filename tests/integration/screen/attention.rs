@@ -96,7 +96,7 @@ fn an_approval_that_expired_still_needs_a_person() {
 fn a_queue_that_esc_held_is_kept_in_order_and_one_key_sends_it() {
     let home = Home::new();
     let mock = Mock::start([Reply::text("Begun").wait(&Gate::new())]);
-    let session = mocked(&home, &mock, "queue");
+    let session = home.session_on(&mock, &["--name", "queue"]);
     let mut terminal = attach(&home, &session, 80, 24);
     say(&mut terminal, "go");
     terminal.wait_for("Begun");

@@ -53,7 +53,7 @@ fn one_session_and_many() {
         &home.session(&["--name", "release notes", "--cwd", "docs"]),
         "Draft the notes",
     );
-    let session = mocked(&home, &mock, "fix flaky retry");
+    let session = home.session_on(&mock, &["--name", "fix flaky retry"]);
     home.turn(&session, "Why does the retry test fail?");
     let mut terminal = attach(&home, &session, 80, 24);
     assert_screen("session", &terminal);

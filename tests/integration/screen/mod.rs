@@ -75,21 +75,3 @@ fn finished(home: &Home, name: &str, instruction: &str) -> String {
     home.turn(&session, instruction);
     session
 }
-
-fn mocked(home: &Home, mock: &Mock, name: &str) -> String {
-    let flags = mock.flags();
-    let flags: Vec<_> = flags
-        .iter()
-        .map(String::as_str)
-        .chain(["--name", name])
-        .collect();
-    home.session(&flags)
-}
-
-fn instructions(home: &Home, session: &str) -> Vec<String> {
-    let attempts = &home.inspect(session)["attempts"];
-    items(attempts)
-        .iter()
-        .map(|attempt| text(&attempt["text"]).into())
-        .collect()
-}

@@ -23,7 +23,7 @@ fn keys_split_focus_resize_and_zoom() {
 
     leader(&mut terminal, "h");
     turn(&mut terminal, "left again");
-    assert_eq!(instructions(&home, "one"), ["one", "left again"]);
+    assert_eq!(home.attempts("one", "text"), ["one", "left again"]);
     leader(&mut terminal, "H");
     wait_until("the divider to move", || {
         terminal.find("reply: two").0 < two.0
@@ -40,7 +40,7 @@ fn the_mouse_focuses_resizes_splits_closes_and_changes_tab() {
     let mut terminal = side_by_side(&home);
     click(&mut terminal, "reply: one");
     turn(&mut terminal, "clicked");
-    assert_eq!(instructions(&home, "one"), ["one", "clicked"]);
+    assert_eq!(home.attempts("one", "text"), ["one", "clicked"]);
 
     let (divider, before) = (terminal.find("┬").0, terminal.find("reply: two").0);
     terminal.select((divider, 10), (divider + 15, 10));

@@ -42,14 +42,14 @@ fn a_path_is_text_and_a_command_is_not() {
     wait_until("the new name", || {
         home.json(&["session", "list"])[0]["name"] == "parser"
     });
-    assert_eq!(instructions(&home, "parser"), ["/src/x.rs is broken"]);
+    assert_eq!(home.attempts("parser", "text"), ["/src/x.rs is broken"]);
 }
 
 #[test]
 fn detaching_says_what_still_runs_and_how_to_return_or_stop() {
     let home = Home::new();
     let mock = Mock::start([Reply::text("Begun").wait(&Gate::new())]);
-    let session = mocked(&home, &mock, "long job");
+    let session = home.session_on(&mock, &["--name", "long job"]);
     let mut terminal = attach(&home, &session, 80, 24);
     say(&mut terminal, "go");
     terminal.wait_for("Begun");
@@ -80,7 +80,7 @@ fn an_observer_keeps_its_draft_and_takes_over_with_one_key() {
     second.send("\r");
     first.wait_for("Offline reply: mine");
     first.wait_for("Observing: another terminal has control");
-    assert_eq!(instructions(&home, &session), ["hello", "mine"]);
+    assert_eq!(home.attempts(&session, "text"), ["hello", "mine"]);
 }
 
 #[test]
@@ -91,7 +91,7 @@ fn a_killed_service_comes_back_and_enter_continues_before_the_queue() {
         Reply::text("Carried on"),
         Reply::text("Then the queue"),
     ]);
-    let session = mocked(&home, &mock, "crash");
+    let session = home.session_on(&mock, &["--name", "crash"]);
     let mut terminal = attach(&home, &session, 80, 24);
     say(&mut terminal, "go");
     terminal.wait_for("Begun");
@@ -127,7 +127,7 @@ fn a_stopped_service_stays_stopped_until_enter() {
 fn enter_tries_a_failed_turn_again() {
     let home = Home::new();
     let mock = Mock::start([Reply::status(500, "{}"), Reply::text("Better now")]);
-    let mut terminal = attach(&home, &mocked(&home, &mock, "flaky"), 80, 24);
+    let mut terminal = attach(&home, &home.session_on(&mock, &["--name", "flaky"]), 80, 24);
     say(&mut terminal, "go");
     terminal.wait_for("Enter tries again");
     assert_eq!(mock.requests().len(), 1);

@@ -99,5 +99,5 @@ fn the_emacs_and_vim_keymaps_edit_as_their_editors_do() {
     terminal.wait_for("INSERT");
     terminal.send(format!("drop that{ESC}0dw\r"));
     terminal.wait_for("reply: that");
-    assert_eq!(instructions(&home, "keep"), ["keep", "that"]);
+    assert_eq!(home.attempts("keep", "text"), ["keep", "that"]);
 }

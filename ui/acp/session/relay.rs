@@ -208,11 +208,10 @@ impl Open {
                     text,
                     attachments,
                 }) if !self.is_own(*attempt) => {
-                    let labels = attachments.iter().map(|attachment| {
-                        let (Attachment::Text { label, .. } | Attachment::Image { label, .. }) =
-                            attachment;
-                        format!("\n[attached: {label}]")
-                    });
+                    let labels = attachments
+                        .iter()
+                        .map(Attachment::label)
+                        .map(|label| format!("\n[attached: {label}]"));
                     let text = text.clone() + &labels.collect::<String>();
                     self.tell(SessionUpdate::UserMessageChunk(chunk(text)));
                 }

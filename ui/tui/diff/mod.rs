@@ -245,7 +245,7 @@ impl DiffView {
         let mut rows = self.rows_from(self.top, self.height + 1);
         if rows.len() > self.height && self.height > 2 {
             let left = self.diff.lines.len() - rows[self.height - 1].0;
-            let note = format!("↓ {left} more line{}", if left == 1 { "" } else { "s" });
+            let note = format!("↓ {}", crate::text::counted(left, "more line"));
             Pen::new(buf, area, self.height - 1).write(&note, theme.style(Scope::Warning));
             rows.truncate(self.height - 1);
         }

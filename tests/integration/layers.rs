@@ -1,0 +1,42 @@
+//! The order of the library's modules, as the table in docs/architecture.md gives it.
+
+use std::path::Path;
+
+use regex::Regex;
+
+use crate::support::files_under;
+
+fn captured<'a>(pattern: &str, text: &'a str) -> Vec<&'a str> {
+    let pattern = Regex::new(pattern).unwrap();
+    let found = pattern.captures_iter(text);
+    found.map(|it| it.get(1).unwrap().as_str()).collect()
+}
+
+#[test]
+fn a_module_imports_only_those_above_it() {
+    let order = captured(r"\| `src/(\w+)", include_str!("../../docs/architecture.md"));
+    let rank = |module: &str| order.iter().position(|listed| *listed == module);
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
+    let mut imports = 0;
+    for file in files_under(&root) {
+        let name = file.strip_prefix(&root).unwrap().to_str().unwrap();
+        if !name.ends_with(".rs") || name == "lib.rs" {
+            continue;
+        }
+        let module = name.split(['/', '.']).next().unwrap();
+        let own = rank(module).unwrap_or_else(|| panic!("the table lacks src/{module}"));
+        let source = std::fs::read_to_string(&file).unwrap();
+        let paths = captured(r"crate::(\w+|\{[^;]*)", &source);
+        let words = paths.iter().flat_map(|path| path.split(['{', '}', ',']));
+        for used in words.filter_map(|word| word.trim().split([':', ' ']).next()) {
+            if let Some(theirs) = rank(used).filter(|_| used != module) {
+                assert!(
+                    theirs < own && used != "client",
+                    "src/{name} imports {used}"
+                );
+                imports += 1;
+            }
+        }
+    }
+    assert!(imports > 0);
+}
