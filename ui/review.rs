@@ -230,7 +230,15 @@ pub fn committed(
         commit,
         branch,
         files: count,
+        left_in,
     }: &Committed,
 ) -> String {
-    format!("{} to {branch}, now at {commit}", files(*count))
+    let made = format!("{} to {branch}, now at {commit}", files(*count));
+    if left_in.is_empty() {
+        return made;
+    }
+    format!(
+        "{made}. Commit what changed in {} there, with Git",
+        left_in.join(", ")
+    )
 }

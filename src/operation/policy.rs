@@ -48,6 +48,12 @@ const WITH_ANY_ARGUMENTS: &[&str] = &[
     "sort", "stat", "tail", "touch", "tr", "tree", "true", "tsc", "uniq", "vitest", "wc", "which",
 ];
 
+/// Programs that run a command named in their arguments.
+const RUNNING_OTHERS: &[&str] = &[
+    "bash", "command", "dash", "doas", "env", "eval", "exec", "find", "nice", "nohup", "setsid",
+    "sh", "stdbuf", "sudo", "time", "timeout", "watch", "xargs", "zsh",
+];
+
 #[derive(Debug, PartialEq, Eq)]
 pub enum Ruling {
     Run,
@@ -313,14 +319,37 @@ fn starts_with(command: &Words, words: &[String]) -> bool {
             .all(|(word, wanted)| word.as_ref() == Some(wanted))
 }
 
-/// Whether a computed word stands where it could complete the match.
+/// Whether a computed word could complete the match, or the words come after options or through another program,
+/// as in `git -C a push` and `timeout 9 git push`.
 fn may_start_with(command: &Words, words: &[String]) -> bool {
     let command = without_folder(command);
     let differing = command
         .iter()
         .zip(words)
         .find(|(word, wanted)| word.as_ref() != Some(wanted));
+    let word = |index: usize| {
+        command
+            .get(index)
+            .and_then(Option::as_deref)
+            .unwrap_or_default()
+    };
+    let is_indirect = RUNNING_OTHERS.contains(&word(0))
+        || words.first().is_some_and(|program| program == word(0))
+            && command
+                .iter()
+                .flatten()
+                .take(words.len())
+                .any(|word| word.starts_with(['-', '+']));
+    let parts = command
+        .iter()
+        .flatten()
+        .flat_map(|word| word.split(|c: char| c.is_whitespace() || ";&|()`'\"".contains(c)));
+    let mut parts = parts.map(|part| [part, part.rsplit('/').next().unwrap_or(part)]);
     matches!(differing, Some((None, _)))
+        || is_indirect
+            && words
+                .iter()
+                .all(|wanted| parts.any(|part| part.contains(&wanted.as_str())))
 }
 
 /// `/bin/rm` as `rm`.
@@ -520,17 +549,33 @@ mod tests {
                 "{text}"
             );
         }
-        for text in ["git $VERB", "$GIT push", "echo ${a:-$(git push)}"] {
+        for text in [
+            "git $VERB",
+            "$GIT push",
+            "echo ${a:-$(git push)}",
+            "git -C a push",
+            "timeout 9 /bin/git push",
+            "sh -c 'cd a&&git push'",
+        ] {
             assert_eq!(
                 ruling(Access::Auto, &command(text, false), &rules),
                 "ask",
                 "{text}"
             );
         }
-        assert_eq!(
-            ruling(Access::Auto, &command("git log $X > out", false), &rules),
-            "run"
-        );
+        for text in [
+            "git log $X > out",
+            "git stash push",
+            "timeout 9 git log",
+            "grep 'git push' a",
+            "git commit -m 'Do not push twice'",
+        ] {
+            assert_eq!(
+                ruling(Access::Auto, &command(text, false), &rules),
+                "run",
+                "{text}"
+            );
+        }
     }
 
     #[test]

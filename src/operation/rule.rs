@@ -127,11 +127,11 @@ pub fn add(
     })
 }
 
-/// What a session may not do, for work that reaches more files than its action names.
-pub fn denials(tx: &Tx, session: &Session) -> Result<Vec<Pattern>> {
+/// What a session may or may not do, for work that reaches more files than its action names.
+pub fn patterns(tx: &Tx, session: &Session, verdict: Verdict) -> Result<Vec<Pattern>> {
     let rules = applying(tx, session)?.into_iter();
     Ok(rules
-        .filter(|rule| rule.verdict == Verdict::Deny)
+        .filter(|rule| rule.verdict == verdict)
         .map(|rule| rule.pattern)
         .collect())
 }

@@ -4,9 +4,7 @@ use std::path::Path;
 
 use crate::journal::Tx;
 use crate::protocol::{Digest, Result, SessionId};
-
-/// The largest file that `edit` and `write` change.
-pub const MAX_FILE: usize = 16 << 20;
+use crate::workspace::file::MAX_FILE;
 
 /// `None` unless it is a regular file that an edit could change. Blocks.
 pub fn digest_of(path: &Path) -> Option<Digest> {

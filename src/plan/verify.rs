@@ -185,8 +185,7 @@ impl Verifier<'_> {
             ),
             sandbox: (session.access != Access::Full).then_some(Grants {
                 network: check.network,
-                denials: journal.read(|tx| crate::operation::rule::denials(tx, session))?,
-                ..Grants::default()
+                ..journal.read(|tx| Grants::by_rules(tx, session))?
             }),
         };
         let (session, attempt, plan, opening) = (session.id, *attempt, self.plan.id, check.clone());

@@ -119,6 +119,8 @@ pub struct Committed {
     pub commit: String,
     pub branch: String,
     pub files: usize,
+    /// The submodules and other nested repositories whose changes were left out.
+    pub left_in: Vec<String>,
 }
 
 /// A new session in the same folder with this one's history, but not its queue or approvals.

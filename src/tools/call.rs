@@ -20,6 +20,9 @@ const APPROVAL_TIMEOUT_SECONDS: u32 = 300;
 /// Timers stand still while a laptop sleeps, so a deadline is compared with the wall clock this often.
 const CLOCK_CHECK: Duration = Duration::from_secs(10);
 
+/// A snapshot that takes longer than this is explained.
+const SLOW_SNAPSHOT: Duration = Duration::from_millis(400);
+
 pub struct Call {
     scope: Scope,
     pub id: String,
@@ -142,11 +145,17 @@ impl Call {
             Action::Command { .. } => Reach::Folder,
             _ => return Ok(None),
         };
+        let explain = async {
+            tokio::time::sleep(SLOW_SNAPSHOT).await;
+            self.output("Saving a snapshot of the folder, so that this can be undone. Only the first one reads every file.\n");
+            std::future::pending().await
+        };
         tokio::select! {
-            biased;
-            before = self.workspaces.look(&self.journal, &self.session, reach) => before,
-            () = self.cancelled() => Err(operation::withdrawn()),
-        }
+                   biased;
+                   before = self.workspaces.look(&self.journal, &self.session, reach) => before,
+                   () = self.cancelled() => Err(operation::withdrawn()),
+        never = explain => never,
+               }
     }
 
     /// Records the operation, and waits for its approval if it needs one. If it needs none, recording starts from `before`.

@@ -4,8 +4,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Call, Tool, change, splice};
-use crate::operation::seen::MAX_FILE;
 use crate::protocol::{Access, Code, Error, Result, ToolOutput};
+use crate::workspace::file::MAX_FILE;
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Edit {

@@ -176,8 +176,10 @@ pub(super) async fn start(call: &Call, command: Command) -> Result<ToolOutput> {
         let Finished { end, notes, .. } = process
             .finish(|text| job.unread.lock().push(text), stop)
             .await;
+        let mut text = format!("Job {id} ended ({}): {}", end.summary(), job.title);
+        // The model may never ask, and a note can be about a file that was renamed.
+        text.extend(notes.iter().map(|note| format!("\nSandbox: {note}")));
         job.ended.send_replace(Some((end, notes)));
-        let text = format!("Job {id} ended ({}): {}", end.summary(), job.title);
         journal
             .write(move |tx| events::append(tx, session, &EventKind::Notice { text }))
             .await

@@ -37,14 +37,18 @@ impl Tool for Read {
     async fn run(self, call: &Call) -> Result<ToolOutput> {
         let place = walk::permitted(call, &self.path).await?;
         let (real, artifacts) = (place.real.clone(), call.journal.artifacts.clone());
-        let output = tokio::task::spawn_blocking(move || self.open(&place, &artifacts)).await??;
-        call.saw(&real).await;
+        let (output, goes_on) =
+            tokio::task::spawn_blocking(move || self.open(&place, &artifacts)).await??;
+        if !goes_on {
+            call.saw(&real).await;
+        }
         Ok(output)
     }
 }
 
 impl Read {
-    fn open(&self, place: &Place, artifacts: &Artifacts) -> Result<ToolOutput> {
+    /// Also says whether the file goes on after this page.
+    fn open(&self, place: &Place, artifacts: &Artifacts) -> Result<(ToolOutput, bool)> {
         let failed = walk::unreadable(place);
         let refusal = |problem: &str, hint: &str| {
             Error::new(
@@ -73,7 +77,7 @@ impl Read {
                     "Read a smaller copy.",
                 ));
             }
-            return picture(place, reader, artifacts);
+            return Ok((picture(place, reader, artifacts)?, false));
         } else if is_utf16 {
             return Err(refusal(
                 "is UTF-16 text",
@@ -91,7 +95,7 @@ impl Read {
             .map_err(failed)
     }
 
-    fn page(&self, mut reader: impl BufRead, count_rest: bool) -> io::Result<ToolOutput> {
+    fn page(&self, mut reader: impl BufRead, count_rest: bool) -> io::Result<(ToolOutput, bool)> {
         let first = self.offset.unwrap_or(1).max(1);
         let limit = self
             .limit
@@ -120,11 +124,12 @@ impl Read {
             );
             text.push_str(&format!("{last}\t{content}\n"));
         }
+        let goes_on = !reader.fill_buf()?.is_empty();
         if last == 0 {
             text.push_str("[The file is empty.]");
         } else if shown == 0 {
             text = format!("[The file has only {}.]", counted(last, "line", "lines"));
-        } else if !reader.fill_buf()?.is_empty() {
+        } else if goes_on {
             let total = if count_rest {
                 format!(" of {}", last + skip_lines(&mut reader, usize::MAX)?)
             } else {
@@ -135,7 +140,10 @@ impl Read {
                 last + 1
             ));
         }
-        Ok(ToolOutput::new(text, counted(shown, "line", "lines")))
+        Ok((
+            ToolOutput::new(text, counted(shown, "line", "lines")),
+            goes_on,
+        ))
     }
 }
 

@@ -8,7 +8,6 @@ use serde::Deserialize;
 
 use super::command::{Command, End, Grants};
 use super::{Call, Outcome, Tool, job, sandbox};
-use crate::operation::rule;
 use crate::protocol::{Access, Action, Code, Confinement, Error, Result, ToolOutput};
 use crate::workspace::place::Place;
 
@@ -68,7 +67,9 @@ impl Tool for Shell {
             Confinement::Sandboxed => Some(Grants {
                 network: self.network.unwrap_or(false),
                 write_paths: self.write_paths(call)?,
-                denials: call.journal.read(|tx| rule::denials(tx, &call.session))?,
+                ..call
+                    .journal
+                    .read(|tx| Grants::by_rules(tx, &call.session))?
             }),
             _ => None,
         };

@@ -11,7 +11,7 @@ use ignore::{DirEntry, WalkBuilder, WalkState};
 use super::Call;
 use crate::instructions::library::{self, Skill};
 use crate::operation::rule;
-use crate::protocol::{Action, Code, Error, Pattern, Result};
+use crate::protocol::{Action, Code, Error, Pattern, Result, Verdict};
 use crate::workspace::place::Place;
 use crate::workspace::secret;
 
@@ -72,7 +72,9 @@ pub struct Walk {
 
 impl Walk {
     pub fn new(call: &Call, place: &Place, glob: Option<&str>) -> Result<Self> {
-        let denials = call.journal.read(|tx| rule::denials(tx, &call.session))?;
+        let denials = call
+            .journal
+            .read(|tx| rule::patterns(tx, &call.session, Verdict::Deny))?;
         let denied = denials.into_iter().filter_map(|pattern| match pattern {
             Pattern::Read { path } => Some(path),
             _ => None,

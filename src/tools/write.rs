@@ -45,7 +45,7 @@ impl Write {
             }
             Seen::AsItIs => return Ok(splice::in_style_of(&file.bytes, &self.content)),
             Seen::Earlier => "has changed since you read it",
-            Seen::Never => "exists, and you have not read it",
+            Seen::Never => "exists, and you have not read it to its end",
         };
         Err(Error::new(
             Code::Denied,

@@ -72,7 +72,9 @@ enum Content {
 fn content(store: &Store, entry: Option<Entry>) -> Content {
     match entry.map_or(Ok(Vec::new()), |entry| store.read(entry.id)) {
         Err(_) => Content::Missing("its saved copy is damaged"),
-        Ok(bytes) if is_stand_in(&bytes) => Content::Missing("too large to keep, or unreadable"),
+        Ok(bytes) if is_stand_in(&bytes) => {
+            Content::Missing("too large to keep, unreadable, or ignored before")
+        }
         Ok(bytes) if bytes.contains(&0) => Content::Binary,
         Ok(bytes) => Content::Text(String::from_utf8_lossy(&bytes).into_owned()),
     }

@@ -4,19 +4,19 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Once};
 use std::time::SystemTime;
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Notify, watch};
 
-use super::RelPath;
 use super::listing::{Freshness, Listing};
-use super::snapshot::{self, Contents};
+use super::snapshot::{self, Contents, Origin};
 use super::store::{Entry, ObjectId, Step, Store};
 use super::watch::Dirty;
+use super::{RelPath, git};
 use crate::protocol::{Code, Error, Result, SessionId};
 
 /// The ID of a Git tree in the private store.
@@ -50,6 +50,8 @@ pub struct Folder {
     written: Mutex<BTreeMap<RelPath, Written>>,
     /// The sessions whose earlier writes are in `written`.
     included: Mutex<HashSet<SessionId>>,
+    /// Adds the ignored files that Git tracks to `written`.
+    tracked: Once,
     warmed: AtomicBool,
     failure: Mutex<Option<Error>>,
 }
@@ -63,6 +65,7 @@ impl Folder {
             contents: Mutex::default(),
             written: Mutex::default(),
             included: Mutex::default(),
+            tracked: Once::new(),
             warmed: AtomicBool::new(false),
             failure: Mutex::default(),
             root,
@@ -150,6 +153,8 @@ impl Folder {
                 "Work in a project's own folder.",
             ));
         }
+        self.tracked
+            .call_once(|| self.keep(git::tracked_but_ignored(&self.root)));
         let mut listing = self.listing.lock();
         listing.refresh(freshness)?;
         if listing.truncated {
@@ -204,13 +209,15 @@ impl Folder {
         if !self.included.lock().insert(session) {
             return Ok(());
         }
-        let files = files()?;
+        files().map(|files| self.keep(files))
+    }
+
+    fn keep(&self, files: Vec<RelPath>) {
         let (at, entry) = (SystemTime::UNIX_EPOCH, None);
         let mut written = self.written.lock();
         for file in files {
             written.entry(file).or_insert(Written { at, entry });
         }
-        Ok(())
     }
 
     /// What an edit starts from. It reads that one file, so it never waits for a first snapshot.
@@ -261,7 +268,8 @@ impl Folder {
 
     fn steps_of_command(&self, before: Snapshot, started: SystemTime) -> Result<Vec<Step>> {
         let mut steps = self.store.diff(before, self.snapshot()?)?;
-        // Renaming makes old files appear too, but then their content leaves another path.
+        let departed = self.contents.lock().departed_since(started);
+        // After a restart, only its content leaving another path shows that a file was renamed.
         let moved = steps.iter().filter(|step| step.after.is_none());
         let moved: HashSet<_> = moved.filter_map(|step| Some(step.before?.id)).collect();
         for step in &mut steps {
@@ -274,12 +282,17 @@ impl Folder {
                 (Some(write), ..) => step.before = write.entry,
                 // It may only have become ignored.
                 (None, Some(_), None) => step.after = self.capture(&step.path)?,
-                // It was there all along, ignored or elsewhere: undoing must not delete it.
-                (None, None, Some(new))
-                    if !moved.contains(&new.id)
-                        && snapshot::existed_at(&self.root.join(step.path.as_path()), started) =>
-                {
-                    step.before = step.after;
+                (None, None, Some(new)) if !moved.contains(&new.id) => {
+                    // Undoing must not delete a file that was there all along, ignored or elsewhere.
+                    step.before = match snapshot::origin(
+                        &self.root.join(step.path.as_path()),
+                        started,
+                        &departed,
+                    ) {
+                        Origin::New => None,
+                        Origin::Untouched => Some(new),
+                        Origin::Altered => Some(snapshot::stand_in_for(&self.store, new)?),
+                    };
                 }
                 _ => {}
             }

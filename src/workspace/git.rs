@@ -1,5 +1,6 @@
 //! Runs Git in a user's repository, without the hooks, filters and other programs that it names.
 
+use std::collections::{BTreeSet, HashSet};
 use std::ffi::OsStr;
 use std::io::{Seek, Write};
 use std::os::unix::ffi::OsStrExt;
@@ -13,8 +14,40 @@ use crate::protocol::{Code, Committed, Env, Error, Result};
 /// The settings through which a repository could start a program.
 const PROGRAMS: &str = r"^(filter\..+\.(clean|smudge|process)|hook\..+\.command|merge\..+\.driver|gpg\..*(program|command))$";
 
+const MAX_TRACKED_BUT_IGNORED: usize = 5000;
+
 pub fn is_in_repository(folder: &Path) -> bool {
     folder.ancestors().any(|above| above.join(".git").exists())
+}
+
+/// Up to a limit, as nothing watches these and so every snapshot looks at each.
+pub fn tracked_but_ignored(folder: &Path) -> Vec<RelPath> {
+    let list = || {
+        let git = Git::open(folder, &Env::current()).ok()?;
+        let listed = git
+            .run(
+                &[
+                    "ls-files",
+                    "-z",
+                    "--cached",
+                    "--ignored",
+                    "--exclude-standard",
+                ],
+                b"",
+            )
+            .ok()?;
+        let inside = |name| RelPath::inside(folder, &git.top.join(OsStr::from_bytes(name)));
+        Some(
+            fields(&listed)
+                .filter_map(inside)
+                .take(MAX_TRACKED_BUT_IGNORED)
+                .collect(),
+        )
+    };
+    is_in_repository(folder)
+        .then(list)
+        .flatten()
+        .unwrap_or_default()
 }
 
 pub struct Git {
@@ -165,12 +198,13 @@ impl Git {
                 "Say in a line what the changes do.",
             ));
         }
-        let list: Vec<u8> = files
-            .iter()
-            .flat_map(|file| [&file.0[..], b"\0"].concat())
-            .collect();
+        let list = joined(files.iter());
         self.refuse_filtered(&list)?;
         self.run(&["var", "GIT_COMMITTER_IDENT"], b"")?;
+        // Git commits only names that it knows. All else in the index must outlast a commit that fails.
+        let index = self.run(&["ls-files", "-z"], b"")?;
+        let known: HashSet<_> = fields(&index).collect();
+        let new = joined(files.iter().filter(|file| !known.contains(&file.0[..])));
         self.run(
             &[
                 "update-index",
@@ -180,17 +214,21 @@ impl Git {
                 "-z",
                 "--stdin",
             ],
-            &list,
+            &new,
         )?;
-        let from_stdin = ["--pathspec-from-file=-", "--pathspec-file-nul"];
-        self.run(
-            &[
-                &["commit", "--quiet", "--only", "-m", message][..],
-                &from_stdin,
-            ]
-            .concat(),
-            &list,
-        )?;
+        let commit = [
+            "commit",
+            "--quiet",
+            "--only",
+            "-m",
+            message,
+            "--pathspec-from-file=-",
+            "--pathspec-file-nul",
+        ];
+        if let Err(refusal) = self.run(&commit, &list) {
+            self.run(&["update-index", "--force-remove", "-z", "--stdin"], &new)?;
+            return Err(refusal);
+        }
         self.head(files.len())
     }
 
@@ -219,6 +257,7 @@ impl Git {
             commit: self.text(&["rev-parse", "--short", "HEAD"])?,
             branch: self.text(&["rev-parse", "--abbrev-ref", "HEAD"])?,
             files,
+            left_in: Vec::new(),
         })
     }
 }
@@ -235,6 +274,12 @@ fn is_passed_on(name: &str) -> bool {
     !name.starts_with("GIT_") || kept.iter().any(|prefix| name.starts_with(prefix))
 }
 
+fn joined<'a>(files: impl Iterator<Item = &'a RelPath>) -> Vec<u8> {
+    files
+        .flat_map(|file| [&file.0[..], b"\0"].concat())
+        .collect()
+}
+
 pub fn fields(output: &[u8]) -> impl Iterator<Item = &[u8]> {
     output
         .split(|&byte| byte == 0)
@@ -245,15 +290,29 @@ pub fn fields(output: &[u8]) -> impl Iterator<Item = &[u8]> {
 pub fn commit(folder: &Path, env: &Env, files: &[RelPath], message: &str) -> Result<Committed> {
     let git = Git::open(folder, env)?;
     let from_top = |file: &RelPath| RelPath::inside(&git.top, &folder.join(file.as_path()));
-    let files: std::collections::HashSet<_> = files.iter().filter_map(from_top).collect();
+    let files: HashSet<_> = files.iter().filter_map(from_top).collect();
     let mut pending = git.pending()?;
     pending.retain(|file| files.contains(file));
+    let is_nested =
+        |above: &RelPath| !above.is_root() && git.top.join(above.as_path()).join(".git").exists();
+    let nested: BTreeSet<_> = files
+        .iter()
+        .filter_map(|file| file.ancestors().find(is_nested))
+        .collect();
+    let left_in: Vec<_> = nested.iter().map(RelPath::to_string).collect();
     if pending.is_empty() {
+        let hint = match left_in.first() {
+            Some(nested) => format!("{nested} is a repository of its own: commit there with Git."),
+            None => "These changes are committed already, or Git ignores the files.".into(),
+        };
         return Err(Error::new(
             Code::InvalidState,
             "There is nothing to commit",
-            "These changes are committed already, or Git ignores the files.",
+            hint,
         ));
     }
-    git.commit(&pending, message)
+    Ok(Committed {
+        left_in,
+        ..git.commit(&pending, message)?
+    })
 }

@@ -195,10 +195,7 @@ impl Listing {
         }
         if self.rules.is_none() {
             // A parent's rules reach only a folder in the same repository.
-            let in_repository = self
-                .root
-                .ancestors()
-                .any(|above| above.join(".git").exists());
+            let in_repository = super::git::is_in_repository(&self.root);
             self.rules = WalkBuilder::new(&self.root)
                 .current_dir(&self.root)
                 .hidden(false)

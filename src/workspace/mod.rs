@@ -2,6 +2,7 @@
 
 pub mod changes;
 pub mod diff;
+pub mod file;
 mod folder;
 pub mod git;
 pub mod index;

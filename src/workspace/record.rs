@@ -1,15 +1,55 @@
 //! Brackets each edit and command, so that a change belongs to the attempt that made it and to no other.
 
+use std::fs::File;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
 use tokio::task::spawn_blocking;
 
 use super::changes::{self, Change};
 use super::ledger::{self, Recording, Span};
-use super::{Baseline, Folder, Workspaces};
+use super::{Baseline, Folder, Workspaces, snapshot};
 use crate::journal::{Journal, Tx};
 use crate::protocol::{AttemptId, Result, Session, SessionId};
+
+/// The file in the state folder whose time says when an operation was last known to run.
+const PULSE: &str = "pulse";
+const BEAT: Duration = Duration::from_secs(1);
+/// How long after its last beat an operation may have lived.
+const AFTERLIFE: Duration = Duration::from_secs(5);
+
+/// Beats until it is dropped. After a crash, that tells an operation's changes from those that the user made later.
+struct Pulse(tokio::task::AbortHandle);
+
+impl Pulse {
+    fn start(path: PathBuf) -> Self {
+        let beat =
+            move || drop(File::create(&path).and_then(|file| file.set_modified(SystemTime::now())));
+        beat();
+        let task = tokio::spawn(async move {
+            loop {
+                tokio::time::sleep(BEAT).await;
+                beat();
+            }
+        });
+        Self(task.abort_handle())
+    }
+}
+
+impl Drop for Pulse {
+    fn drop(&mut self) {
+        self.0.abort();
+    }
+}
+
+enum Life {
+    Running {
+        _pulse: Pulse,
+    },
+    /// It died with the last service, no later than this.
+    Ended(Option<SystemTime>),
+}
 
 /// What an operation may change.
 pub enum Reach {
@@ -21,14 +61,23 @@ pub enum Reach {
 pub struct Before {
     folder: Arc<Folder>,
     baseline: Baseline,
+    life: Life,
 }
 
 impl Before {
     /// Belongs in the commit of the operation's intent, so that a crash cannot hide what it changed.
     pub fn open(self, tx: &Tx, session: SessionId, attempt: AttemptId) -> Result<Recorder> {
-        let Self { folder, baseline } = self;
+        let Self {
+            folder,
+            baseline,
+            life,
+        } = self;
         let recording = ledger::open(tx, session, attempt, folder.root(), baseline)?;
-        Ok(Recorder { folder, recording })
+        Ok(Recorder {
+            folder,
+            recording,
+            life,
+        })
     }
 }
 
@@ -36,6 +85,7 @@ impl Before {
 pub struct Recorder {
     folder: Arc<Folder>,
     recording: Recording,
+    life: Life,
 }
 
 impl Workspaces {
@@ -66,12 +116,19 @@ impl Workspaces {
         reach: Reach,
     ) -> Result<Option<Before>> {
         let folder = self.folder_of(journal, session)?;
+        let life = Life::Running {
+            _pulse: Pulse::start(self.state.join(PULSE)),
+        };
         let looked = spawn_blocking(move || {
             let baseline = match reach {
                 Reach::File(file) => folder.file_baseline(&file)?,
                 Reach::Folder => folder.baseline().ok(),
             };
-            Ok(baseline.map(|baseline| Before { folder, baseline }))
+            Ok(baseline.map(|baseline| Before {
+                folder,
+                baseline,
+                life,
+            }))
         });
         looked.await?
     }
@@ -79,13 +136,27 @@ impl Workspaces {
     /// Closes the recordings that the last service left open, then prunes the store. Call it before any new one starts.
     pub fn recover(&self, journal: &Journal) -> Result<()> {
         let _ = std::fs::remove_dir_all(self.state.join(super::listing::WATCHERS));
+        let last_beat = self
+            .state
+            .join(PULSE)
+            .metadata()
+            .and_then(|pulse| pulse.modified())
+            .ok();
         let mut open = Vec::new();
         for recording in journal.read(ledger::recordings)? {
             let folder = self.folder(&recording.folder);
             folder.include(recording.session, || {
                 journal.read(|tx| ledger::written(tx, recording.session))
             })?;
-            open.push(Recorder { folder, recording }.finish(journal.clone()));
+            let life = Life::Ended(last_beat.map(|at| at + AFTERLIFE));
+            open.push(
+                Recorder {
+                    folder,
+                    recording,
+                    life,
+                }
+                .finish(journal.clone()),
+            );
         }
         let (store, journal) = (self.store.clone(), journal.clone());
         // What fails here is left as it is, for the next start.
@@ -100,10 +171,22 @@ impl Workspaces {
 impl Recorder {
     /// Works out what changed. The result writes that down, in the commit of the operation's receipt.
     pub async fn conclude(self) -> Result<impl FnOnce(&Tx) -> Result<()> + Send> {
-        let Self { folder, recording } = self;
+        let Self {
+            folder,
+            recording,
+            life,
+        } = self;
         let concluded = spawn_blocking(move || {
             // The folder keeps the failure, and the list of changes reports it.
-            let steps = folder.conclude(&recording.baseline).unwrap_or_default();
+            let mut steps = folder.conclude(&recording.baseline).unwrap_or_default();
+            if let Life::Ended(Some(end)) = life {
+                for step in &mut steps {
+                    // It then counts as changed since: an undo skips it, and its saved copy stays.
+                    if snapshot::changed_after(&folder.root().join(step.path.as_path()), end) {
+                        step.after = step.before;
+                    }
+                }
+            }
             move |tx: &Tx| ledger::close(tx, &recording, &steps)
         });
         Ok(concluded.await?)

@@ -7,9 +7,10 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::path::Path;
 
-use super::Folder;
 use super::changes::Change;
+use super::file::copy_attributes;
 use super::store::{Mode, Step};
+use super::{Folder, place};
 use crate::protocol::{ChangeStatus, FileChange};
 
 /// An undo that has been worked out, with every file that it will replace already in the store.
@@ -99,13 +100,16 @@ fn take(folder: &Folder, step: &Step) -> io::Result<()> {
 
 fn replace(file: &Path, parent: &Path, bytes: &[u8], permissions: u32) -> io::Result<()> {
     let mut copy = tempfile::NamedTempFile::new_in(parent)?;
-    if let Ok(present) = file.symlink_metadata() {
+    if let Ok(present) = place::open(file) {
+        let owner = present.metadata()?;
         // Only root may give a file away; anyone else keeps it.
-        let _ = std::os::unix::fs::fchown(copy.as_file(), Some(present.uid()), Some(present.gid()));
+        let _ = std::os::unix::fs::fchown(copy.as_file(), Some(owner.uid()), Some(owner.gid()));
+        let _ = copy_attributes(&present, copy.as_file());
     }
     copy.as_file()
         .set_permissions(Permissions::from_mode(permissions))?;
     copy.write_all(bytes)?;
+    copy.as_file().sync_all()?;
     copy.persist(file)?;
     Ok(())
 }

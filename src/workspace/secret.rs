@@ -59,7 +59,14 @@ const PAIRS: [(&str, &str); 9] = [
     (".gradle", "gradle.properties"),
 ];
 
-pub const RUN_LATER: [&str; 5] = [".git", ".envrc", ".salaam", ".mcp.json", ".husky"];
+pub const RUN_LATER: [&str; 6] = [
+    ".git",
+    ".envrc",
+    ".salaam",
+    ".mcp.json",
+    ".husky",
+    ".githooks",
+];
 
 pub fn is_secret(path: &Path) -> bool {
     path.file_name()

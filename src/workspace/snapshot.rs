@@ -1,6 +1,6 @@
 //! Turns files into Git trees, reading only those that changed and writing only their folders.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 use std::fs::{File, Metadata};
 use std::io::Read;
 use std::os::unix::ffi::OsStringExt;
@@ -12,11 +12,20 @@ use super::RelPath;
 use super::store::{Entry, Mode, ObjectId, Store, TreeBuilder};
 use crate::protocol::{Code, Error, Result};
 
-pub const MAX_FILE: u64 = 16 << 20;
+const MAX_FILE: u64 = super::file::MAX_FILE as u64;
 const MAX_TOTAL: u64 = 4 << 30;
+/// Fewer files are not worth a thread of their own.
+const FILES_PER_THREAD: usize = 256;
 
-/// Opens the blob that stands in for a file which is too large to keep or cannot be read.
+/// Opens the blob that stands in for a file which is too large to keep, cannot be read, or was ignored.
 const NOT_KEPT: &[u8] = b"\0salaam: not kept\0";
+
+pub fn stand_in_for(store: &Store, entry: Entry) -> Result<Entry> {
+    Ok(Entry {
+        id: store.put_blob(NOT_KEPT)?,
+        ..entry
+    })
+}
 
 pub fn is_stand_in(blob: &[u8]) -> bool {
     blob.starts_with(NOT_KEPT)
@@ -47,11 +56,36 @@ fn tick(metadata: &Metadata) -> Duration {
     Duration::from_millis(if metadata.ctime_nsec() == 0 { 2000 } else { 20 })
 }
 
-/// Whether a file is older than a moment, beyond doubt.
-pub fn existed_at(file: &Path, moment: SystemTime) -> bool {
+/// Where a file comes from that an earlier snapshot lacks.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Origin {
+    /// It was made since, or is a renamed file of that snapshot.
+    New,
+    /// It was there as it is now, but ignored.
+    Untouched,
+    /// It was ignored or elsewhere, and has been moved or changed since.
+    Altered,
+}
+
+/// `departed` holds the inodes that have left their paths since `moment`.
+pub fn origin(file: &Path, moment: SystemTime, departed: &HashSet<u64>) -> Origin {
+    let Ok(metadata) = file.symlink_metadata() else {
+        return Origin::New;
+    };
+    let changed = Stat::of(&metadata).changed;
+    let is_earlier = |time: SystemTime| time + tick(&metadata) < moment;
+    if departed.contains(&metadata.ino()) || !is_earlier(metadata.created().unwrap_or(changed)) {
+        Origin::New
+    } else if is_earlier(changed) {
+        Origin::Untouched
+    } else {
+        Origin::Altered
+    }
+}
+
+pub fn changed_after(file: &Path, moment: SystemTime) -> bool {
     file.symlink_metadata().is_ok_and(|metadata| {
-        let born = metadata.created().unwrap_or(Stat::of(&metadata).changed);
-        born + tick(&metadata) < moment
+        Stat::of(&metadata).changed > moment || metadata.modified().is_ok_and(|at| at > moment)
     })
 }
 
@@ -81,6 +115,40 @@ fn capture_known(store: &Store, file: &Path, metadata: &Metadata) -> Result<Opti
     let stand_in = || [NOT_KEPT, format!("{:?}", Stat::of(metadata)).as_bytes()].concat();
     let id = store.put_blob(&content.unwrap_or_else(stand_in))?;
     Ok(Some(Entry { mode, id }))
+}
+
+fn capture_all(
+    store: &Store,
+    root: &Path,
+    files: &[(RelPath, Metadata)],
+) -> Result<Vec<Option<Entry>>> {
+    let capture = |share: &[(RelPath, Metadata)]| -> Result<Vec<_>> {
+        share
+            .iter()
+            .map(|(file, metadata)| capture_known(store, &root.join(file.as_path()), metadata))
+            .collect()
+    };
+    if files.len() <= FILES_PER_THREAD {
+        return capture(files);
+    }
+    let size = files
+        .len()
+        .div_ceil(std::thread::available_parallelism().map_or(1, usize::from));
+    std::thread::scope(|scope| {
+        let shares = files.chunks(size.max(FILES_PER_THREAD));
+        let threads: Vec<_> = shares
+            .map(|share| scope.spawn(move || capture(share)))
+            .collect();
+        let mut entries = Vec::with_capacity(files.len());
+        for thread in threads {
+            entries.extend(
+                thread
+                    .join()
+                    .map_err(|_| Error::internal("A snapshot's thread panicked"))??,
+            );
+        }
+        Ok(entries)
+    })
 }
 
 fn read(file: &Path, size: u64) -> Option<Vec<u8>> {
@@ -124,6 +192,8 @@ struct Known {
 pub struct Contents {
     files: BTreeMap<RelPath, Known>,
     trees: HashMap<RelPath, ObjectId>,
+    /// The inodes that were last seen to leave their paths, oldest first.
+    departed: VecDeque<(SystemTime, u64)>,
 }
 
 impl Contents {
@@ -158,8 +228,8 @@ impl Contents {
         for file in gone.cloned().collect::<Vec<_>>() {
             self.set(file, None);
         }
-        for (file, metadata) in unread {
-            let entry = capture_known(store, &root.join(file.as_path()), &metadata)?;
+        let entries = capture_all(store, root, &unread)?;
+        for ((file, metadata), entry) in unread.into_iter().zip(entries) {
             let stat = Stat::of(&metadata);
             let settled = stat.changed + tick(&metadata) < now;
             self.set(
@@ -174,7 +244,25 @@ impl Contents {
         Ok(())
     }
 
+    pub fn departed_since(&self, moment: SystemTime) -> HashSet<u64> {
+        let recent = self
+            .departed
+            .iter()
+            .rev()
+            .take_while(|(at, _)| *at >= moment);
+        recent.map(|(_, inode)| *inode).collect()
+    }
+
     fn set(&mut self, file: RelPath, known: Option<Known>) {
+        let inode = |known: &Known| known.stat.inode;
+        if let Some(old) = self.files.get(&file).map(inode)
+            && Some(old) != known.as_ref().map(inode)
+        {
+            self.departed.push_back((SystemTime::now(), old));
+            if self.departed.len() > super::listing::MAX_NAMES {
+                self.departed.pop_front();
+            }
+        }
         let entry = |known: &Known| known.entry;
         if self.files.get(&file).map(entry) != known.as_ref().map(entry) {
             for folder in file.ancestors() {

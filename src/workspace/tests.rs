@@ -100,7 +100,14 @@ fn changing_the_ignore_rules_neither_adds_nor_deletes_a_file() {
     fixture.write(".gitignore", "private\n");
     fixture.write("private", "mine");
     fixture.write("public", "ours");
-    while !snapshot::existed_at(&fixture.at("private"), std::time::SystemTime::now()) {
+    let origin = || {
+        snapshot::origin(
+            &fixture.at("private"),
+            std::time::SystemTime::now(),
+            &Default::default(),
+        )
+    };
+    while origin() != snapshot::Origin::Untouched {
         std::thread::yield_now();
     }
     let baseline = fixture.folder.baseline().unwrap();
@@ -165,4 +172,19 @@ proptest! {
             }
         }
     }
+}
+
+#[test]
+fn a_large_first_snapshot_equals_one_that_grew() {
+    let fixture = Fixture::new();
+    for number in 0..600 {
+        fixture.write(&format!("{}/{number}", number % 7), &number.to_string());
+        if number % 200 == 0 {
+            fixture.folder.snapshot().unwrap();
+        }
+    }
+    assert_eq!(
+        Fixture::open(fixture.home.path()).snapshot().unwrap(),
+        fixture.folder.snapshot().unwrap()
+    );
 }

@@ -1,5 +1,8 @@
 //! MCP servers: each call asks, is sent at most once, and no server holds up a session.
 
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
+
 use crate::support::*;
 
 fn with_script(home: Home) -> Home {
@@ -240,4 +243,63 @@ fn a_call_that_the_service_dies_in_is_unknown() {
     });
     home.kill_service();
     assert_eq!(states(), ["succeeded", "outcome_unknown"]);
+}
+
+/// Takes a call, and has forgotten the session by the time that the client resumes the call's stream.
+fn answer_forgetfully(mut stream: TcpStream) -> Option<()> {
+    let mut reader = BufReader::new(&stream);
+    let head: Vec<_> = reader
+        .by_ref()
+        .lines()
+        .map_while(Result::ok)
+        .take_while(|line| !line.is_empty())
+        .map(|line| line.to_lowercase())
+        .collect();
+    let header = |name: &str| head.iter().find_map(|line| line.strip_prefix(name));
+    let length = header("content-length: ").map_or(Some(0), |length| length.parse().ok())?;
+    let message: Value = serde_json::from_reader(reader.take(length)).unwrap_or_default();
+    let result = |result: Value| {
+        (
+            "200 OK",
+            "application/json",
+            json!({"jsonrpc": "2.0", "id": message["id"], "result": result}).to_string(),
+        )
+    };
+    let (status, kind, body) = match message["method"].as_str() {
+        Some("initialize") => result(
+            json!({"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": {"name": "a", "version": "1"}}),
+        ),
+        Some("tools/list") => {
+            result(json!({"tools": [{"name": "pay", "inputSchema": {"type": "object"}}]}))
+        }
+        Some("tools/call") => (
+            "200 OK",
+            "text/event-stream",
+            "id: 1\nretry: 10\ndata:\n\n".into(),
+        ),
+        Some(_) => ("202 Accepted", "text/plain", String::new()),
+        None if header("last-event-id").is_some() => ("404 Not Found", "text/plain", String::new()),
+        None => ("405 Method Not Allowed", "text/plain", String::new()),
+    };
+    write!(stream, "HTTP/1.1 {status}\r\ncontent-type: {kind}\r\nmcp-session-id: one\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{body}", body.len()).ok()
+}
+
+#[test]
+fn a_call_whose_http_session_expires_before_the_reply_is_unknown() {
+    let (home, listener) = (Home::new(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let url = format!("http://{}/mcp", listener.local_addr().unwrap());
+    std::thread::spawn(move || {
+        listener
+            .incoming()
+            .flatten()
+            .filter_map(answer_forgetfully)
+            .count()
+    });
+    home.json(&["mcp", "add", "fix", "--url", &url]);
+    let session = home.session(&["--access", "full"]);
+    assert_has(&call(&home, &session, "pay"), "Session expired");
+    assert_eq!(
+        home.json(&["operations", "list"])[0]["state"],
+        "outcome_unknown"
+    );
 }

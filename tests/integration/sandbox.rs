@@ -87,6 +87,11 @@ fn files_that_run_later_cannot_be_changed_or_planted() {
 fn a_new_repository_stays_unless_it_would_run_something() {
     for (command, stays) in [
         ("git init", true),
+        (
+            "git init; git config user.name 'A B'; git remote add origin https://example.com/a.git",
+            true,
+        ),
+        ("git init; git remote add origin ./other", false),
         ("git init; git config core.fsmonitor ./x", false),
         ("git init; touch .git/hooks/pre-commit", false),
     ] {
@@ -414,4 +419,54 @@ fn a_denied_path_is_out_of_reach_of_commands_and_of_search() {
         "{output}"
     );
     assert_eq!(home.read("vendor/b.txt"), "hunter1");
+}
+
+#[test]
+fn a_build_folder_outside_the_project_is_replaced_by_one_that_lasts() {
+    let home = Home::new().with_env("CARGO_TARGET_DIR", "/var/shared-target");
+    let session = auto(&home);
+    home.shell(
+        &session,
+        "mkdir -p $CARGO_TARGET_DIR && echo built > $CARGO_TARGET_DIR/a",
+    );
+    assert_eq!(
+        home.shell(&session, "cat $CARGO_TARGET_DIR/a"),
+        "built\n[exit 0]"
+    );
+}
+
+#[test]
+fn commands_read_what_a_rule_names_but_no_secret_under_it() {
+    let home = Home::new();
+    home.write("tests/sample.key", "sample\n");
+    home.write("../library/lib.rs", "library\n");
+    home.write("../library/.env", "hunter2\n");
+    home.write(".env", "hunter2\n");
+    for path in ["tests/sample.key", "../library", ".", ".."] {
+        home.json(&["rules", "allow", "--read", path]);
+    }
+    let output = home.shell(&auto(&home), "cat tests/sample.key ../library/lib.rs .env ../library/.env; echo x > ../library/lib.rs; echo x > tests/sample.key");
+    assert!(
+        output.starts_with("sample\nlibrary\n") && !output.contains("hunter2"),
+        "{output}"
+    );
+    assert_eq!(
+        home.read("../library/lib.rs") + &home.read("tests/sample.key"),
+        "library\nsample\n"
+    );
+}
+
+#[test]
+fn a_grant_for_git_leaves_the_hooks_of_submodules_alone() {
+    let home = with_commit();
+    home.git(&["init", "--bare", ".git/modules/deps/a"]);
+    let hook = ".git/modules/deps/a/hooks/pre-commit";
+    let command = format!("touch .git/modules/deps/a/index {hook}");
+    home.approved(
+        &auto(&home),
+        "shell",
+        json!({"command": command, "write_paths": [".git"]}),
+    );
+    let exists = |path| home.project().join(path).exists();
+    assert!(exists(".git/modules/deps/a/index") && !exists(hook));
 }

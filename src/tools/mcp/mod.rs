@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use rmcp::ServiceError;
-use rmcp::model::{CallToolRequestParams, CallToolResponse};
+use rmcp::model::{CallToolRequestParams, CallToolResponse, ErrorCode, ErrorData};
 
 pub use self::connection::Launch;
 use self::server::Server;
@@ -27,6 +27,9 @@ const MAX_TOOLS: usize = 110;
 const MAX_SPEC_BYTES: usize = 256 << 10;
 const MAX_SERVERS: usize = 32;
 const CALL_PATIENCE: Duration = Duration::from_secs(10 * 60);
+
+/// What the official SDKs answer when a request that they passed on gets no reply in time.
+const TIMED_OUT: ErrorCode = ErrorCode(-32001);
 
 #[derive(Default)]
 struct Servers {
@@ -212,7 +215,7 @@ async fn send(call: &Call, server: &Server, request: CallToolRequestParams) -> R
             Outcome::Succeeded(output.unwrap_or_else(|cause| Error::from(cause).into()))
         }
         Ok(Ok(_)) => unknown("the server wants to continue it in a way that Salaam does not speak"),
-        Ok(Err(ServiceError::McpError(refusal))) => {
+        Ok(Err(ServiceError::McpError(refusal))) if !is_lost_reply(&refusal) => {
             return Err(Error::new(
                 Code::InvalidInput,
                 format!("The server refused: {}", refusal.message),
@@ -235,6 +238,12 @@ async fn send(call: &Call, server: &Server, request: CallToolRequestParams) -> R
         }
         Err(_) => unknown(format!("{} minutes passed", CALL_PATIENCE.as_secs() / 60)),
     })
+}
+
+/// An error that stands in for a reply: a proxy's timeout, or rmcp's own for a session that expired during the call.
+fn is_lost_reply(error: &ErrorData) -> bool {
+    error.code == TIMED_OUT
+        || error.code == ErrorCode::INTERNAL_ERROR && error.message.starts_with("Session expired")
 }
 
 fn unknown(cause: impl std::fmt::Display) -> Outcome {

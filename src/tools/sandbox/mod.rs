@@ -31,9 +31,16 @@ use self::planted::Vacancies;
 pub use self::seatbelt::enter;
 pub use self::view::View;
 use super::command::{Command, End};
-use crate::protocol::{Code, Digest, Env, Error, Result, StateDir, config_dir, create_private_dir};
+use crate::journal::Tx;
+use crate::operation::rule;
+use crate::protocol::{
+    Code, Digest, Env, Error, Pattern, Result, Session, StateDir, Verdict, config_dir,
+    create_private_dir,
+};
 
 const PLACEHOLDER: &str = "# Salaam's sandbox hides this secret file.\n";
+/// All that `git stash` says of a read-only `.git`.
+const STASH_REFUSED: &str = "could not write index";
 const NETWORK_ERRORS: [&str; 10] = [
     "could not connect",
     "couldn't connect",
@@ -63,7 +70,25 @@ pub struct Grants {
     /// Resolved paths.
     pub write_paths: Vec<PathBuf>,
     /// The user's deny rules. Those for paths win over any grant.
-    pub denials: Vec<crate::protocol::Pattern>,
+    pub denials: Vec<Pattern>,
+    /// What the user's rules allow to be read.
+    pub readable: Vec<PathBuf>,
+}
+
+impl Grants {
+    /// What the user's saved rules give every command of a session, and take from it.
+    pub fn by_rules(tx: &Tx, session: &Session) -> Result<Self> {
+        let allowed = rule::patterns(tx, session, Verdict::Allow)?.into_iter();
+        let readable = allowed.filter_map(|pattern| match pattern {
+            Pattern::Read { path } => Some(path),
+            _ => None,
+        });
+        Ok(Self {
+            denials: rule::patterns(tx, session, Verdict::Deny)?,
+            readable: readable.collect(),
+            ..Self::default()
+        })
+    }
 }
 
 /// The user and network namespaces that a folder's running commands share, so that one can reach the
@@ -154,17 +179,7 @@ impl Sandbox {
         };
         env.0.insert("TMPDIR".into(), tmp.display().to_string());
         env.0.insert("GIT_OPTIONAL_LOCKS".into(), "0".into());
-        if !cfg!(target_os = "linux") {
-            for name in [
-                "XDG_CACHE_HOME",
-                "npm_config_cache",
-                "PIP_CACHE_DIR",
-                "GOCACHE",
-            ] {
-                env.0
-                    .insert(name.into(), store.caches.join(name).display().to_string());
-            }
-        }
+        store.redirect_caches(folder, &grants, env);
         let vacancies = Vacancies::of(folder, &grants.write_paths);
         Ok((
             Self {
@@ -198,10 +213,11 @@ impl Sandbox {
         let refused = |line: &&str| {
             line.contains("read-only file system")
                 || line.contains("resource busy")
+                || line.contains(STASH_REFUSED)
                 || cfg!(target_os = "macos") && line.contains("not permitted")
         };
         if let Some(line) = output.lines().find(refused) {
-            notes.push(if line.contains(".git/") {
+            notes.push(if line.contains(".git/") || line.contains(STASH_REFUSED) {
                 r#".git is read-only. To change the repository, run this again with write_paths: [".git"]"#.into()
             } else {
                 "only the folder and /tmp are writable, without .git, secret files and what the user denies. Ask for another path with write_paths".into()
@@ -212,7 +228,7 @@ impl Sandbox {
         }
         if output.contains(PLACEHOLDER.trim().to_lowercase().as_str()) {
             notes.push(
-                "a secret file is hidden. If the command needs it, name it in write_paths".into(),
+                "a secret file is hidden, unless `salaam rules allow --read FILE` names it. If the command needs it, name it in write_paths".into(),
             );
         }
         notes
@@ -220,6 +236,36 @@ impl Sandbox {
 }
 
 impl Store {
+    /// Sends build output and caches that would go where nothing can be written to the folder's own caches.
+    fn redirect_caches(&self, folder: &Path, grants: &Grants, env: &mut Env) {
+        let caches = match env.get("HOME") {
+            _ if !cfg!(target_os = "linux") => self.caches.clone(),
+            Some(home) => Path::new(home).join(".cache"),
+            None => "/tmp".into(),
+        };
+        let is_writable = |path: &Path| {
+            path.is_relative()
+                || path.starts_with(folder)
+                || grants
+                    .write_paths
+                    .iter()
+                    .any(|above| path.starts_with(above))
+        };
+        for name in toolchains::CACHE_VARIABLES {
+            let is_stranded = match env.get(name) {
+                Some(path) => !is_writable(Path::new(path)),
+                // Only Linux can put another folder in the place of the usual one.
+                None => {
+                    !cfg!(target_os = "linux") && toolchains::MOVED_WITHOUT_MOUNTS.contains(&name)
+                }
+            };
+            if is_stranded {
+                env.0
+                    .insert(name.into(), caches.join(name).display().to_string());
+            }
+        }
+    }
+
     fn open(state: &StateDir, folder: &Path, env: &Env) -> Result<Self> {
         static EMPTIED: Mutex<bool> = Mutex::new(false);
         let state = state

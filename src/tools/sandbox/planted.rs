@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 
 use crate::workspace::secret::RUN_LATER;
 
-/// All that `git init` puts in a repository's config.
-const INITIAL_CONFIG: [&str; 9] = [
-    "[core]",
+/// What `git init`, an identity and a first remote put in a repository's config. None of it names a program.
+const PLAIN_SECTIONS: [&str; 5] = ["core", "user", "extensions", "remote", "branch"];
+const PLAIN_KEYS: [&str; 13] = [
     "repositoryformatversion",
     "filemode",
     "bare",
@@ -15,8 +15,15 @@ const INITIAL_CONFIG: [&str; 9] = [
     "ignorecase",
     "precomposeunicode",
     "symlinks",
-    "",
+    "objectformat",
+    "refstorage",
+    "name",
+    "email",
+    "fetch",
+    "merge",
 ];
+/// Any other address could be a repository in the folder, whose hooks a push would run.
+const REMOTE_ADDRESSES: [&str; 3] = ["https://", "ssh://", "git@"];
 
 /// The names that nothing held when the command began, or only a link, with that link's target.
 pub struct Vacancies(Vec<(PathBuf, Option<PathBuf>)>);
@@ -54,8 +61,6 @@ impl Vacancies {
 /// Whether this is a `.git` folder that makes Git run nothing.
 fn is_plain_repository(path: &Path) -> bool {
     let config = path.join("config");
-    let is_initial =
-        |line: &str| INITIAL_CONFIG.contains(&line.split('=').next().unwrap_or_default().trim());
     let mut hooks = path
         .join("hooks")
         .read_dir()
@@ -68,6 +73,31 @@ fn is_plain_repository(path: &Path) -> bool {
         && config
             .symlink_metadata()
             .is_ok_and(|file| file.is_file() && file.len() < 4096)
-        && std::fs::read_to_string(config).is_ok_and(|config| config.lines().all(is_initial))
+        && std::fs::read_to_string(config).is_ok_and(|config| config.lines().all(is_plain_setting))
         && hooks.all(|hook| hook.path().extension().is_some_and(|end| end == "sample"))
+}
+
+fn is_plain_setting(line: &str) -> bool {
+    let line = line.trim();
+    if let Some(header) = line
+        .strip_prefix('[')
+        .and_then(|rest| rest.strip_suffix(']'))
+    {
+        return !header.contains(['[', ']'])
+            && PLAIN_SECTIONS.contains(&header.split(' ').next().unwrap_or_default());
+    }
+    match line
+        .split_once('=')
+        .map(|(key, value)| (key.trim(), value.trim()))
+    {
+        Some(("url", address)) => {
+            REMOTE_ADDRESSES
+                .iter()
+                .any(|start| address.starts_with(start))
+                && address.contains(':')
+        }
+        Some(("remote", name)) => name.chars().all(char::is_alphanumeric),
+        Some((key, _)) => PLAIN_KEYS.contains(&key),
+        None => line.is_empty(),
+    }
 }

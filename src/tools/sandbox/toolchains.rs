@@ -123,6 +123,28 @@ const PACKAGE_STORES: [(&str, &str); 4] = [
 /// Caches that start empty for each project.
 pub const FRESH_CACHES: [&str; 2] = [".cache", ".npm"];
 
+/// Each says where a tool writes what it can make again.
+pub const CACHE_VARIABLES: [&str; 12] = [
+    "CARGO_TARGET_DIR",
+    "CARGO_BUILD_TARGET_DIR",
+    "CARGO_BUILD_BUILD_DIR",
+    "CCACHE_DIR",
+    "SCCACHE_DIR",
+    "GOCACHE",
+    "npm_config_cache",
+    "NPM_CONFIG_CACHE",
+    "PIP_CACHE_DIR",
+    "UV_CACHE_DIR",
+    "PYTHONPYCACHEPREFIX",
+    "XDG_CACHE_HOME",
+];
+pub const MOVED_WITHOUT_MOUNTS: [&str; 4] = [
+    "XDG_CACHE_HOME",
+    "npm_config_cache",
+    "PIP_CACHE_DIR",
+    "GOCACHE",
+];
+
 /// Folders and files that belong to one tool, and may hold its login at their top.
 pub fn roots(env: &Env, home: Option<&Path>) -> Vec<PathBuf> {
     let named = ROOT_VARIABLES

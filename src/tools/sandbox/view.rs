@@ -56,6 +56,19 @@ impl View {
         view.show_toolchains(folder, store, env, home.as_deref())?;
 
         view.show_skills(folder, env)?;
+        // A rule names a real path. One that now leads elsewhere may have been bent by a command.
+        let readable = grants.readable.iter().filter(|path| {
+            path.canonicalize().is_ok_and(|real| real == **path)
+                && (path.starts_with(folder) || check_grant(path, store).is_ok())
+        });
+        let (read_files, read_folders): (Vec<_>, Vec<_>) =
+            readable.partition(|path| path.is_file());
+        for path in read_folders {
+            let is_apart = !path.starts_with(folder) && !is_broad(path, folder, home.as_deref());
+            if is_apart && path.is_dir() && !secret::is_secret(path) {
+                view.show_without_secrets(path)?;
+            }
+        }
 
         let repository = Repository::around(folder, env);
         let mut granted = grants.write_paths.clone();
@@ -104,6 +117,11 @@ impl View {
                 }
             }
         }
+        for path in read_files {
+            if !view.is_real(path) {
+                view.entries.insert(path.clone(), Entry::Read);
+            }
+        }
         for path in granted.iter().filter(|path| {
             path.exists()
                 && !store
@@ -120,7 +138,17 @@ impl View {
         for path in repository
             .git
             .iter()
-            .flat_map(|git| ["hooks", "config", "commondir", "gitdir"].map(|name| git.join(name)))
+            .flat_map(|git| {
+                if changes_git {
+                    with_submodules(git)
+                } else {
+                    vec![git.clone()]
+                }
+            })
+            .flat_map(|git| {
+                ["hooks", "config", "config.worktree", "commondir", "gitdir"]
+                    .map(|name| git.join(name))
+            })
         {
             if !granted.contains(&path) {
                 view.protect(&path);
@@ -187,11 +215,8 @@ impl View {
             let Ok(real) = path.canonicalize() else {
                 return false;
             };
-            let is_broad = [home.unwrap_or(folder), folder, Path::new("/tmp")]
-                .iter()
-                .any(|own| own.starts_with(&real));
             path.is_absolute()
-                && !is_broad
+                && !is_broad(&real, folder, home)
                 && !path
                     .ancestors()
                     .any(|above| above.canonicalize().is_ok_and(|above| above == folder))
@@ -228,11 +253,15 @@ impl View {
             .into_iter()
             .filter(|skill| !skill.folder.starts_with(folder) && !folder.starts_with(&skill.folder))
         {
-            self.show(&skill.folder, Entry::Read);
-            for found in scan::find(&skill.folder)?
-                .iter()
-                .filter(|found| found.kind == Kind::Secret)
-            {
+            self.show_without_secrets(&skill.folder)?;
+        }
+        Ok(())
+    }
+
+    fn show_without_secrets(&mut self, root: &Path) -> Result<()> {
+        self.show(root, Entry::Read);
+        for found in scan::find(root)? {
+            if found.kind == Kind::Secret {
                 self.hide(&found.path);
             }
         }
@@ -331,6 +360,13 @@ impl View {
     }
 }
 
+/// Whether showing it would bring in the home folder, the project's neighbours or the shared `/tmp`.
+fn is_broad(real: &Path, folder: &Path, home: Option<&Path>) -> bool {
+    [home.unwrap_or(folder), folder, Path::new("/tmp")]
+        .iter()
+        .any(|own| own.starts_with(real))
+}
+
 fn entries_of(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     folder
         .read_dir()
@@ -388,6 +424,23 @@ impl Repository {
             git,
         }
     }
+}
+
+/// A Git folder, and those of its submodules, which have hooks and a config each.
+fn with_submodules(git: &Path) -> Vec<PathBuf> {
+    let (mut found, mut pending) = (vec![git.to_owned()], vec![git.join("modules")]);
+    while let Some(folder) = pending.pop() {
+        if folder.is_symlink() {
+            continue;
+        }
+        if folder.join("HEAD").is_file() {
+            pending.push(folder.join("modules"));
+            found.push(folder);
+        } else {
+            pending.extend(entries_of(&folder));
+        }
+    }
+    found
 }
 
 /// Where a `.git` file leads. A command could have written it, so the other side has to agree.

@@ -1,12 +1,22 @@
 //! Runs each scenario once for every fault point that it passes, and kills the process that is there.
 
+use std::cell::Cell;
+
 use salaam::protocol::*;
 
 use super::world::{Work, World};
-use crate::support::{text, wait_until};
+use crate::support::{json, text, wait_for, wait_until};
 
 /// Each kind is counted by itself, as the points of different processes pass in no fixed order.
-const KINDS: [&str; 5] = ["commit", "outbox", "request", "operation", "artifact"];
+const KINDS: [&str; 7] = [
+    "commit",
+    "outbox",
+    "request",
+    "operation",
+    "artifact",
+    "check",
+    "occurrence",
+];
 const ALWAYS: [&str; 2] = ["commit before", "commit after"];
 const SENDING: [&str; 4] = [
     "outbox before",
@@ -145,4 +155,98 @@ fn a_compaction_survives_every_point() {
             1
         );
     });
+}
+
+/// Starts a plan or a schedule whose check passes once the token's file is marked.
+fn checked(world: &World, command: &[&str], work: Work, token: &str) -> String {
+    let check = json!({"key": "marked", "command": format!("grep -q + {token}")});
+    let spec = json!({"objective": format!("{work} {token}"), "access": "ask", "acceptance": [check], "limits": {"verification_runs": 2}});
+    let file = world
+        .home
+        .write("../plan.json", spec.to_string())
+        .display()
+        .to_string();
+    let route = world.route();
+    let route: Vec<_> = route.iter().map(String::as_str).collect();
+    text(&world.insist(&[command, &[&file], &route].concat()).unwrap()["id"]).into()
+}
+
+fn settled(world: &World, plan: &str) -> Plan {
+    let inspect = InspectPlan { plan: plan.into() };
+    world.settle(&world.ask(inspect.clone()).session_id.to_string());
+    world.ask(inspect)
+}
+
+#[test]
+fn a_plan_survives_every_point_and_succeeds_only_if_its_work_was_done() {
+    let prepare = |world: &World| {
+        world.home.json(&["service", "start"]);
+        world.token(Work::Command)
+    };
+    let expected: [&[&str]; 3] = [
+        &["request before", "request after"],
+        &OPERATING,
+        &["check opened"],
+    ];
+    at_every_point(World::new(&[]), &expected, prepare, |world, token| {
+        let plan = settled(
+            world,
+            &checked(world, &["plans", "run"], Work::Command, token),
+        );
+        match (world.marks(token), plan.state) {
+            (1, PlanState::Succeeded) => assert!(world.approved.lock().unwrap().contains(token)),
+            (0, PlanState::Failed) => assert!(world.faults.hit().is_some()),
+            (marks, _) => panic!("{marks} marks, and {plan:#?}"),
+        }
+    });
+}
+
+#[test]
+fn a_due_time_survives_every_point_and_runs_at_most_once() {
+    let hours = Cell::new(0);
+    let prepare = |world: &World| {
+        let token = world.token(Work::Say);
+        world.home.write(&token, "+");
+        let create = [
+            "schedules",
+            "create",
+            "--every",
+            "1h",
+            "--missed",
+            "catch-up",
+            "--plan",
+        ];
+        checked(world, &create, Work::Say, &token)
+    };
+    at_every_point(
+        World::new(&[]),
+        &[&["occurrence claimed", "check opened"]],
+        prepare,
+        |world, id| {
+            hours.set(hours.get() + 1);
+            world.faults.shift_clock(hours.get() * 3600);
+            // Any change to a schedule has the service look at the clock.
+            world.insist(&["schedules", "resume", id]).unwrap();
+            let runs = || {
+                world
+                    .ask(InspectSchedule {
+                        schedule: id.into(),
+                        runs: 10,
+                    })
+                    .runs
+            };
+            let run = wait_for("the due time to be recorded", || {
+                runs().pop().filter(|run| run.state != RunState::Starting)
+            });
+            match run.plan_id {
+                Some(plan) => assert_eq!(
+                    settled(world, &plan.to_string()).state,
+                    PlanState::Succeeded
+                ),
+                None => assert!(run.state == RunState::Skipped && world.faults.hit().is_some()),
+            }
+            assert_eq!(runs().len(), 1);
+            world.insist(&["schedules", "delete", id]).unwrap();
+        },
+    );
 }

@@ -7,7 +7,7 @@ use salaam::protocol::*;
 
 use crate::support::connector::Connector;
 use crate::support::{
-    Faults, Home, Mock, Output, Reply, Request, Rpc, Value, json, text, wait_for, wait_until,
+    Faults, Home, Mock, Output, Reply, Request, Rpc, Value, items, json, text, wait_for, wait_until,
 };
 
 pub const BUDGET: usize = 4;
@@ -48,8 +48,27 @@ pub struct World {
     pub approved: Mutex<BTreeSet<String>>,
 }
 
+/// The latest user message, without what a plan attaches to it.
+fn instruction(request: &Request) -> String {
+    let latest = items(&request.body["messages"])
+        .iter()
+        .rfind(|message| message["role"] == "user");
+    let whole = match latest.map(|message| &message["content"]) {
+        Some(Value::Array(parts)) => parts
+            .iter()
+            .map(|part| text(&part["text"]))
+            .collect::<Vec<_>>()
+            .join("\n"),
+        content => content.map(text).unwrap_or_default().into(),
+    };
+    let outside = whole
+        .split("</attachment>")
+        .filter_map(|piece| piece.split("<attachment").next());
+    outside.collect()
+}
+
 fn model(request: &Request) -> Reply {
-    let instruction = request.last_user_text();
+    let instruction = instruction(request);
     let mut words = instruction.split_whitespace().rev();
     let (token, work) = (
         words.next().unwrap_or_default(),

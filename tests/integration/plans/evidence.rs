@@ -369,3 +369,17 @@ fn steering_stays_inside_the_plan_and_queued_work_waits_for_it() {
         json!([plan["id"], null, plan["id"]])
     );
 }
+
+#[test]
+fn a_check_is_held_to_the_rules_on_paths() {
+    let home = Home::new();
+    home.write("private/a.txt", "hunter2");
+    home.write("vendor/b.txt", "kept");
+    home.write("sample.key", "sample");
+    home.json(&["rules", "deny", "--read", "private"]);
+    home.json(&["rules", "deny", "--edit", "vendor"]);
+    home.json(&["rules", "allow", "--read", "sample.key"]);
+    let check = "! cat private/a.txt && ! touch vendor/b.txt && grep -x sample sample.key";
+    let plan = finish(&home, &spec("Go", check, runs(1)), &[]);
+    assert_eq!(plan["state"], "succeeded", "{plan:#}");
+}
