@@ -13,6 +13,8 @@ macro_rules! groups {
 mod acp;
 mod composer;
 mod context;
+mod edits;
+mod host;
 mod load;
 mod long_session;
 mod many_sessions;
@@ -26,6 +28,8 @@ fn main() -> std::process::ExitCode {
         composer,
         acp,
         context,
+        edits,
+        host,
         load,
         long_session,
         many_sessions,

@@ -122,7 +122,7 @@ fn round(seed: u64, kills: u64, tally: &mut BTreeMap<&'static str, usize>) {
         let mut left = kills;
         // Kills keep pace with the clients' progress, so that a slow machine gets work done too.
         while left > 0 && !clients.iter().any(|client| client.is_finished()) {
-            let next = steps.load(SeqCst) + rng.usize(1..12);
+            let next = steps.load(SeqCst) + rng.usize(1..6);
             wait_until("progress", || {
                 steps.load(SeqCst) >= next || clients.iter().any(|client| client.is_finished())
             });
