@@ -188,7 +188,7 @@ fn failure_of(child: &mut Child, status: std::process::ExitStatus, state: &State
     let reported = child.stdout.take().map(serde_json::from_reader);
     reported.and_then(Result::ok).unwrap_or_else(|| {
         Error::new(
-            Code::Internal,
+            Code::ServiceNotRunning,
             format!("The service ended as it started ({status})"),
             format!("{} may say why.", state.log().display()),
         )
