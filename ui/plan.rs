@@ -8,6 +8,7 @@ use crate::text;
 
 /// How much of a check's output a report shows.
 const TAIL_LINES: usize = 20;
+const PADDED_COLUMN: usize = 40;
 
 /// One limit, and how much of it is spent.
 pub struct Gauge {
@@ -205,10 +206,8 @@ fn receipts(plan: &Plan, out: &mut String) {
     if plan.receipts.is_empty() {
         return out.push_str("No check has run.\n\n");
     }
-    out.push_str(
-        "| Run | Check | Command | Result | Snapshot | Time |\n|---|---|---|---|---|---|\n",
-    );
-    for receipt in &plan.receipts {
+    let headers = ["Run", "Check", "Command", "Result", "Snapshot", "Time"].map(String::from);
+    let cells = |receipt: &CheckReceipt| {
         let cells = [
             receipt.run.to_string(),
             span(&receipt.check),
@@ -217,11 +216,27 @@ fn receipts(plan: &Plan, out: &mut String) {
             format!("`{:.12}`", receipt.snapshot),
             format!("{:.1} s", f64::from(receipt.milliseconds) / 1000.0),
         ];
-        let _ = writeln!(
-            out,
-            "| {} |",
-            cells.map(|cell| cell.replace('|', "\\|")).join(" | ")
-        );
+        cells.map(|cell| cell.replace('|', "\\|"))
+    };
+    let mut rows: Vec<_> = std::iter::once(headers)
+        .chain(plan.receipts.iter().map(cells))
+        .collect();
+    // Padded, because the report is read in a terminal as often as it is rendered.
+    let widths: [usize; 6] = std::array::from_fn(|column| {
+        let widest = rows.iter().map(|row| text::width(&row[column])).max();
+        widest.unwrap_or_default().min(PADDED_COLUMN)
+    });
+    rows.insert(1, widths.map(|width| "-".repeat(width)));
+    for row in rows {
+        for (cell, width) in row.iter().zip(widths) {
+            let _ = write!(
+                out,
+                "| {cell}{:1$} ",
+                "",
+                width.saturating_sub(text::width(cell))
+            );
+        }
+        out.push_str("|\n");
     }
     out.push('\n');
 }

@@ -110,21 +110,30 @@ pub fn full(session: SessionId, message: String) -> Error {
     )
 }
 
-/// The conversation by kind of content, after the parts in `fixed`; largest first.
-pub fn shares(tx: &Tx, session: SessionId, fixed: &[(&'static str, u64)]) -> Result<Vec<Share>> {
-    let mut sums: BTreeMap<_, _> = fixed.iter().copied().collect();
+/// The conversation since the latest compaction, by kind of content.
+pub fn conversation(tx: &Tx, session: SessionId) -> Result<BTreeMap<&'static str, u64>> {
+    let mut sums = BTreeMap::new();
     events::each_back(tx, session, events::END, |event| {
         measure(&event.kind, &mut |label, tokens| {
             *sums.entry(label).or_default() += tokens
         });
         !matches!(event.kind, EventKind::Compacted { .. })
     })?;
+    Ok(sums)
+}
+
+/// The conversation and the parts in `fixed`, largest first, scaled to the size that admission goes by.
+pub fn shares(tx: &Tx, session: &Session, fixed: &[(&'static str, u64)]) -> Result<Vec<Share>> {
+    let mut sums = conversation(tx, session.id)?;
+    sums.extend(fixed.iter().copied());
+    let whole = next_request(tx, session, fixed.iter().map(|(_, tokens)| tokens).sum())?;
+    let scale = whole as f64 / sums.values().sum::<u64>().max(1) as f64;
     let mut shares: Vec<_> = sums
         .into_iter()
         .filter(|(_, tokens)| *tokens > 0)
         .map(|(label, tokens)| Share {
             label: label.into(),
-            tokens,
+            tokens: (tokens as f64 * scale).ceil() as u64,
         })
         .collect();
     shares.sort_by_key(|share| std::cmp::Reverse(share.tokens));

@@ -258,7 +258,13 @@ fn tidy_name(name: &str) -> Result<String> {
 
 /// The start of an instruction's first line, cut between words where it can be.
 pub fn name_from(instruction: &str) -> String {
-    let line = instruction.trim().lines().next().unwrap_or_default();
+    let mut line = instruction.trim().lines().next().unwrap_or_default();
+    // The words after an image's label say more than the label does.
+    while let Some((_, words)) =
+        (line.strip_prefix("[Image ")).and_then(|rest| rest.split_once("] "))
+    {
+        line = words.trim_start();
+    }
     match line.char_indices().nth(DERIVED_NAME) {
         Some((end, _)) => line[..end]
             .rsplit_once(' ')

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::Deserialize;
 
 use crate::journal::{Tx, events};
-use crate::protocol::{Block, EventKind, Fact, FactKind, NewFact, Result, SessionId};
+use crate::protocol::{AttemptState, Block, EventKind, Fact, FactKind, NewFact, Result, SessionId};
 
 const INSTRUCTIONS: usize = 8;
 const FILES: usize = 40;
@@ -22,16 +22,27 @@ struct Target {
 pub fn for_session(tx: &Tx, session: SessionId, facts: &[Fact]) -> Result<Vec<NewFact>> {
     let (mut instructions, mut reply) = (Vec::new(), String::new());
     let (mut edits, mut files, mut in_kept_turn) = (BTreeSet::new(), Vec::new(), true);
-    let mut note_instruction = |event: EventKind| {
-        if let EventKind::AttemptStarted {
-            text,
-            continues: None,
-            ..
-        } = event
-            && !std::mem::take(&mut in_kept_turn)
-        {
-            instructions.push(excerpt(&text, 400));
+    let (mut stopped, mut latest_link) = (BTreeSet::new(), None);
+    let mut note_instruction = |event: EventKind| match event {
+        EventKind::AttemptEnded { attempt, state, .. } if state != AttemptState::Completed => {
+            stopped.insert(attempt);
         }
+        EventKind::AttemptStarted {
+            attempt,
+            text,
+            continues,
+            ..
+        } => {
+            // An instruction has ended as its latest continuation did.
+            let link = *latest_link.get_or_insert(attempt);
+            if continues.is_none() {
+                latest_link = None;
+                if !std::mem::take(&mut in_kept_turn) {
+                    instructions.push((excerpt(&text, 400), stopped.contains(&link)));
+                }
+            }
+        }
+        _ => {}
     };
     events::each_back(tx, session, events::END, |event| {
         match event.kind {
@@ -72,7 +83,7 @@ pub fn for_session(tx: &Tx, session: SessionId, facts: &[Fact]) -> Result<Vec<Ne
         }
     };
     if !facts.iter().any(|fact| fact.kind == FactKind::Objective)
-        && let Some(first) = instructions.pop()
+        && let Some((first, _)) = instructions.pop()
     {
         suggest(FactKind::Objective, first, None);
     }
@@ -86,8 +97,12 @@ pub fn for_session(tx: &Tx, session: SessionId, facts: &[Fact]) -> Result<Vec<Ne
         .iter()
         .copied()
         .take((asked.len() + instructions.len()).saturating_sub(INSTRUCTIONS));
-    for text in instructions.into_iter().rev() {
-        suggest(FactKind::Completed, format!("{ASKED}{text}"), oldest.next());
+    for (text, was_stopped) in instructions.into_iter().rev() {
+        let (kind, end) = match was_stopped {
+            true => (FactKind::Outstanding, " (stopped before its end)"),
+            false => (FactKind::Completed, ""),
+        };
+        suggest(kind, format!("{ASKED}{text}{end}"), oldest.next());
     }
     let starting = |prefix| facts.iter().find(|fact| fact.text.starts_with(prefix));
     if !files.is_empty() {

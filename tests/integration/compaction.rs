@@ -7,7 +7,11 @@ use crate::support::*;
 /// Reads a page of text `pages` times, searches its history, and reports honest sizes throughout.
 fn reader(home: &Home, pages: usize) -> Mock {
     home.config("context_window = 8000\nrequests_per_attempt = 500");
-    home.write("0.txt", "The vault code is PELICAN-7.\n");
+    // Long enough to be left out: a compaction keeps output that is about as short as its placeholder.
+    home.write(
+        "0.txt",
+        format!("The vault code is PELICAN-7.\n{}", "more\n".repeat(60)),
+    );
     home.write(
         "page.txt",
         "filler words that take up room in the window\n".repeat(120),

@@ -40,3 +40,4 @@ mod screen;
 mod scripting;
 mod starting;
 mod upgrading;
+mod walkthroughs;

@@ -14,9 +14,6 @@ use super::print::write_bytes;
 use crate::text;
 
 #[derive(clap::Args)]
-#[command(after_help = "Examples:
-  cargo test 2>&1 | salaam artifacts put fix-parser --text -
-  salaam artifacts get 3f9a > test.log")]
 pub struct Args {
     #[command(subcommand)]
     command: Command,

@@ -6,7 +6,6 @@ use super::Context;
 use super::flags::CommandFlags;
 
 #[derive(clap::Args)]
-#[command(after_help = "`salaam session children SESSION` lists a session's children.")]
 pub struct Args {
     #[command(subcommand)]
     command: Command,

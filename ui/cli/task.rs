@@ -8,9 +8,6 @@ use super::Context;
 use super::flags::{CommandFlags, one_of, read_text};
 
 #[derive(clap::Args)]
-#[command(after_help = "Examples:
-  salaam task update fix-parser --kind constraint --text 'No new dependencies'
-  salaam task update fix-parser --kind correction --text 'One is fine' --supersedes 3f9a")]
 pub struct Args {
     #[command(subcommand)]
     command: Command,

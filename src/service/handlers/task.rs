@@ -56,7 +56,7 @@ pub async fn context(
             ),
         ];
         let (shares, suggestions) = (
-            context::shares(tx, id, &fixed)?,
+            context::shares(tx, &scope.session, &fixed)?,
             suggestion::for_session(tx, id, &task.facts)?,
         );
         Ok(ContextReport {

@@ -61,7 +61,7 @@ async fn follow(client: &Client, plan: Plan, wait: bool, cx: &Context) -> Result
         super::write_out(&format!("{}\n\n", crate::text::clean(&begun)))?;
     }
     let plan = tokio::select! {
-        ended = client.wait_for_plan(&plan) => ended?,
+        ended = cx.out.meanwhile("Working", client.wait_for_plan(&plan)) => ended?,
         () = leave => return Err(Error::new(Code::Cancelled, "Detached; the plan goes on", ways)),
     };
     cx.out.show(&plan, || crate::plan::report(&plan))?;

@@ -396,7 +396,7 @@ impl Pane {
             .session
             .as_ref()
             .map(|session| match &*session.route.provider {
-                OFFLINE => "offline; replies only echo".into(),
+                OFFLINE => "offline, so it echoes; see /provider".into(),
                 _ if let Some(agent) = agent => format!("{agent}'s own, with its own tools"),
                 provider => format!("{} on {provider}", session.route.model),
             });
