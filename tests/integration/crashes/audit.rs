@@ -116,7 +116,7 @@ impl World {
             let kept: Vec<_> = own.map(|attempt| attempt.id.to_string()).collect();
             let fault = match (&sent.accepted, self.marks(&sent.token)) {
                 (Some(id), _) if !kept.contains(id) => "lost",
-                (accepted, _) if kept.len() > usize::from(accepted.is_some()) => {
+                (accepted, _) if kept.len() > usize::from(accepted.is_some() || sent.in_doubt) => {
                     "accepted once too often"
                 }
                 (_, 2..) => "done twice",

@@ -36,6 +36,8 @@ pub struct Sent {
     pub session: String,
     /// The attempt, if the service accepted it.
     pub accepted: Option<String>,
+    /// Whether a try went unanswered. Its outbox record may be delivered even though a later try was refused.
+    pub in_doubt: bool,
 }
 
 pub struct World {
@@ -141,8 +143,13 @@ impl World {
 
     /// Repeats a command under one request ID until the service accepts or refuses it.
     pub fn insist(&self, args: &[&str]) -> Result<Value, Value> {
+        self.count_tries(args, &mut 0)
+    }
+
+    fn count_tries(&self, args: &[&str], tries: &mut u32) -> Result<Value, Value> {
         let request = RequestId::random().to_string();
         wait_for(&format!("an answer to {args:?}"), || {
+            *tries += 1;
             let output = self.home.run(&[args, &["--request-id", &request]].concat());
             match output {
                 Output { code: -1, .. } => None,
@@ -173,7 +180,8 @@ impl World {
 
     pub fn instruct(&self, session: &str, work: Work, flags: &[&str]) -> Sent {
         let token = self.token(work);
-        let answer = self.insist(
+        let mut tries = 0;
+        let answer = self.count_tries(
             &[
                 &[
                     "session",
@@ -185,11 +193,13 @@ impl World {
                 flags,
             ]
             .concat(),
+            &mut tries,
         );
         let sent = Sent {
             work,
             token,
             session: session.into(),
+            in_doubt: tries > 1,
             accepted: answer.ok().map(|attempt| text(&attempt["id"]).into()),
         };
         self.sent.lock().unwrap().push(sent.clone());
@@ -225,6 +235,7 @@ impl World {
                 })
                 .iter()
                 .for_each(|it| self.decide(it)),
+            // Words of its own keep this request apart from every other, even after a compaction.
             SessionState::Blocked => drop(self.insist(&[
                 "session",
                 "continue",
@@ -232,6 +243,8 @@ impl World {
                 "--attempt",
                 &latest,
                 "--takeover",
+                "--text",
+                &format!("Resume {}", RequestId::random()),
             ])),
             SessionState::Paused => drop(self.insist(&["session", "resume", id, "--takeover"])),
             SessionState::Running => {}
