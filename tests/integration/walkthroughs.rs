@@ -306,3 +306,54 @@ fn a_compaction_calls_no_stopped_instruction_completed_and_sizes_agree_with_the_
         .find(|fact| text(&fact["text"]).contains("second"));
     assert_eq!(second.unwrap()["kind"], "outstanding", "{facts:#}");
 }
+
+#[test]
+fn run_with_no_credential_says_that_it_is_offline_and_how_to_get_a_model() {
+    let home = Home::new();
+    let unasked = typed(&home, "run hello");
+    assert_eq!(unasked.stdout, "Offline reply: hello\n");
+    assert!(unasked.stderr.contains("salaam auth set"), "{unasked:#?}");
+    assert_eq!(typed(&home, "run --provider offline hello").stderr, "");
+}
+
+#[test]
+fn run_shows_that_it_waits_for_a_slow_model_and_leaves_only_the_reply() {
+    let gate = Gate::new();
+    let mock = Mock::start([Reply::reasoning("Hm.").wait(&gate).and_text("Done.")]);
+    let home = Home::with_anthropic(&mock);
+    let mut terminal = home.terminal(&["run", "hello"], 80, 24);
+    terminal.wait_for("Working… ");
+    gate.open();
+    assert_eq!(terminal.wait_exit(), 0);
+    assert_eq!(terminal.screen().trim(), "Done.");
+}
+
+#[test]
+fn a_word_from_another_program_or_an_unquoted_sentence_is_explained_and_not_sent() {
+    let home = Home::new();
+    for (line, tip) in [
+        ("ls", "try 'session list'"),
+        ("login anthropic", "try 'auth login'"),
+        ("fix the parser", "salaam 'fix the parser'"),
+        ("fix the session", "salaam 'fix the session'"),
+    ] {
+        let output = typed(&home, line);
+        assert_eq!(output.code, 2, "{output:#?}");
+        assert!(output.stderr.contains(tip), "{output:#?}");
+    }
+    assert!(!home.state().exists());
+}
+
+#[test]
+fn the_screen_names_a_key_after_a_crash_and_no_command_with_an_id() {
+    let home = Home::new();
+    let terminal = home.terminal(&["--provider", "offline", "[slow] 600"], 100, 24);
+    terminal.wait_for("Esc stops");
+    wait_until("the turn to run", || {
+        home.json(&["session", "list"])[0]["state"] == "running"
+    });
+    home.kill_service();
+    terminal.wait_for("Nothing is sent again by itself.");
+    let screen = terminal.wait_for("Enter continues");
+    assert!(!screen.contains("salaam session"), "{screen}");
+}

@@ -3,6 +3,7 @@
 mod context;
 mod examples;
 pub mod flags;
+mod mistaken;
 mod open;
 mod print;
 #[cfg(test)]
@@ -188,7 +189,12 @@ fn parse() -> Result<Cli, clap::Error> {
             .and_then(|word| word.into_string().ok()),
         Err(_) => None,
     };
-    if let Some(error) = lone_word.and_then(|word| misspelt(&word)) {
+    if let Some(error) = lone_word.and_then(|word| mistaken::command(&word)) {
+        return Err(error);
+    }
+    let is_understood =
+        (parsed.as_ref()).is_ok_and(|cli| cli.command.is_none() || cli.open.text.is_none());
+    if !is_understood && let Some(error) = mistaken::unquoted() {
         return Err(error);
     }
     let cli = parsed?;
@@ -197,23 +203,6 @@ fn parse() -> Result<Cli, clap::Error> {
         return Err(Cli::command().error(ErrorKind::ArgumentConflict, cause));
     }
     Ok(cli)
-}
-
-/// A word that is nearly a command must not be paid for as a first instruction.
-fn misspelt(word: &str) -> Option<clap::Error> {
-    const LONGEST_COMMAND: usize = 16;
-    const ALIKE: f32 = 0.8;
-    if word.len() > LONGEST_COMMAND || std::env::args_os().any(|word| word == "--") {
-        return None;
-    }
-    let mut root = Cli::command();
-    let names: Vec<_> = root.get_subcommands().map(|it| it.get_name()).collect();
-    let meant = *similar::get_close_matches(word, &names, 1, ALIKE).first()?;
-    let cause = format!(
-        "'{word}' is not a command\n\n  tip: try '{meant}', or 'salaam -- {word}' to send it as an instruction"
-    );
-    (meant != word).then_some(())?;
-    Some(root.error(ErrorKind::InvalidSubcommand, cause))
 }
 
 fn refuse(error: &clap::Error) -> ExitCode {

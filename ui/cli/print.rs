@@ -4,14 +4,16 @@ use std::fmt::Write as _;
 use std::io::{ErrorKind, IsTerminal, Write};
 use std::time::Duration;
 
-use salaam::protocol::{Code, Error, Result};
+use salaam::protocol::{Code, Error, OFFLINE, Result, Route};
 use serde::Serialize;
 use serde_json::Value;
+use tokio::time::Instant;
 
 use crate::text;
 
 /// The widest that a table's column grows, but for the last.
 const MAX_COLUMN: usize = 48;
+const TICK: Duration = Duration::from_secs(1);
 
 pub struct Printer {
     pub json: bool,
@@ -31,18 +33,13 @@ impl Printer {
         if self.json || !std::io::stderr().is_terminal() {
             return work.await;
         }
-        let (mut work, mut shown) = (std::pin::pin!(work), String::new());
-        for seconds in 1.. {
-            if let Ok(outcome) = tokio::time::timeout(Duration::from_secs(1), &mut work).await {
-                if !shown.is_empty() {
-                    let _ = write!(std::io::stderr(), "\r{:1$}\r", "", text::width(&shown));
-                }
-                return outcome;
+        let (mut work, mut ticker) = (std::pin::pin!(work), Ticker::new());
+        loop {
+            tokio::select! {
+                outcome = &mut work => return outcome,
+                () = ticker.tick() => ticker.show(what),
             }
-            shown = format!("{what}… {seconds} s");
-            let _ = write!(std::io::stderr(), "\r{shown}");
         }
-        work.await
     }
 
     pub fn json_line(&self, value: &impl Serialize) -> Result<()> {
@@ -70,6 +67,57 @@ impl Printer {
             true => if_empty.into(),
             false => align(std::iter::once(headers.map(String::from)).chain(items.iter().map(row))),
         })
+    }
+}
+
+/// A line on stderr that counts the seconds of a wait, and leaves no trace.
+pub struct Ticker {
+    since: Instant,
+    next: Instant,
+    width: usize,
+}
+
+impl Ticker {
+    pub fn new() -> Self {
+        let since = Instant::now();
+        Self {
+            since,
+            next: since + TICK,
+            width: 0,
+        }
+    }
+
+    /// Cancel safe.
+    pub async fn tick(&mut self) {
+        tokio::time::sleep_until(self.next).await;
+        self.next = Instant::now() + TICK;
+    }
+
+    pub fn show(&mut self, what: &str) {
+        let line = format!("{what}… {} s", self.since.elapsed().as_secs());
+        self.width = text::width(&line);
+        let _ = write!(std::io::stderr(), "\r{line}");
+    }
+
+    /// Makes way for other output, and puts off the next tick.
+    pub fn clear(&mut self) {
+        self.next = Instant::now() + TICK;
+        if let width @ 1.. = std::mem::take(&mut self.width) {
+            let _ = write!(std::io::stderr(), "\r{:width$}\r", "");
+        }
+    }
+}
+
+impl Drop for Ticker {
+    fn drop(&mut self) {
+        self.clear();
+    }
+}
+
+pub fn describe_route(route: &Route) -> String {
+    match &*route.provider {
+        OFFLINE => OFFLINE.into(),
+        provider => format!("{provider} {}", route.model),
     }
 }
 

@@ -5,12 +5,13 @@ use std::io::{IsTerminal, Write};
 use salaam::client::view::{Change, Item, Transcript};
 use salaam::client::{Client, Link, Notice, Notices, Start, hold_on};
 use salaam::protocol::{
-    Access, Attempt, Code, Delta, Error, Event, EventKind, NewPlan, PlanSpec, PlanState, Result,
-    Session, SessionId, SessionState, Submit, Update, Upload,
+    Access, Attempt, Code, Delta, Error, Event, EventKind, NewPlan, OFFLINE, PlanSpec, PlanState,
+    Result, Session, SessionId, SessionState, Submit, Update, Upload,
 };
 
 use super::asking::Asking;
 use super::flags::{CommandFlags, NewSessionFlags, read_text};
+use super::print::Ticker;
 use super::session::succeeded;
 use super::{Context, report};
 use crate::plain::lines::{Lines, describe};
@@ -85,11 +86,16 @@ pub async fn run(args: Args, cx: &Context) -> Result<()> {
         (args.flags.request_id).map_or_else(SessionId::random, |request| SessionId(request.0))
     };
     submit.session = session.to_string();
+    let names_provider = (submit.create.as_ref()).is_some_and(|new| new.route.provider.is_some());
     let accepted = client.send(session, args.flags.envelope(submit)).await;
     client.release(session);
     let outcome = match accepted {
         Ok(attempt) if args.detach => cx.out.show(&attempt, || way_back(&client, session)),
-        Ok(attempt) => Turn::new(&client, attempt, cx).watch(notices).await,
+        Ok(attempt) => {
+            let mut turn = Turn::new(&client, attempt, cx);
+            turn.knows_route = names_provider || cx.json_flag;
+            turn.watch(notices).await
+        }
         Err(error) => Err(error),
     };
     client.close().await;
@@ -148,6 +154,9 @@ struct Turn<'a> {
     transcript: Transcript,
     out: Lines,
     to_terminal: bool,
+    /// Whether the person needs no word about a session that is offline.
+    knows_route: bool,
+    ticker: Ticker,
 }
 
 impl<'a> Turn<'a> {
@@ -161,6 +170,8 @@ impl<'a> Turn<'a> {
             transcript: Transcript::default(),
             out: Lines::default(),
             to_terminal: std::io::stdout().is_terminal(),
+            knows_route: false,
+            ticker: Ticker::new(),
         }
     }
 
@@ -171,14 +182,21 @@ impl<'a> Turn<'a> {
             outcome = self.until_ended(notices) => outcome,
             () = leave => Err(Error::new(Code::Cancelled, "Detached; the work goes on", hint)),
         };
+        self.ticker.clear();
         self.out.end_line().and(outcome)
     }
 
     async fn until_ended(&mut self, mut notices: Notices) -> Result<()> {
         let mut asking = Asking::default();
+        let shows_wait = self.to_terminal && !self.cx.json_flag && std::io::stderr().is_terminal();
+        let mut is_asking = false;
         loop {
             let notice = tokio::select! {
                 notice = notices.recv() => notice,
+                () = self.ticker.tick(), if shows_wait && !is_asking && !self.out.mid_line => {
+                    self.ticker.show("Working");
+                    continue;
+                }
                 line = asking.line() => {
                     asking.answer(self.client, line).await;
                     continue;
@@ -192,6 +210,10 @@ impl<'a> Turn<'a> {
                         break;
                     }
                     if let Some(session) = session {
+                        is_asking = session.state == SessionState::Waiting;
+                        if is_asking {
+                            self.ticker.clear();
+                        }
                         asking.refresh(self.client, &session).await?;
                     }
                 }
@@ -203,7 +225,10 @@ impl<'a> Turn<'a> {
                 Notice::Link(Link::Down(error)) => {
                     self.progress(&format!("{error}. Reconnecting."))?
                 }
-                Notice::Warning(warning) => report(&warning, false),
+                Notice::Warning(warning) => {
+                    self.ticker.clear();
+                    report(&warning, false);
+                }
                 _ => {}
             }
         }
@@ -213,6 +238,12 @@ impl<'a> Turn<'a> {
     /// Whether the attempt has completed. Any other end is an error.
     fn take_update(&mut self, update: Update) -> Result<bool> {
         let hold = (update.session.as_ref()).and_then(|it| hold_on(it, &self.client.invocation()));
+        if let Some(session) = &update.session
+            && !std::mem::replace(&mut self.knows_route, true)
+            && session.route.provider == OFFLINE
+        {
+            self.progress("Offline, with no model. `salaam auth set PROVIDER` saves a key.")?;
+        }
         for event in update.events {
             if self.cx.json_flag {
                 self.cx.out.json_line(&event)?;
@@ -281,7 +312,10 @@ impl<'a> Turn<'a> {
         }
         for change in changes {
             match change {
-                Change::Text(_, text) if self.to_terminal => self.out.stream(&text)?,
+                Change::Text(_, text) if self.to_terminal => {
+                    self.ticker.clear();
+                    self.out.stream(&text)?;
+                }
                 Change::Text(_, text) => self.out.verbatim(&text)?,
                 Change::Added(id) | Change::Finished(id) => match self.transcript.get(id) {
                     Some(Item::Text(_)) => self.out.end_line()?,
@@ -295,6 +329,7 @@ impl<'a> Turn<'a> {
     }
 
     fn progress(&mut self, line: &str) -> Result<()> {
+        self.ticker.clear();
         if self.to_terminal {
             self.out.end_line()?;
         }

@@ -9,7 +9,7 @@ use crate::text;
 /// Prints to stdout, and keeps whole lines apart from a reply that is still streaming.
 #[derive(Default)]
 pub struct Lines {
-    mid_line: bool,
+    pub mid_line: bool,
 }
 
 impl Lines {

@@ -1,9 +1,10 @@
 //! `salaam service status`.
 
 use salaam::client::Start;
-use salaam::protocol::{Health, Result, ServiceStatus};
+use salaam::protocol::{Health, OFFLINE, Result, ServiceStatus};
 
 use crate::cli::Context;
+use crate::cli::print::describe_route;
 
 #[derive(clap::Args)]
 pub struct Args {}
@@ -26,11 +27,14 @@ pub fn show(health: &Health, cx: &Context) -> Result<()> {
             true => "",
             false => "\nThis route cannot cap output tokens, so plans cannot have token limits.",
         };
+        let unless = match route.provider == OFFLINE && health.options.route.provider.is_none() {
+            true => "; `salaam` and `run` take a provider with a credential",
+            false => "",
+        };
         format!(
-            "Salaam {version} is running (pid {pid}), {activity}.\nSocket  {}\nRoute   {} {}{limits}",
+            "Salaam {version} is running (pid {pid}), {activity}.\nSocket  {}\nRoute   {}{unless}{limits}",
             health.socket.display(),
-            route.provider,
-            route.model
+            describe_route(route)
         )
     })
 }

@@ -4,6 +4,7 @@ use salaam::client::hold_on;
 use salaam::protocol::{InspectSession, Result, Session};
 
 use crate::cli::Context;
+use crate::cli::print::describe_route;
 use crate::text;
 
 #[derive(clap::Args)]
@@ -43,7 +44,7 @@ pub fn summary(session: &Session) -> String {
         ("State", session.state.to_string()),
         ("Folder", session.cwd.display().to_string()),
         ("Access", session.access.to_string()),
-        ("Route", format!("{} {}", route.provider, route.model)),
+        ("Route", describe_route(route)),
         (
             "Controller",
             process(session.controller.as_ref().map(|it| it.pid)),

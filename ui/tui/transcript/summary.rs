@@ -1,7 +1,7 @@
 //! How each kind of item looks: the lines before its body, the body's text, and the lines after it.
 
 use salaam::client::view::{Item, Prose, Tool};
-use salaam::protocol::{Attachment, AttemptState, Error};
+use salaam::protocol::{Attachment, AttemptState, Code, Error};
 
 use super::line::Line;
 use crate::text;
@@ -70,7 +70,9 @@ pub fn sources(item: &Item) -> Vec<&str> {
         Item::Instruction { text, .. } | Item::Notice(text) => vec![text],
         Item::Text(prose) | Item::Reasoning(prose) => vec![&prose.text],
         Item::Tool(tool) => vec![&tool.call.name, &tool.call.arguments, result(tool).0],
-        Item::Ended { error, .. } => error.iter().flat_map(|e| [&*e.message, &*e.hint]).collect(),
+        Item::Ended { error, .. } => (error.iter())
+            .flat_map(|error| std::iter::once(&*error.message).chain(advice(error)))
+            .collect(),
     }
 }
 
@@ -343,8 +345,21 @@ fn ending(state: AttemptState, error: Option<&Error>) -> Vec<Line> {
         return paragraph(word, glyph, scope);
     };
     let mut lines = paragraph(&format!("{word}: {}", error.message), glyph, scope);
-    lines.extend(bounded(&error.hint, |line| Line::new(line, Scope::Muted)));
+    let advice: String = advice(error).collect();
+    lines.extend(bounded(advice.trim_end(), |line| {
+        Line::new(line, Scope::Muted)
+    }));
     lines
+}
+
+/// The sentences of a hint, less any that name a shell command for what the banner does with one key.
+fn advice(error: &Error) -> impl Iterator<Item = &str> {
+    let has_key = matches!(
+        error.code,
+        Code::Interrupted | Code::ApprovalExpired | Code::ContextFull | Code::BudgetExhausted
+    );
+    (error.hint.split_inclusive(". "))
+        .filter(move |sentence| !(has_key && sentence.contains("`salaam ")))
 }
 
 fn paragraph(text: &str, glyph: &'static str, scope: Scope) -> Vec<Line> {
