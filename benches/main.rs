@@ -15,6 +15,7 @@ mod composer;
 mod context;
 mod edits;
 mod host;
+mod limits;
 mod load;
 mod long_session;
 mod many_sessions;
@@ -30,6 +31,7 @@ fn main() -> std::process::ExitCode {
         context,
         edits,
         host,
+        limits,
         load,
         long_session,
         many_sessions,

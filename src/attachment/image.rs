@@ -46,7 +46,17 @@ pub fn check_size(bytes: u64) -> Result<()> {
 /// Decodes the whole image, and changes its bytes only if a provider would refuse or misread them.
 pub fn fit(bytes: Vec<u8>) -> Result<Fitted> {
     let format = format_of(&bytes).ok_or_else(|| refusal("it is not a PNG, JPEG, GIF or WebP"))?;
-    let (mut image, orientation) = decode(&bytes, format).map_err(refusal)?;
+    let (mut image, orientation) = decode(&bytes, format).map_err(|cause| match cause {
+        ImageError::Limits(_) => Error::new(
+            Code::TooLarge,
+            format!(
+                "The image has too many pixels: more than {} MiB of them",
+                MAX_DECODED >> 20
+            ),
+            "Scale it down first.",
+        ),
+        cause => refusal(cause),
+    })?;
     if image.width() == 0 || image.height() == 0 {
         return Err(refusal("it has no pixels"));
     }

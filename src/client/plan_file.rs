@@ -6,7 +6,7 @@ use std::path::Path;
 
 use serde::de::{self, DeserializeSeed, IgnoredAny};
 
-use crate::protocol::{Code, Error, MAX_PLAN_BYTES, PlanSpec, Result};
+use crate::protocol::{Code, Error, MAX_PLAN_BYTES, PlanSpec, Result, lookalike_note};
 
 const HINT: &str = "`salaam plans init -` prints a commented plan with every key.";
 
@@ -115,6 +115,7 @@ impl Source {
             Ok(spec) => return Ok(spec),
             Err(failure) => failure,
         };
+        let cause = cause + line.map_or("", |line| lookalike_note(&self.text, line));
         let problem = match track.path().to_string().trim_end_matches(['.', '?']) {
             "" => cause,
             key => format!("`{key}`: {cause}"),
@@ -223,5 +224,60 @@ impl<'de> de::Visitor<'de> for Seek<'_> {
         list.next_element_seed(Seek(rest))?;
         while list.next_element::<IgnoredAny>()?.is_some() {}
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::sample::Index;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    #[test]
+    fn curly_quotes_are_named_as_the_cause() {
+        let source = Source {
+            name: "plan".into(),
+            text: "\nobjective = “Go”".into(),
+        };
+        let message = source.parse().unwrap_err().message;
+        assert!(
+            message.starts_with("plan, line 2") && message.ends_with("curly quotes"),
+            "{message}"
+        );
+    }
+
+    const TOML: &str = include_str!("../../fixtures/plans/slug/plan.toml");
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(6), failure_persistence: None, ..ProptestConfig::default() })]
+
+        #[test]
+        fn a_damaged_plan_is_whole_or_refused_with_a_line_that_it_has(
+            json: bool,
+            damage in prop::collection::vec((any::<Index>(), 0..12usize, r#"[\[\]{}"'=.,`\n\r\x00é]|-1|1e999|[0-9]{1,22}|null|"#), 1..4),
+        ) {
+            let spec: PlanSpec = toml::from_str(TOML).unwrap();
+            let mut bytes = if json { serde_json::to_vec_pretty(&spec).unwrap() } else { TOML.into() };
+            for (at, length, with) in damage {
+                let at = at.index(bytes.len());
+                bytes.splice(at..bytes.len().min(at + length), with.bytes());
+            }
+            let file = tempfile::NamedTempFile::new().unwrap();
+            std::fs::write(&file, &bytes).unwrap();
+            match PlanFile::read(file.path()) {
+                Ok(plan) => {
+                    let sent = serde_json::to_string(&plan.spec).unwrap();
+                    prop_assert_eq!(serde_json::from_str::<PlanSpec>(&sent).unwrap(), plan.spec);
+                }
+                Err(error) => {
+                    prop_assert_eq!(error.code, Code::InvalidPlan);
+                    let place = error.message.split(": ").next().unwrap();
+                    let line = place.split_once(", line ").map_or(1, |(_, line)| line.parse().unwrap());
+                    prop_assert!((1..=bytes.split(|byte| *byte == b'\n').count()).contains(&line), "{}", error.message);
+                }
+            }
+        }
     }
 }

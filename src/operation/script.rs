@@ -1,11 +1,14 @@
 //! Takes a shell command line apart, so that a rule can be held against each command in it.
 
+use std::sync::LazyLock;
+
 use brush_parser::ast::{
     self, CommandPrefixOrSuffixItem as Item, CompoundCommand, IoFileRedirectKind,
     IoFileRedirectTarget, IoRedirect,
 };
 use brush_parser::word::{self, Parameter, ParameterExpr, WordPiece};
 use brush_parser::{Parser, ParserOptions};
+use regex::Regex;
 
 /// The parser recurses and backtracks, so it sees only text within these bounds.
 const MAX_BYTES: usize = 32 << 10;
@@ -49,7 +52,10 @@ impl Script {
                 .parse_program()
                 .ok()
         };
-        match is_bounded(text).then(parse).flatten() {
+        match (is_bounded(text) && has_plain_here_tags(text))
+            .then(parse)
+            .flatten()
+        {
             Some(program) => program
                 .complete_commands
                 .iter()
@@ -266,8 +272,22 @@ fn is_bounded(text: &str) -> bool {
     text.len() <= MAX_BYTES && deepest <= MAX_DEPTH && keywords + openings <= MAX_KEYWORDS
 }
 
+/// The parser allocates without end if a here-document's tag comes out empty, as in `<<''` or `<<a$( ;`.
+fn has_plain_here_tags(text: &str) -> bool {
+    static PLAIN: LazyLock<Regex> = LazyLock::new(|| {
+        let tag = r#"(\\?\w[\w.-]*|'\w[\w. -]*'|"\w[\w. -]*")([ \t\n;&|>)]|$)"#;
+        let pattern = format!(r"(?-u)(^|[ \t\n\w])<<(<|-?[ \t]?{tag})");
+        Regex::new(&pattern).expect("a valid pattern")
+    });
+    !PLAIN.replace_all(text, " ").contains("<<")
+}
+
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+    use proptest::sample::select;
+    use proptest::test_runner::RngSeed;
+
     use super::*;
 
     fn commands(text: &str) -> Vec<String> {
@@ -306,6 +326,8 @@ mod tests {
             "a >/dev/null 2>&-",
             "a &>/dev/null",
             "a < in.txt",
+            "a <<< b",
+            "a <<- \"E\" | b\n\tc\n\tE\n",
             "a <<'E'\n$(b)\nE\n",
             "a $HOME ~",
         ] {
@@ -331,11 +353,74 @@ mod tests {
             "a $((x))",
             "a <<E\n$(b)\nE\n",
             "a 'open",
+            "a <<''",
+            "a <<- \"\"",
+            "a <<b$( ; c ",
+            "a $(b <<  E",
             "",
             &deep,
         ];
         for text in texts {
             assert!(!Script::parse(text).is_plain(), "{text}");
+        }
+    }
+
+    /// Places in which a shell runs the command that stands for `@`.
+    const RUNS: &[&str] = &[
+        "a; @",
+        "a && @",
+        "a | @",
+        "a & @",
+        "a\n@",
+        "a # b\n@",
+        "( @ )",
+        "{ @; }",
+        "! @",
+        "time @",
+        "a $( @ )",
+        "a \"$( @ )\"",
+        "a `@`",
+        "a <( @ )",
+        "a > >( @ )",
+        "a < \"$( @ )\"",
+        "a <<< $( @ )",
+        "a <<E\n$( @ )\nE\nb",
+        "X=$( @ ) a",
+        "X=( $( @ ) )",
+        "a ${x:-$( @ )}",
+        "a $(( $( @ ) ))",
+        "a ${x[$( @ )]}",
+        "a {b,$( @ )}",
+        "a $\"$( @ )\"",
+        "[[ $( @ ) ]]",
+        "if @; then a; fi",
+        "while a; do @; done",
+        "for x in $( @ ); do a; done",
+        "case x in x) @;; esac",
+        "f() { @; }; f",
+        "a '\\'; @",
+        "a \\'; @",
+        "a b#; @",
+        "a $'\\''; @",
+    ];
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(6), failure_persistence: None, ..ProptestConfig::default() })]
+
+        #[test]
+        fn a_command_is_listed_or_suspected_wherever_it_stands(places in prop::collection::vec(select(RUNS), 1..4)) {
+            let text = places.iter().fold("needle".to_owned(), |inner, place| place.replace('@', &inner));
+            // Backquotes do not nest.
+            prop_assume!(text.matches('`').count() <= 2);
+            let script = Script::parse(&text);
+            let listed = script.commands.iter().flatten().any(|word| word.as_deref() == Some("needle"));
+            prop_assert!(listed || !script.is_plain(), "{text}");
+        }
+
+        #[test]
+        fn any_text_is_plain_only_if_each_program_is_known(text in r#"(a|é| |\n|[;&|<>(){}\[\]'"`$\\#=!*~]|\$\(|<<|<<a| <<|''|-|if |; then |; fi|2>&1){0,14}"#) {
+            let script = Script::parse(&text);
+            prop_assert!(!script.is_plain() || script.commands.iter().all(|words| words[0].is_some()));
         }
     }
 }

@@ -15,6 +15,15 @@ use super::{
 };
 
 pub const MAX_FRAME: usize = 1 << 20;
+/// The most that a message in pieces adds up to: the longest reply, with every byte escaped.
+pub const MAX_MESSAGE: usize = 32 << 20;
+
+/// A notification from the worker: part of the line of a message that is too long for a frame.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Piece {
+    pub text: String,
+    pub last: bool,
+}
 
 /// A notification from the service: work on this attempt. A worker serves one session for life.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -154,6 +163,7 @@ pub struct Failed {
 
 calls! { Method:
     Run = "run" -> ();
+    Piece = "piece" -> ();
     StartProbe = "probe.start" -> ();
     RunProbe = "probe.run" -> ToolOutput;
     Prepare = "prepare" -> Prepared;

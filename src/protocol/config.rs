@@ -101,12 +101,7 @@ pub fn parse_toml<T: DeserializeOwned>(text: &str, path: &Path) -> Result<T> {
             .and_then(|span| text.get(..span.start))
             .unwrap_or("");
         let line = before.matches('\n').count() + 1;
-        // These come along with text from a web page, and look like the characters that TOML wants.
-        let note = match text.lines().nth(line - 1).unwrap_or("") {
-            line if line.contains('\u{a0}') => "; the line has a no-break space",
-            line if line.contains(['“', '”', '‘', '’']) => "; the line has curly quotes",
-            _ => "",
-        };
+        let note = lookalike_note(text, line);
         let message = format!("{}, line {line}: {}{note}", path.display(), cause.message());
         Error::new(
             Code::InvalidConfig,
@@ -114,4 +109,13 @@ pub fn parse_toml<T: DeserializeOwned>(text: &str, path: &Path) -> Result<T> {
             "Correct that line and try again.",
         )
     })
+}
+
+/// Names a character that comes along with text from a web page, and looks like one that a parser wants.
+pub fn lookalike_note(text: &str, line: usize) -> &'static str {
+    match text.lines().nth(line.saturating_sub(1)).unwrap_or("") {
+        line if line.contains('\u{a0}') => "; the line has a no-break space",
+        line if line.contains(['“', '”', '‘', '’']) => "; the line has curly quotes",
+        _ => "",
+    }
 }

@@ -9,9 +9,11 @@ use super::reply::{Draft, Reply};
 use super::request::Request;
 use super::wire::{self, Decoder};
 use super::{failure, http, route};
-use crate::protocol::bridge::{Admit, Auth, MAX_FRAME};
+use crate::protocol::bridge::{Admit, Auth};
 use crate::protocol::{Code, Digest, Error, Result, Route, Wire};
 
+/// About a million tokens.
+const LONGEST_REPLY: usize = 4 << 20;
 const LONGEST_ERROR_BODY: usize = 64 << 10;
 /// How long the rest of a finished stream may take, for its connection to be used again.
 const DRAIN: Duration = Duration::from_secs(1);
@@ -209,10 +211,14 @@ impl Incoming<'_> {
             }
             Ok(None) | Err(_) => decoder.close(self.route, &mut self.draft)?,
         }
-        if self.draft.size() > MAX_FRAME {
+        if self.draft.size() > LONGEST_REPLY {
+            // Not `too_large`, which blames the request and takes its attachments out of the next.
             return Err(Error::new(
-                Code::TooLarge,
-                "The reply grew past 1 MiB, so it was stopped",
+                Code::ProviderError,
+                format!(
+                    "The reply grew past {} MiB, so it was stopped",
+                    LONGEST_REPLY >> 20
+                ),
                 "Ask for less at once.",
             ));
         }

@@ -13,7 +13,7 @@ use crate::protocol::{Stop, Tokens};
 const TICK: Duration = Duration::from_millis(100);
 const WORD: Duration = Duration::from_millis(45);
 const LONGEST_SECONDS: f64 = 3600.0;
-/// The most that is echoed, which keeps a reply to any instruction inside a bridge frame.
+/// The most of an instruction that is echoed.
 const LONGEST_ECHO: usize = 128 << 10;
 
 /// What is still to be said.

@@ -8,7 +8,7 @@ use tokio::io::AsyncWriteExt;
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::process::{Child, Command};
 
-use crate::protocol::bridge::MAX_FRAME;
+use crate::protocol::bridge::{MAX_FRAME, MAX_MESSAGE, Piece};
 use crate::protocol::rpc::{Message, Reader};
 use crate::protocol::{Code, Env, Error, Method, Result, Worker};
 
@@ -16,6 +16,8 @@ use crate::protocol::{Code, Env, Error, Method, Result, Worker};
 pub struct Bridge {
     pub worker: Worker,
     reader: Reader<OwnedReadHalf>,
+    /// The pieces so far of a long message.
+    pieces: String,
     writer: OwnedWriteHalf,
     _process: Child,
 }
@@ -61,6 +63,7 @@ impl Bridge {
             std::io::Result::Ok(Self {
                 worker,
                 reader: Reader::new(reader, MAX_FRAME),
+                pieces: String::new(),
                 writer,
                 _process: process,
             })
@@ -76,7 +79,28 @@ impl Bridge {
 
     /// Fails with `interrupted` once the worker is gone. Cancel safe.
     pub async fn receive(&mut self) -> Result<Message> {
-        self.reader.next().await.unwrap_or_else(|| Err(lost()))
+        loop {
+            let message = self.reader.next().await.ok_or_else(lost)??;
+            if !message.is::<Piece>() {
+                return Ok(message);
+            }
+            let Piece { text, last } = message.params()?;
+            self.pieces.push_str(&text);
+            if self.pieces.len() > MAX_MESSAGE {
+                let message = format!(
+                    "The worker's message is longer than {} MiB",
+                    MAX_MESSAGE >> 20
+                );
+                return Err(Error::new(
+                    Code::ProviderError,
+                    message,
+                    "Ask for less at once.",
+                ));
+            }
+            if last {
+                return Ok(serde_json::from_str(&std::mem::take(&mut self.pieces))?);
+            }
+        }
     }
 
     pub async fn send(&mut self, message: Message) -> Result<()> {

@@ -7,8 +7,8 @@ use super::queue::{self, Instruction};
 use super::{admission, artifact, attempt, store};
 use crate::journal::{Json, Tx, events};
 use crate::protocol::{
-    Access, AttemptId, AttemptState, Child, ChildResult, Code, Digest, Error, EventKind, RequestId,
-    Result, Session, SessionId,
+    Access, AttemptId, AttemptState, Child, ChildResult, Code, Cursor, Digest, Error, EventKind,
+    RequestId, Result, Session, SessionId, Stop,
 };
 
 /// All that a child can be given.
@@ -194,12 +194,25 @@ pub(super) fn deliver(tx: &Tx, session: SessionId) -> Result<()> {
         hint: "A child never runs twice. Spawn the work again under a new step key.".into(),
         ..error
     });
+    let mut text = ended.reply;
+    let last = events::last_of_type(tx, session, "reply", Cursor::default())?;
+    if last.is_some_and(|event| {
+        matches!(
+            event.kind,
+            EventKind::Reply {
+                stop: Stop::OutputLimit,
+                ..
+            }
+        )
+    }) {
+        text.push_str("\n\n[This answer was cut off by the output limit.]");
+    }
     let result = ChildResult {
         schema_version: 1,
         child_id: child.id,
         attempt_id: ended.id,
         state: ended.state,
-        text: ended.reply,
+        text,
         error,
     };
     let bytes = serde_json::to_vec(&result)?;

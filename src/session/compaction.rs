@@ -123,7 +123,10 @@ fn latest_turn(tx: &Tx, session: SessionId) -> Result<(Vec<EventKind>, bool)> {
             EventKind::Compacted { kept, .. } => (kept, false),
             kind @ (EventKind::AttemptStarted { .. }
             | EventKind::Reply { .. }
-            | EventKind::ToolResult { .. }) => (vec![kind], true),
+            | EventKind::ToolResult { .. }
+            // Without these the kept turn would mislead: an edit since undone, an outcome since settled.
+            | EventKind::WorkspaceChanged { .. }
+            | EventKind::OperationChanged { .. }) => (vec![kind], true),
             _ => return true,
         };
         for kind in kinds.into_iter().rev() {

@@ -10,7 +10,7 @@ use tokio::net::UnixStream;
 use tokio::net::unix::OwnedWriteHalf;
 use tokio::sync::mpsc;
 
-use crate::protocol::bridge::MAX_FRAME;
+use crate::protocol::bridge::{MAX_FRAME, Piece};
 use crate::protocol::rpc::{Message, Reader};
 use crate::protocol::{Code, Digest, Error, Method, ReadArtifact, Result};
 
@@ -95,14 +95,25 @@ impl Bridge {
 
     async fn send(&mut self, message: Message) -> Result<()> {
         let line = message.to_line()?;
-        if line.len() > MAX_FRAME {
-            return Err(Error::new(
-                Code::TooLarge,
-                "The reply is longer than 1 MiB",
-                "Ask for less at once.",
-            ));
+        if line.len() <= MAX_FRAME {
+            return self.write(&line).await;
         }
-        self.writer.write_all(&line).await.map_err(|_| gone())
+        let mut rest = str::from_utf8(&line).map_err(Error::internal)?;
+        while !rest.is_empty() {
+            // Quoting JSON at most doubles it.
+            let (text, after) = rest.split_at(rest.floor_char_boundary(MAX_FRAME / 3));
+            let piece = Piece {
+                text: text.into(),
+                last: after.is_empty(),
+            };
+            self.write(&Message::call(None, &piece)?.to_line()?).await?;
+            rest = after;
+        }
+        Ok(())
+    }
+
+    async fn write(&mut self, frame: &[u8]) -> Result<()> {
+        self.writer.write_all(frame).await.map_err(|_| gone())
     }
 
     async fn receive(&mut self) -> Result<Message> {

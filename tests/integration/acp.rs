@@ -458,3 +458,26 @@ fn prompt_files_are_the_editors_commands() {
             .contains("Say hello to everyone")
     );
 }
+
+#[test]
+fn the_screen_answers_the_approval_of_an_editor_that_was_killed() {
+    let home = Home::new();
+    let mut editor = Editor::start(&home, &["--access", "ask"]);
+    let session = editor.create();
+    editor.prompt(&session, WRITE);
+    editor.question();
+    let approval = home.approval(&session);
+    drop(editor);
+
+    let mut terminal = home.terminal(&["attach", &session], 100, 30);
+    terminal.wait_for("Ctrl+O");
+    terminal.send(screen::ctrl('o'));
+    terminal.wait_for("y approve");
+    // An entry ignores keys at first.
+    wait_until("the approval", || {
+        terminal.send("y");
+        home.project().join("new.txt").exists()
+    });
+    assert_eq!(home.decide_with(&approval, "deny", &[]).code, 1);
+    assert_eq!(items(&home.json(&["approvals", "list", "--all"])).len(), 1);
+}

@@ -309,3 +309,20 @@ fn the_model_is_told_of_an_undo_in_a_fork_to_another_route_too() {
             .contains("Undid the changes to a.txt")
     );
 }
+
+#[test]
+fn the_kept_turn_still_says_that_its_edit_was_undone() {
+    let mock = Mock::start([Reply::tool(
+        "write",
+        json!({"path": "a.txt", "content": "x"}),
+    )]);
+    let home = Home::with_anthropic(&mock);
+    let session = home.session(&["--provider", "anthropic", "--access", "auto"]);
+    home.turn(&session, "Write it");
+    home.json(&["session", "undo", &session]);
+    for _ in 0..2 {
+        home.json(&["session", "compact", &session, "--wait"]);
+    }
+    home.turn(&session, "Next");
+    assert_has(&mock.requests()[2].text(), "the changes to a.txt");
+}

@@ -327,3 +327,24 @@ fn the_users_command_runs_in_a_read_only_session_and_the_model_sees_its_output()
     let request = &mock.requests()[1];
     assert!(request.text().contains("427") && request.tool_results().is_empty());
 }
+
+#[test]
+fn an_approval_that_arrives_mid_word_takes_none_of_the_keys() {
+    let gate = Gate::new();
+    let write = json!({"path": "a.txt", "content": "x"});
+    let mock = Mock::start([Reply::text("Thinking").wait(&gate).and_tool("write", write)]);
+    let home = Home::with_anthropic(&mock);
+    let session = home.session(&["--provider", "anthropic", "--access", "ask"]);
+    home.submit(&session, "go");
+    let mut terminal = home.terminal(&["attach", &session], 100, 30);
+    terminal.wait_for("Thinking");
+    terminal.send("oh ");
+    terminal.wait_for("› oh");
+    gate.open();
+    terminal.wait_for("Waiting for approval");
+    terminal.enter("yes please");
+    wait_until("the words to be queued", || {
+        home.inspect(&session)["attempts"][1]["text"] == "oh yes please"
+    });
+    assert_eq!(home.approval(&session)["state"], "pending");
+}

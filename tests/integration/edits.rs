@@ -189,3 +189,18 @@ fn bytes_that_are_not_utf8_are_kept_or_the_change_is_refused() {
     home.write("b.txt", b"\xff\xfea\0b\0");
     assert!(refusal(&home.tool(&session, "edit", edit("b.txt", "a", "xy"))).contains("UTF-16"));
 }
+
+#[test]
+fn write_spares_an_unread_file_that_git_ignores() {
+    let (home, session) = session("auto");
+    home.git(&["init"]);
+    home.write(".gitignore", "local.toml\n");
+    home.write("local.toml", "mine");
+    let output = home.tool(
+        &session,
+        "write",
+        json!({"path": "local.toml", "content": "x"}),
+    );
+    assert!(refusal(&output).contains("have not read"));
+    assert_eq!(home.read("local.toml"), "mine");
+}

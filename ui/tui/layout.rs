@@ -383,6 +383,8 @@ mod tests {
     use super::*;
 
     proptest::proptest! {
+        #![proptest_config(proptest::test_runner::Config { rng_seed: proptest::test_runner::RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
         #[test]
         fn panes_never_overlap_and_the_focus_is_always_shown(steps in proptest::collection::vec(0..9u8, 0..30), width in 0..200u16, height in 0..60u16) {
             let mut layout = Layout::new(SessionId::random());

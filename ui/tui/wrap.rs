@@ -172,6 +172,8 @@ mod tests {
     use super::*;
 
     proptest! {
+        #![proptest_config(proptest::test_runner::Config { rng_seed: proptest::test_runner::RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
         #[test]
         fn rows_fit_and_lose_nothing(text in "([a-z]{1,12}| |你|👩‍💻|e\u{301}|\t){0,40}", width in 4..30usize) {
             for rule in [Break::Words, Break::Anywhere] {

@@ -3,13 +3,14 @@
 use serde_json::{Value, json};
 
 /// The longest event. The last one of a Responses stream repeats the whole reply.
-const LONGEST: usize = 16 << 20;
+pub const LONGEST: usize = 16 << 20;
 
 pub enum Frame {
     Event(Value),
     /// `[DONE]`.
     Done,
     Broken,
+    TooLong,
 }
 
 pub struct Frames {
@@ -49,7 +50,7 @@ impl Frames {
             self.next_text()
         };
         let held = self.buffer.len() - self.taken + self.data.len();
-        frame.or((held > LONGEST).then_some(Frame::Broken))
+        frame.or((held > LONGEST).then_some(Frame::TooLong))
     }
 
     fn next_text(&mut self) -> Option<Frame> {
@@ -65,25 +66,25 @@ impl Frames {
             (self.taken, self.scanned) = (end + 1, end + 1);
             let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
             if let Some(data) = line.strip_prefix(b"data:") {
+                // Some servers put no blank line between events, so one that is whole in a line is taken at once.
+                match data.trim_ascii() {
+                    b"" => continue,
+                    _ if !self.data.is_empty() => {}
+                    b"[DONE]" => return Some(Frame::Done),
+                    data if data.ends_with(b"}")
+                        && let Some(event) = parse(data) =>
+                    {
+                        return Some(Frame::Event(event));
+                    }
+                    _ => {}
+                }
                 self.data.extend_from_slice(data);
                 self.data.push(b'\n');
-                // Some servers put no blank line between events, so a whole one is taken at once.
-                let whole = match self.data.trim_ascii() {
-                    b"[DONE]" => Some(Frame::Done),
-                    data if data.ends_with(b"}") => parse(data).map(Frame::Event),
-                    _ => None,
-                };
-                if whole.is_some() {
-                    self.data.clear();
-                    return whole;
+            } else if line.is_empty() && !ends_crlf {
+                let data = std::mem::take(&mut self.data);
+                if data.trim_ascii().starts_with(b"{") {
+                    return Some(parse(&data).map_or(Frame::Broken, Frame::Event));
                 }
-            } else if line.is_empty()
-                && !ends_crlf
-                && std::mem::take(&mut self.data)
-                    .trim_ascii()
-                    .starts_with(b"{")
-            {
-                return Some(Frame::Broken);
             }
         }
     }

@@ -16,7 +16,7 @@ use super::failure;
 use super::registry::COPILOT;
 use super::reply::{Draft, Reply};
 use super::request::{Part, Request};
-use crate::protocol::{Result, Route, Stop, Tokens, Wire};
+use crate::protocol::{Code, Error, Result, Route, Stop, Tokens, Wire};
 
 pub struct Encoded {
     /// What follows the route's base URL.
@@ -117,7 +117,17 @@ impl Decoder {
                 Frame::Broken if draft.stop.is_none() => {
                     return Err(failure::unfinished(route, self.had_events));
                 }
-                Frame::Broken => draft.ended = true,
+                Frame::TooLong if draft.stop.is_none() => {
+                    return Err(Error::new(
+                        Code::ProviderError,
+                        format!(
+                            "The provider sent an event longer than {} MiB",
+                            frames::LONGEST >> 20
+                        ),
+                        "Try again, and check that the endpoint is a model server.",
+                    ));
+                }
+                Frame::Broken | Frame::TooLong => draft.ended = true,
             }
         }
         Ok(())

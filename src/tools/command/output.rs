@@ -89,6 +89,8 @@ mod tests {
     use super::*;
 
     proptest! {
+        #![proptest_config(proptest::test_runner::Config { rng_seed: proptest::test_runner::RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
         #[test]
         fn text_does_not_depend_on_how_bytes_were_split(text in ".*", noise: Vec<u8>, size in 1..5usize) {
             let bytes = [text.as_bytes(), &noise, text.as_bytes()].concat();

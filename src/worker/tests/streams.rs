@@ -214,3 +214,15 @@ fn an_exception_in_a_bedrock_stream_is_told_in_our_words() {
         )
     );
 }
+
+#[test]
+fn an_event_may_span_lines_or_lack_its_blank_line() {
+    let stream = r#"data: {"choices": [{"delta": {"content": "one"}
+data: }]}
+
+data: {"choices": [{"delta": {"content": " two"}}]}
+data: {"choices": [{"finish_reason": "stop"}]}
+"#;
+    let reply = decode(&route_to(FORMATS[2]), [stream.as_bytes()]).unwrap();
+    assert_eq!(Block::text_of(&reply.blocks), "one two");
+}

@@ -174,6 +174,8 @@ mod tests {
     use super::*;
 
     proptest::proptest! {
+        #![proptest_config(proptest::test_runner::Config { rng_seed: proptest::test_runner::RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
         #[test]
         fn a_terminal_shows_each_frame_whatever_came_before(lines in proptest::collection::vec("[ab 你好é]{0,8}", 1..8)) {
             let (mut painter, mut terminal) = (Painter::default(), vt100::Parser::new(2.try_into()?, 20.try_into()?, 0));

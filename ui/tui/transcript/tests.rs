@@ -152,7 +152,7 @@ fn markdown() -> impl Strategy<Value = Vec<String>> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(4), ..Default::default() })]
+    #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(4), failure_persistence: None, ..Default::default() })]
 
     #[test]
     fn streamed_and_whole_replies_look_the_same(pieces in markdown(), width in 1..40u16) {
