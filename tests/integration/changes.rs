@@ -1,10 +1,11 @@
 //! What a session changed is known, with or without Git, and undoing it loses nobody else's work.
 
 mod pane;
+mod repositories;
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
-use std::time::UNIX_EPOCH;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use crate::support::*;
 
@@ -210,6 +211,31 @@ fn a_crash_during_a_command_keeps_its_changes_undoable() {
     assert_eq!(home.inspect(&session)["state"], "blocked");
     listed(&home, "undo", &session, &[]);
     assert_eq!(home.read("a.txt"), "one\n");
+}
+
+#[test]
+fn what_the_user_writes_after_a_crash_is_not_undone_with_the_command() {
+    let (home, session) = working();
+    home.write("mine.txt", "old\n");
+    home.start_tool(
+        &session,
+        "shell",
+        json!({"command": "echo half > a.txt; sleep 600"}),
+    );
+    wait_until("the command's file", || {
+        home.project().join("a.txt").exists()
+    });
+    home.kill_service();
+    let mine = fs::File::open(home.write("mine.txt", "an hour's work\n")).unwrap();
+    mine.set_modified(SystemTime::now() + Duration::from_hours(1))
+        .unwrap();
+    assert_eq!(home.inspect(&session)["state"], "blocked");
+    wait_until("the recording to be closed", || {
+        listed(&home, "undo", &session, &["--dry-run"])
+            == ["added a.txt +1 -0", "skipped mine.txt +1 -1"]
+    });
+    listed(&home, "undo", &session, &[]);
+    assert_eq!(home.read("mine.txt"), "an hour's work\n");
 }
 
 #[test]

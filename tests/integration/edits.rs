@@ -204,3 +204,36 @@ fn write_spares_an_unread_file_that_git_ignores() {
     assert!(refusal(&output).contains("have not read"));
     assert_eq!(home.read("local.toml"), "mine");
 }
+
+#[test]
+fn a_failed_search_does_not_quote_a_denied_file() {
+    let home = Home::new();
+    home.write("private/a.txt", "password = hunter2\n");
+    home.json(&["rules", "deny", "--read", "private"]);
+    let edit = json!({"path": "private/a.txt", "old_string": "password=", "new_string": "x"});
+    let output = home.tool(&home.session(&["--access", "auto"]), "edit", edit);
+    assert_has(text(&output["text"]), "a rule against this");
+}
+
+#[test]
+fn write_does_not_replace_a_file_of_which_only_the_first_page_was_read() {
+    let home = Home::new();
+    home.write("long.txt", "line\n".repeat(2500));
+    let session = home.session(&["--access", "auto"]);
+    let write = || {
+        home.tool(
+            &session,
+            "write",
+            json!({"path": "long.txt", "content": "short\n"}),
+        )
+    };
+    home.tool(&session, "read", json!({"path": "long.txt"}));
+    assert_has(text(&write()["text"]), "to its end");
+    home.tool(
+        &session,
+        "read",
+        json!({"path": "long.txt", "offset": 2001}),
+    );
+    write();
+    assert_eq!(home.read("long.txt"), "short\n");
+}
