@@ -85,7 +85,6 @@ pub fn warm(service: &Arc<Service>, session: SessionId) -> Result<mpsc::Sender<O
             orders: orders.clone(),
         },
     );
-    service.journal.changes.publish(session);
     let service = service.clone();
     tokio::spawn(async move {
         // Its own task, so that even a panic frees the slot.
@@ -102,7 +101,13 @@ pub fn warm(service: &Arc<Service>, session: SessionId) -> Result<mpsc::Sender<O
             }
         }
         service.workers.slots.lock().remove(&session);
-        service.journal.changes.publish(session);
+        // An attempt that opened as this worker left was passed over.
+        if !matches!(
+            service.journal.read(|tx| attempt::open(tx, session)),
+            Ok(None)
+        ) {
+            service.journal.changes.publish(session);
+        }
     });
     Ok(orders)
 }

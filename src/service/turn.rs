@@ -291,7 +291,7 @@ impl Turn<'_> {
         self.setup_tokens = context::tokens(size);
         if size > MAX_FRAME - events::PAGE_BYTES - 1024 {
             return Err(Error::new(
-                Code::TooLarge,
+                Code::InvalidConfig,
                 "The system prompt and tool list exceed 511 KiB",
                 "Shorten the project's instructions, or offer fewer tools.",
             ));

@@ -94,9 +94,7 @@ fn compact(tx: &Tx, session: SessionId, id: CompactionId, room: u64) -> Result<(
         let before = context::next_request(tx, &store::get(tx, session)?, 0)?.max(whole);
         (
             before,
-            format!(
-                "Compacted from about {before} tokens to {after}. Older entries stay searchable."
-            ),
+            "Compacted to the facts and the latest turn. Older entries stay searchable.".to_owned(),
         )
     } else {
         (after, "Compaction gained no room: only the facts and the latest turn are left. Retract facts, or send a shorter instruction.".to_owned())
