@@ -166,7 +166,7 @@ fn section(item: &Item) -> Option<String> {
         }
         Item::Text(prose) => {
             // A reply that was cut off inside code must not turn the rest of the file into code.
-            let fence = crate::tui::transcript::open_fence(&prose.text);
+            let fence = crate::blocks::open_fence(&prose.text);
             format!("{}\n{}", prose.text.trim_end(), fence.unwrap_or_default())
         }
         Item::Reasoning(prose) => folded("Reasoning", &quoted(&prose.text)),

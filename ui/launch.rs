@@ -3,10 +3,12 @@
 use std::io::IsTerminal;
 
 use salaam::client::{Client, Notices, hold_on, start};
-use salaam::protocol::{Code, Env, Error, NewSession, Result, Session, SessionState, StateDir};
+use salaam::protocol::{
+    AttemptState, Code, Env, Error, NewSession, Result, Session, SessionState, StateDir,
+};
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::cli::Context;
+use crate::invocation::Context;
 use crate::text;
 
 pub struct Launch {
@@ -28,7 +30,7 @@ pub enum Open {
         text: Option<String>,
     },
     Existing {
-        session: Session,
+        session: Box<Session>,
         observe: bool,
         takeover: bool,
     },
@@ -74,27 +76,6 @@ pub async fn hosting(
     outcome.and(tokio::task::spawn_blocking(|| service.stop()).await?)
 }
 
-pub async fn full_screen(
-    client: Client,
-    notices: Notices,
-    open: Open,
-    embedded: bool,
-    cx: &Context,
-) -> Result<()> {
-    cx.state.create()?;
-    let launch = Launch {
-        client: client.clone(),
-        notices,
-        env: cx.env.clone(),
-        state: cx.state.clone(),
-        embedded,
-        open,
-    };
-    let outcome = crate::tui::run(launch).await;
-    client.close().await;
-    outcome
-}
-
 /// Resolves at Ctrl+C, a hang-up or a request to terminate. It listens from the moment of the call.
 pub fn asked_to_leave() -> Result<impl Future<Output = ()>> {
     let mut interrupt = signal(SignalKind::interrupt())?;
@@ -132,4 +113,17 @@ pub fn farewell(client: &Client, sessions: &[Session]) -> String {
         }
     };
     sessions.iter().map(describe).collect()
+}
+
+/// An attempt's end, as a command's outcome.
+pub fn succeeded(state: AttemptState, error: Option<Error>) -> Result<()> {
+    let code = match state {
+        AttemptState::Completed => return Ok(()),
+        AttemptState::Cancelled => Code::Cancelled,
+        _ => Code::Interrupted,
+    };
+    Err(error.unwrap_or_else(|| {
+        let hint = "`salaam session inspect SESSION` shows where it stopped.";
+        Error::new(code, format!("The attempt was {state}"), hint)
+    }))
 }

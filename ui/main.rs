@@ -2,15 +2,18 @@
 
 mod acp;
 mod attach;
+mod blocks;
 mod cli;
 mod clipboard;
 mod export;
+mod invocation;
 mod launch;
 mod plain;
 mod plan;
 mod review;
 mod text;
 mod tui;
+mod unified;
 
 use std::process::ExitCode;
 

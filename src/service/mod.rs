@@ -1,6 +1,7 @@
 //! The service: it owns all state and all authority, and there is one for each state folder.
 
 mod agent;
+mod checkpoint;
 mod clock;
 mod command;
 mod connection;

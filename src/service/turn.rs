@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use tokio::time::{Instant, sleep_until};
 
+use super::checkpoint::Checkpoints;
 use super::worker::Bridge;
 use super::{Service, log};
 use crate::journal::events;
@@ -24,7 +24,6 @@ use crate::session::{
 };
 use crate::{provider, tools};
 
-pub const CHECKPOINT_EVERY: Duration = Duration::from_millis(250);
 const PARALLEL_TOOLS: usize = 8;
 
 struct Turn<'a> {
@@ -34,9 +33,7 @@ struct Turn<'a> {
     max_output_tokens: Option<u32>,
     /// The estimated size of the system prompt and the tool list.
     setup_tokens: u64,
-    /// How much of the streamed text the journal has.
-    saved: Position,
-    checkpoint_at: Option<Instant>,
+    checkpoints: Checkpoints,
     /// Since the latest reply.
     retries: u8,
     tools: Option<tokio::task::JoinHandle<Result<()>>>,
@@ -71,8 +68,7 @@ pub async fn drive(
         scope,
         max_output_tokens: None,
         setup_tokens: 0,
-        saved: Position::default(),
-        checkpoint_at: None,
+        checkpoints: Checkpoints::default(),
         retries: 0,
         tools: None,
     };
@@ -108,7 +104,7 @@ pub async fn drive(
         service,
         session,
         id,
-        service.live.read(session, &mut turn.saved),
+        turn.checkpoints.take_unsaved(&turn.scope),
         error,
     )
     .await;
@@ -187,8 +183,8 @@ impl Turn<'_> {
         loop {
             let message = tokio::select! {
                 biased;
-                () = sleep_until(self.checkpoint_at.unwrap_or_else(Instant::now)), if self.checkpoint_at.is_some() => {
-                    self.checkpoint();
+                () = self.checkpoints.due() => {
+                    self.checkpoints.save(&self.scope);
                     continue;
                 }
                 message = bridge.receive() => message?,
@@ -343,22 +339,9 @@ impl Turn<'_> {
     }
 
     fn streamed(&mut self, Streamed { deltas }: Streamed) {
-        deltas
-            .into_iter()
-            .for_each(|delta| self.scope.live.push(self.scope.session.id, delta));
-        self.checkpoint_at
-            .get_or_insert_with(|| Instant::now() + CHECKPOINT_EVERY);
-    }
-
-    /// Does not wait for the disk, so that the stream never does.
-    fn checkpoint(&mut self) {
-        self.checkpoint_at = None;
-        let deltas = self.scope.live.read(self.scope.session.id, &mut self.saved);
-        drop(
-            self.scope
-                .journal
-                .write(move |tx| admission::checkpoint(tx, &deltas)),
-        );
+        for delta in deltas {
+            self.checkpoints.stream(&self.scope, delta);
+        }
     }
 
     /// Fails the attempt, unless the config allows another request after a pause.
@@ -409,7 +392,7 @@ impl Turn<'_> {
         });
         committed.await?;
         live.close(session, |_| true);
-        self.checkpoint_at = None;
+        self.checkpoints.cancel();
         Ok(next)
     }
 

@@ -1,4 +1,4 @@
-//! The order of the library's modules, as the table in docs/architecture.md gives it.
+//! The order of the modules, as the tables in docs/architecture.md give it.
 
 use std::path::Path;
 
@@ -12,19 +12,19 @@ fn captured<'a>(pattern: &str, text: &'a str) -> Vec<&'a str> {
     found.map(|it| it.get(1).unwrap().as_str()).collect()
 }
 
-#[test]
-fn a_module_imports_only_those_above_it() {
-    let order = captured(r"\| `src/(\w+)", include_str!("../../docs/architecture.md"));
+fn assert_one_way(tree: &str) {
+    let page = include_str!("../../docs/architecture.md");
+    let order = captured(&format!(r"[|,] `{tree}/(\w+)(?:\.rs)?`"), page);
     let rank = |module: &str| order.iter().position(|listed| *listed == module);
-    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join(tree);
     let mut imports = 0;
     for file in files_under(&root) {
         let name = file.strip_prefix(&root).unwrap().to_str().unwrap();
-        if !name.ends_with(".rs") || name == "lib.rs" {
+        if !name.ends_with(".rs") || ["lib.rs", "main.rs", "sal.rs"].contains(&name) {
             continue;
         }
         let module = name.split(['/', '.']).next().unwrap();
-        let own = rank(module).unwrap_or_else(|| panic!("the table lacks src/{module}"));
+        let own = rank(module).unwrap_or_else(|| panic!("the table lacks {tree}/{module}"));
         let source = std::fs::read_to_string(&file).unwrap();
         let paths = captured(r"crate::(\w+|\{[^;]*)", &source);
         let words = paths.iter().flat_map(|path| path.split(['{', '}', ',']));
@@ -32,11 +32,17 @@ fn a_module_imports_only_those_above_it() {
             if let Some(theirs) = rank(used).filter(|_| used != module) {
                 assert!(
                     theirs < own && used != "client",
-                    "src/{name} imports {used}"
+                    "{tree}/{name} imports {used}"
                 );
                 imports += 1;
             }
         }
     }
     assert!(imports > 0);
+}
+
+#[test]
+fn a_module_imports_only_those_before_it() {
+    assert_one_way("src");
+    assert_one_way("ui");
 }

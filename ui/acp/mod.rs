@@ -18,7 +18,8 @@ use tokio::sync::mpsc::UnboundedSender;
 
 use self::session::{Input, Opening};
 use self::wire::Message;
-use crate::cli::flags::NewSessionFlags;
+use crate::invocation::flags::NewSessionFlags;
+use crate::invocation::print::report;
 use crate::launch;
 
 const LIST_PAGE: usize = 200;
@@ -242,7 +243,7 @@ impl Agent {
             Notice::Link(Link::Down(error)) if error.code != Code::Disconnected => {
                 return self.send_all(|| Input::Lost(error.clone()));
             }
-            Notice::Warning(warning) => return crate::cli::report(&warning, false),
+            Notice::Warning(warning) => return report(&warning, false),
             Notice::Unsent(unsent) => (unsent.session(), Input::Unsent(Box::new(unsent))),
             _ => return,
         };

@@ -67,7 +67,7 @@ pub fn with_diff(
     path: &Path,
     unified: &str,
 ) -> acp::ToolCallUpdateFields {
-    let hunks = crate::tui::diff::sides(unified).into_iter().map(|hunk| {
+    let hunks = crate::unified::sides(unified).into_iter().map(|hunk| {
         let diff = acp::Diff::new(path, hunk.new).old_text(hunk.old);
         (
             diff.into(),

@@ -43,11 +43,11 @@ pub async fn run(args: Args, cx: &Context) -> Result<()> {
             return plain::attach(client, notices, session, observe, takeover).await;
         }
         let open = Open::Existing {
-            session,
+            session: Box::new(session),
             observe,
             takeover,
         };
-        launch::full_screen(client, notices, open, args.embedded, cx).await
+        super::open::full_screen(client, notices, open, args.embedded, cx).await
     })
     .await
 }

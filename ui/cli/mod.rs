@@ -1,24 +1,19 @@
 //! The command line: one file for each command, with its arguments beside its code.
 
-mod context;
 mod examples;
-pub mod flags;
 mod mistaken;
 mod open;
-mod print;
 #[cfg(test)]
 mod reference;
 
-use std::io::IsTerminal;
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser};
 use salaam::protocol::{Code, Error, Result};
 
-pub use context::Context;
-pub use print::{Printer, report, write_out};
+use crate::invocation::print::{self, Printer, report, write_out};
+use crate::invocation::{Context, Global, flags, wants_json};
 
 /// Declares a group of subcommands. Each is a module with `Args` and `async fn run(Args, &Context)`.
 macro_rules! commands {
@@ -62,7 +57,7 @@ mod rules;
 mod run;
 mod schedules;
 pub mod service;
-pub mod session;
+mod session;
 mod stdio;
 mod task;
 mod usage;
@@ -138,20 +133,6 @@ pub struct Cli {
     global: Global,
 }
 
-#[derive(Default, clap::Args)]
-#[command(next_help_heading = "Global options")]
-struct Global {
-    /// The state folder [default: $SALAAM_STATE, or ~/.local/state/salaam]
-    #[arg(long, global = true, value_name = "DIR")]
-    state: Option<PathBuf>,
-    /// Use the service on another machine, through ssh
-    #[arg(long, global = true)]
-    host: Option<String>,
-    /// Print JSON, even on a terminal
-    #[arg(long, global = true)]
-    json: bool,
-}
-
 pub fn main() -> ExitCode {
     completions::answer_shell();
     let cli = match parse() {
@@ -170,10 +151,6 @@ pub fn exit_code(outcome: Result<()>, json: bool) -> ExitCode {
             ExitCode::FAILURE
         }
     }
-}
-
-fn wants_json(flag: bool) -> bool {
-    flag || !std::io::stdout().is_terminal()
 }
 
 fn parse() -> Result<Cli, clap::Error> {

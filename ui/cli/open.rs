@@ -1,11 +1,11 @@
 //! `salaam [TEXT]` and `salaam --continue`: the full-screen client.
 
-use salaam::client::{Client, Start};
+use salaam::client::{Client, Notices, Start};
 use salaam::protocol::{Access, Envelope, Result, Submit};
 
 use super::Context;
 use super::flags::NewSessionFlags;
-use crate::launch::{self, Open};
+use crate::launch::{self, Launch, Open};
 
 #[derive(Default, PartialEq, clap::Args)]
 #[group(skip)]
@@ -41,7 +41,7 @@ pub async fn run(args: Args, cx: &Context) -> Result<()> {
                 text: args.text,
             },
         };
-        launch::full_screen(client, notices, open, args.embedded, cx).await
+        full_screen(client, notices, open, args.embedded, cx).await
     })
     .await
 }
@@ -59,8 +59,29 @@ async fn latest(client: &Client, flags: NewSessionFlags, text: Option<String>) -
         client.send(session.id, Envelope::new(submit)).await?;
     }
     Ok(Open::Existing {
-        session,
+        session: Box::new(session),
         observe: false,
         takeover: false,
     })
+}
+
+pub async fn full_screen(
+    client: Client,
+    notices: Notices,
+    open: Open,
+    embedded: bool,
+    cx: &Context,
+) -> Result<()> {
+    cx.state.create()?;
+    let launch = Launch {
+        client: client.clone(),
+        notices,
+        env: cx.env.clone(),
+        state: cx.state.clone(),
+        embedded,
+        open,
+    };
+    let outcome = crate::tui::run(launch).await;
+    client.close().await;
+    outcome
 }

@@ -12,7 +12,6 @@ use salaam::protocol::{
 use super::asking::Asking;
 use super::flags::{CommandFlags, NewSessionFlags, read_text};
 use super::print::Ticker;
-use super::session::succeeded;
 use super::{Context, report};
 use crate::plain::lines::{Lines, describe};
 use crate::{launch, text};
@@ -277,14 +276,14 @@ impl<'a> Turn<'a> {
                     error,
                 } if attempt == self.attempt.id && self.attempt.plan.is_none() => {
                     let blocked_by = hold.map(|hold| hold.hint);
-                    return succeeded(state, error).map(|()| true).map_err(
-                        |error| match blocked_by {
+                    return launch::succeeded(state, error)
+                        .map(|()| true)
+                        .map_err(|error| match blocked_by {
                             Some(hint) if error.code == Code::Interrupted => {
                                 Error { hint, ..error }
                             }
                             _ => error,
-                        },
-                    );
+                        });
                 }
                 _ => {}
             }

@@ -5,7 +5,7 @@ use std::io::{BufRead, Read};
 use salaam::protocol::{Code, Error, MAX_INSTRUCTION, Result, Verdict};
 use tokio::sync::mpsc;
 
-use crate::cli::flags::as_text;
+use crate::invocation::flags::as_text;
 
 pub const HELP: &str = "\
 Each line is an instruction. Begin it with two colons to send one.

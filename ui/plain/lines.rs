@@ -3,7 +3,7 @@
 use salaam::client::view::{Change, Item, Tool, Transcript};
 use salaam::protocol::{Attachment, AttemptState, Error, Result};
 
-use crate::cli::write_out;
+use crate::invocation::print::write_out;
 use crate::text;
 
 /// Prints to stdout, and keeps whole lines apart from a reply that is still streaming.

@@ -14,7 +14,7 @@ use salaam::protocol::{
     InspectApproval, RenewApproval, Result, Resume, Session, SessionState, Submit, Update,
 };
 
-use crate::cli::session::succeeded;
+use crate::launch::succeeded;
 use crate::{launch, review};
 use input::Request;
 use lines::Lines;

@@ -68,7 +68,7 @@ impl App {
                 });
                 (self.layout, self.sidebar) = (saved.layout, saved.sidebar);
                 self.layout.focus(id);
-                self.attach(id, Some(session), observe, takeover);
+                self.attach(id, Some(*session), observe, takeover);
                 for other in self
                     .layout
                     .sessions()

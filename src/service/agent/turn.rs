@@ -19,8 +19,8 @@ use crate::protocol::{
     Resolution, Result, SessionId, Source, Stop, ToolCall, ToolOutput,
 };
 use crate::service::Service;
-use crate::service::turn::{CHECKPOINT_EVERY, end, stop};
-use crate::session::live::Position;
+use crate::service::checkpoint::Checkpoints;
+use crate::service::turn::{end, stop};
 use crate::session::{Scope, admission, agent, attempt, store};
 use crate::tools::{self, Call};
 use crate::worker::agent::{AgentCall, Ending, Heard, Link, Permission, words};
@@ -40,8 +40,7 @@ struct Turn {
     thought: String,
     said: String,
     message: Option<acp::MessageId>,
-    saved: Position,
-    checkpoint_at: Option<Instant>,
+    checkpoints: Checkpoints,
     /// The calls that have not ended, by the agent's IDs.
     calls: HashMap<acp::ToolCallId, OpenCall>,
     /// How many calls there have been.
@@ -136,7 +135,7 @@ pub async fn drive(
     {
         crate::service::log("recording an agent's changes", &error);
     }
-    let (blocks, unsaved) = (turn.take_text(), scope.live.read(session, &mut turn.saved));
+    let (blocks, unsaved) = (turn.take_text(), turn.checkpoints.take_unsaved(&turn.scope));
     let reply = turn.reply.map(|id| Replied {
         id,
         blocks,
@@ -237,8 +236,7 @@ impl Turn {
             thought: String::new(),
             said: String::new(),
             message: None,
-            saved: Position::default(),
-            checkpoint_at: None,
+            checkpoints: Checkpoints::default(),
             calls: HashMap::new(),
             count: 0,
             ended: Default::default(),
@@ -265,7 +263,6 @@ impl Turn {
         (self.reply, self.recorder, conversation.remembers) = (Some(reply), recorder, true);
         let mut stopped = std::pin::pin!(scope.stopped());
         let mut gives_up = None;
-        let at = |time: Option<Instant>| sleep_until(time.unwrap_or_else(Instant::now));
         loop {
             let heard = tokio::select! {
                 biased;
@@ -274,9 +271,9 @@ impl Turn {
                     gives_up = Some(Instant::now() + CANCEL_PATIENCE);
                     continue;
                 }
-                () = at(gives_up), if gives_up.is_some() => return Ok(None),
-                () = at(self.checkpoint_at), if self.checkpoint_at.is_some() => {
-                    self.checkpoint();
+                () = sleep_until(gives_up.unwrap_or_else(Instant::now)), if gives_up.is_some() => return Ok(None),
+                () = self.checkpoints.due() => {
+                    self.checkpoints.save(&self.scope);
                     continue;
                 }
                 Some((permission, verdict)) = self.verdicts.next() => {
@@ -357,27 +354,15 @@ impl Turn {
             false => (&mut self.said, Source::Text(id)),
         };
         whole.push_str(text);
-        self.scope.live.push(
-            self.scope.session.id,
+        self.checkpoints.stream(
+            &self.scope,
             Delta {
                 source,
                 text: text.into(),
             },
         );
         self.message = chunk.message_id;
-        self.checkpoint_at
-            .get_or_insert_with(|| Instant::now() + CHECKPOINT_EVERY);
         Ok(())
-    }
-
-    fn checkpoint(&mut self) {
-        self.checkpoint_at = None;
-        let deltas = self.scope.live.read(self.scope.session.id, &mut self.saved);
-        drop(
-            self.scope
-                .journal
-                .write(move |tx| admission::checkpoint(tx, &deltas)),
-        );
     }
 
     fn take_text(&mut self) -> Vec<Block> {

@@ -26,8 +26,6 @@ mod usage;
 
 use salaam::protocol::Result;
 
-pub use submit::succeeded;
-
 use super::Context;
 
 #[derive(clap::Args)]

@@ -1,9 +1,10 @@
 //! `salaam session submit`.
 
-use salaam::protocol::{AttemptState, Code, Error, Result, Submit};
+use salaam::protocol::{Result, Submit};
 
 use crate::cli::Context;
 use crate::cli::flags::{CommandFlags, read_text};
+use crate::launch::succeeded;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -65,17 +66,4 @@ impl Delivery {
             false => Ok(()),
         }
     }
-}
-
-/// An attempt's end, as a command's outcome.
-pub fn succeeded(state: AttemptState, error: Option<Error>) -> Result<()> {
-    let code = match state {
-        AttemptState::Completed => return Ok(()),
-        AttemptState::Cancelled => Code::Cancelled,
-        _ => Code::Interrupted,
-    };
-    Err(error.unwrap_or_else(|| {
-        let hint = "`salaam session inspect SESSION` shows where it stopped.";
-        Error::new(code, format!("The attempt was {state}"), hint)
-    }))
 }

@@ -1,7 +1,6 @@
 //! A scrolling, highlighted diff, unified or side by side. Long lines wrap and nothing is cut,
 //! because an approval covers what was shown.
 
-pub(super) mod parse;
 #[cfg(test)]
 mod tests;
 
@@ -13,11 +12,10 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::style::Style;
 
-pub use self::parse::sides;
-use self::parse::{Diff, Kind, Line};
 use super::highlight::Code;
 use super::theme::{Scope, Theme};
 use super::wrap::{self, Break, Pen};
+use crate::unified::{Diff, Kind, Line, changed_words};
 
 const SIDE_BY_SIDE_FROM: u16 = 140;
 /// Below this there is no room for line numbers, nor for two sides.
@@ -324,8 +322,7 @@ impl DiffView {
             ground(style),
         );
         let partner = line.partner.filter(|_| line.text.len() <= COMPARED_BYTES);
-        let changed =
-            partner.and_then(|p| parse::changed_words(&line.text, &self.diff.lines[p].text));
+        let changed = partner.and_then(|p| changed_words(&line.text, &self.diff.lines[p].text));
         if let Some((changed, scope)) = changed.zip(words) {
             pen.tint(
                 origin,

@@ -80,10 +80,10 @@ fn every_size_draws_and_each_file_is_named_once() {
 #[test]
 fn changed_words_are_whole_words() {
     assert_eq!(
-        parse::changed_words("let total = 1;", "let totals = 1;"),
+        changed_words("let total = 1;", "let totals = 1;"),
         Some(4..9)
     );
-    assert_eq!(parse::changed_words("nothing alike", "wholly other"), None);
+    assert_eq!(changed_words("nothing alike", "wholly other"), None);
 }
 
 #[test]

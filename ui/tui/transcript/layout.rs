@@ -8,9 +8,9 @@ use std::rc::{Rc, Weak};
 
 use salaam::client::view::{Item, ItemId, Transcript};
 
-use super::blocks::{Block, Blocks, Fence, dedent};
 use super::line::Line;
 use super::{markdown, summary};
+use crate::blocks::{Block, Blocks, Fence, dedent};
 use crate::tui::highlight::Code;
 use crate::tui::theme::Scope;
 use crate::tui::wrap::{self, Break};

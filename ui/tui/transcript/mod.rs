@@ -1,6 +1,5 @@
 //! The transcript of one pane: what is in view, and how the view moves.
 
-mod blocks;
 mod layout;
 mod line;
 mod markdown;
@@ -16,7 +15,6 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use salaam::client::view::{Item, ItemId, Transcript};
 
-pub use self::blocks::open_fence;
 use self::layout::{HEAD, Layout, Row, Spot, Way};
 pub use self::search::Progress;
 use super::theme::Theme;
@@ -216,7 +214,7 @@ impl TranscriptView {
 /// The source of the latest fenced code in any reply.
 pub fn last_code_block(transcript: &Transcript) -> Option<String> {
     transcript.iter().rev().find_map(|(_, item)| match item {
-        Item::Text(prose) => blocks::last_code(&prose.text),
+        Item::Text(prose) => crate::blocks::last_code(&prose.text),
         _ => None,
     })
 }

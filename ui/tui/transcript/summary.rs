@@ -5,10 +5,10 @@ use salaam::protocol::{Attachment, AttemptState, Code, Error};
 
 use super::line::Line;
 use crate::text;
-use crate::tui::diff::parse::{self, Diff, Kind};
 use crate::tui::mark;
 use crate::tui::theme::Scope;
 use crate::tui::wrap::Break;
+use crate::unified::{self, Diff, Kind};
 
 /// How much of a long instruction shows until it is expanded.
 const INSTRUCTION_LINES: usize = 16;
@@ -248,7 +248,7 @@ fn glimpse(tool: &Tool, width: usize) -> Vec<Line> {
 fn diff_lines(unified: &str, width: Option<usize>) -> Vec<Line> {
     let (head, tail) = unified.split_at(unified.floor_char_boundary(DETAIL_BYTES));
     let diff = Diff::parse(head, true);
-    let is_change = |line: &parse::Line| matches!(line.kind, Kind::Added | Kind::Removed);
+    let is_change = |line: &unified::Line| matches!(line.kind, Kind::Added | Kind::Removed);
     let wanted = diff
         .lines
         .iter()
@@ -269,10 +269,10 @@ fn diff_lines(unified: &str, width: Option<usize>) -> Vec<Line> {
         .by_ref()
         .take(width.map_or(DETAIL_LINES, |_| DIFF_LINES))
         .collect();
-    let number = |line: &parse::Line| diff.hunks[line.hunk].first[1] + line.at[1];
+    let number = |line: &unified::Line| diff.hunks[line.hunk].first[1] + line.at[1];
     let numbered = shown.iter().rfind(|line| line.kind != Kind::Hunk);
     let digits = numbered.map_or(0, |line| number(line).to_string().len());
-    let laid = |line: &parse::Line| {
+    let laid = |line: &unified::Line| {
         let (sign, scope, label) = match line.kind {
             Kind::Hunk => return detail(&format!("{:>digits$}", "⋮"), Scope::Faint),
             Kind::Added => ('+', Scope::DiffAdded, number(line).to_string()),

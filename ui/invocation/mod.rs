@@ -1,13 +1,36 @@
 //! What every command is given: the environment, the way to the service, and the printer.
 
+pub mod flags;
+pub mod print;
+
 use std::io::IsTerminal;
 use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
 
 use salaam::client::ssh::{self, Remote};
 use salaam::client::{Client, Endpoint, Link, Notice, Notices, Start};
 use salaam::protocol::{Code, Env, Error, Method, Result, StateDir};
 
-use super::{Global, Printer, report, wants_json};
+use self::print::{Printer, report};
+
+#[derive(Default, clap::Args)]
+#[command(next_help_heading = "Global options")]
+pub struct Global {
+    /// The state folder [default: $SALAAM_STATE, or ~/.local/state/salaam]
+    #[arg(long, global = true, value_name = "DIR")]
+    pub state: Option<PathBuf>,
+    /// Use the service on another machine, through ssh
+    #[arg(long, global = true)]
+    pub host: Option<String>,
+    /// Print JSON, even on a terminal
+    #[arg(long, global = true)]
+    pub json: bool,
+}
+
+/// Output that is not for a terminal is for a script.
+pub fn wants_json(flag: bool) -> bool {
+    flag || !std::io::stdout().is_terminal()
+}
 
 pub struct Context {
     pub env: Env,
@@ -20,7 +43,7 @@ pub struct Context {
 }
 
 impl Context {
-    pub(super) fn new(global: Global) -> Result<Self> {
+    pub fn new(global: Global) -> Result<Self> {
         let env = Env::current();
         let (state, remote) = match global.host {
             Some(host) => (None, Some(Remote::new(host, global.state)?)),
