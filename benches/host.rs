@@ -32,10 +32,5 @@ pub fn run() {
     };
     let near = echo(0.0);
     report("key echo, median, with no delay", near, "ms", None);
-    report(
-        "key echo, median, with 200 ms of delay",
-        echo(0.2),
-        "ms",
-        Some(near + 0.5),
-    );
+    report("key echo, median, with 200 ms of delay", echo(0.2), "ms", Some(near + 0.5));
 }

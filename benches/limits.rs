@@ -35,43 +35,26 @@ fn scale(what: &str, usual: usize, cost: impl Fn(&mut Trial, usize) -> Duration)
     let [small, large] = [usual, 10 * usual].map(|size| {
         let (home, mock) = (Home::new(), Mock::start([]));
         let sample = |_| {
-            let session = home
-                .session_on(&mock, &["--access", "full"])
-                .parse()
-                .unwrap();
-            let mut trial = Trial {
-                home: &home,
-                mock: &mock,
-                rpc: Rpc::to(&home),
-                session,
-            };
+            let session = home.session_on(&mock, &["--access", "full"]).parse().unwrap();
+            let mut trial = Trial { home: &home, mock: &mock, rpc: Rpc::to(&home), session };
             trial.turn("start the worker");
             cost(&mut trial, size)
         };
         Samples::take(5, sample).median()
     });
     report(what, small, "ms", None);
-    report(
-        "  ten times as much, as a multiple",
-        large / small,
-        "x",
-        Some(MOST),
-    );
+    report("  ten times as much, as a multiple", large / small, "x", Some(MOST));
 }
 
 pub fn run() {
-    scale("an instruction of 500 kB", 500_000, |trial, size| {
-        trial.turn(&prose(size))
-    });
+    scale("an instruction of 500 kB", 500_000, |trial, size| trial.turn(&prose(size)));
     scale("a mentioned file of 25 kB", 25_000, |trial, size| {
         trial.home.write("notes.txt", prose(size));
         trial.turn("see @notes.txt")
     });
     scale("an image of 4 megapixels", 4_000_000, |trial, pixels| {
         let side = pixels.isqrt() as u32;
-        trial
-            .home
-            .write("shot.png", picture::png(side * 2, side / 2));
+        trial.home.write("shot.png", picture::png(side * 2, side / 2));
         trial.turn("see @shot.png")
     });
     scale("a line of 4 MB on the socket", 3_000_000, |trial, size| {
@@ -89,19 +72,14 @@ pub fn run() {
     });
     scale("a write of 300 kB", 300_000, |trial, size| {
         let path = format!("{}.txt", trial.session);
-        trial.mock.push(Reply::tool(
-            "write",
-            json!({"path": path, "content": prose(size)}),
-        ));
+        trial.mock.push(Reply::tool("write", json!({"path": path, "content": prose(size)})));
         let time = trial.turn("go");
         assert!(trial.home.read(path) == prose(size));
         time
     });
     scale("10 MB of a command's output", 10_000_000, |trial, size| {
         let command = format!("yes a line of a build log | head -c {size}");
-        trial
-            .mock
-            .push(Reply::tool("shell", json!({"command": command})));
+        trial.mock.push(Reply::tool("shell", json!({"command": command})));
         trial.turn("go")
     });
 }

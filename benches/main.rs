@@ -39,10 +39,7 @@ fn main() -> std::process::ExitCode {
         multiplexer,
     };
     let arguments: Vec<_> = std::env::args().skip(1).collect();
-    let names: Vec<_> = arguments
-        .iter()
-        .filter(|word| !word.starts_with('-'))
-        .collect();
+    let names: Vec<_> = arguments.iter().filter(|word| !word.starts_with('-')).collect();
     if names == ["soak"] {
         soak::run();
     }

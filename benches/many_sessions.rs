@@ -13,28 +13,16 @@ pub fn run() {
         home.json(&["service", "stop"]);
         command(&home, &["service", "start"])
     });
-    report(
-        "service start, 10,000 sessions",
-        start.median(),
-        "ms",
-        Some(20.0),
-    );
+    report("service start, 10,000 sessions", start.median(), "ms", Some(20.0));
     let list = Samples::take(11, |_| command(&home, &["session", "list"]));
-    report(
-        "session list, 10,000 sessions",
-        list.median(),
-        "ms",
-        Some(100.0),
-    );
+    report("session list, 10,000 sessions", list.median(), "ms", Some(100.0));
 
     home.json(&["service", "stop"]);
     let mut rpc = seed::connect(&home);
     let service = pid_of(&home.json(&["service", "status"]));
     let mut after_turns = |sessions: &[_]| {
         for batch in sessions.chunks(250) {
-            batch
-                .iter()
-                .for_each(|session| drop(seed::turn(&mut rpc, *session, "hello")));
+            batch.iter().for_each(|session| drop(seed::turn(&mut rpc, *session, "hello")));
             wait_until("idle workers to leave", || {
                 std::thread::sleep(Duration::from_millis(500));
                 home.processes().len() == 1

@@ -30,10 +30,7 @@ pub struct Samples(Vec<f64>);
 impl Samples {
     /// Each call returns the time of the part that counts.
     pub fn take(count: usize, sample: impl FnMut(usize) -> Duration) -> Self {
-        let mut times: Vec<_> = (0..count)
-            .map(sample)
-            .map(|time| time.as_secs_f64() * 1000.0)
-            .collect();
+        let mut times: Vec<_> = (0..count).map(sample).map(|time| time.as_secs_f64() * 1000.0).collect();
         times.sort_by(f64::total_cmp);
         Self(times)
     }
@@ -74,9 +71,6 @@ pub fn key_echo(terminal: &mut Terminal, keys: usize) -> Samples {
 /// A process's proportional share of memory, in MB. Linux only.
 pub fn memory(pid: u32) -> f64 {
     let rollup = std::fs::read_to_string(format!("/proc/{pid}/smaps_rollup")).unwrap();
-    let line = rollup
-        .lines()
-        .find_map(|line| line.strip_prefix("Pss:"))
-        .unwrap();
+    let line = rollup.lines().find_map(|line| line.strip_prefix("Pss:")).unwrap();
     line.trim_end_matches("kB").trim().parse::<f64>().unwrap() / 1024.0
 }

@@ -21,11 +21,7 @@ pub fn run() {
     let home = Home::new();
     home.write("notes.txt", "end\n");
     let create = |rpc: &mut Rpc| {
-        let new = NewSession {
-            cwd: home.project(),
-            access: Access::Auto,
-            ..NewSession::default()
-        };
+        let new = NewSession { cwd: home.project(), access: Access::Auto, ..NewSession::default() };
         rpc.command(CreateSession(new)).unwrap().id
     };
     let mut rpc = seed::connect(&home);
@@ -37,28 +33,16 @@ pub fn run() {
         while start.elapsed() < Duration::from_secs(minutes * 6 * tenth) {
             let mut rpc = Rpc::to(&home);
             let passing = create(&mut rpc);
-            rpc.call(Follow {
-                session: passing,
-                after: Cursor::default(),
-            })
-            .unwrap();
-            for (session, work) in WORK
-                .iter()
-                .flat_map(|work| [(lasting, work), (passing, work)])
-            {
+            rpc.call(Follow { session: passing, after: Cursor::default() }).unwrap();
+            for (session, work) in WORK.iter().flat_map(|work| [(lasting, work), (passing, work)]) {
                 seed::turn(&mut rpc, session, work);
             }
             seed::compact(&mut rpc, lasting);
-            rpc.command(DeleteSession {
-                session: passing.to_string(),
-            })
-            .unwrap();
+            rpc.command(DeleteSession { session: passing.to_string() }).unwrap();
             rounds += 1;
             std::thread::sleep(Duration::from_secs(1));
         }
-        let descriptors = std::fs::read_dir(format!("/proc/{service}/fd"))
-            .unwrap()
-            .count() as f64;
+        let descriptors = std::fs::read_dir(format!("/proc/{service}/fd")).unwrap().count() as f64;
         readings.push([memory(service), descriptors, memory(observer.pid())]);
         println!(
             "  after {} turns: service MB, descriptors, client MB = {:.1?}",
@@ -67,19 +51,9 @@ pub fn run() {
         );
     }
     let growth = |figure: usize| readings[9][figure] - readings[2][figure];
-    report(
-        "growth of the service's memory, once warm",
-        growth(0),
-        "MB",
-        Some(2.0),
-    );
+    report("growth of the service's memory, once warm", growth(0), "MB", Some(2.0));
     report("growth of its descriptors", growth(1), "", Some(4.0));
-    report(
-        "growth of an attached client's memory",
-        growth(2),
-        "MB",
-        Some(2.0),
-    );
+    report("growth of an attached client's memory", growth(2), "MB", Some(2.0));
     observer.send("\x04");
     assert_eq!(observer.wait_exit(), 0);
 }

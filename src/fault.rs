@@ -31,39 +31,29 @@ mod injected {
     use std::path::PathBuf;
     use std::sync::LazyLock;
 
-    static FOLDER: LazyLock<Option<PathBuf>> = LazyLock::new(|| {
-        Some(std::env::home_dir()?.join("faults")).filter(|folder| folder.is_dir())
-    });
+    static FOLDER: LazyLock<Option<PathBuf>> =
+        LazyLock::new(|| Some(std::env::home_dir()?.join("faults")).filter(|folder| folder.is_dir()));
 
     /// `countdown` holds `N PREFIX`. The Nth point whose name has that prefix writes `0 NAME`, and dies.
     pub fn count_down(name: &str) -> Option<()> {
         let path = FOLDER.as_ref()?.join("countdown");
-        let mut file = std::fs::File::options()
-            .read(true)
-            .write(true)
-            .open(path)
-            .ok()?;
+        let mut file = std::fs::File::options().read(true).write(true).open(path).ok()?;
         file.lock().ok()?;
         let mut order = String::new();
         file.read_to_string(&mut order).ok()?;
-        let (left, prefix) = order
-            .split_once(' ')
-            .filter(|(_, prefix)| name.starts_with(prefix))?;
+        let (left, prefix) = order.split_once(' ').filter(|(_, prefix)| name.starts_with(prefix))?;
         let left = left.parse::<u32>().ok()?.checked_sub(1)?;
         let order = format!("{left} {}", if left == 0 { name } else { prefix });
         file.write_all_at(order.as_bytes(), 0).ok()?;
         file.set_len(order.len() as u64).ok()?;
         if left == 0 {
-            rustix::process::kill_process(rustix::process::getpid(), rustix::process::Signal::KILL)
-                .ok()?;
+            rustix::process::kill_process(rustix::process::getpid(), rustix::process::Signal::KILL).ok()?;
         }
         Some(())
     }
 
     pub fn orders_panic() -> bool {
-        FOLDER
-            .as_ref()
-            .is_some_and(|folder| folder.join("panic").exists())
+        FOLDER.as_ref().is_some_and(|folder| folder.join("panic").exists())
     }
 
     /// `clock` holds a number of seconds.

@@ -11,10 +11,7 @@ use salaam::protocol::{Code, Error, MAX_ATTACHMENTS, MAX_UPLOADS, Result, Upload
 const MAX_DROP: usize = 32 << 10;
 
 pub fn upload(label: String, bytes: &[u8]) -> Upload {
-    Upload::Image {
-        label,
-        base64: BASE64_STANDARD.encode(bytes),
-    }
+    Upload::Image { label, base64: BASE64_STANDARD.encode(bytes) }
 }
 
 /// Image files, each under its own name.
@@ -33,15 +30,8 @@ pub fn check_room<'a>(uploads: impl IntoIterator<Item = &'a Upload>) -> Result<(
     if sizes.len() <= MAX_ATTACHMENTS && sizes.iter().sum::<usize>() <= MAX_UPLOADS {
         return Ok(());
     }
-    let message = format!(
-        "One instruction takes {MAX_ATTACHMENTS} images and {} MiB",
-        MAX_UPLOADS >> 20
-    );
-    Err(Error::new(
-        Code::TooLarge,
-        message,
-        "Send some first, then the rest.",
-    ))
+    let message = format!("One instruction takes {MAX_ATTACHMENTS} images and {} MiB", MAX_UPLOADS >> 20);
+    Err(Error::new(Code::TooLarge, message, "Send some first, then the rest."))
 }
 
 /// Whether a line is a `!command`. A Markdown image is not.
@@ -50,17 +40,12 @@ pub fn is_command(line: &str) -> bool {
 }
 
 pub fn name(path: &Path) -> String {
-    path.file_name()
-        .unwrap_or_default()
-        .to_string_lossy()
-        .into()
+    path.file_name().unwrap_or_default().to_string_lossy().into()
 }
 
 /// An image file's bytes, scaled here only if they are too many to send; the service checks the rest.
 pub fn read(path: &Path) -> Result<Vec<u8>> {
-    let unreadable = |cause: std::io::Error| {
-        Error::new(Code::NotFound, cause.to_string(), "Check the image's path.")
-    };
+    let unreadable = |cause: std::io::Error| Error::new(Code::NotFound, cause.to_string(), "Check the image's path.");
     let read = || {
         image::check_size(path.metadata().map_err(unreadable)?.len())?;
         let bytes = head(path, image::MAX_SOURCE).map_err(unreadable)?;
@@ -69,17 +54,12 @@ pub fn read(path: &Path) -> Result<Vec<u8>> {
         }
         Ok(image::fit(bytes)?.bytes)
     };
-    read().map_err(|error: Error| Error {
-        message: format!("{}: {}", path.display(), error.message),
-        ..error
-    })
+    read().map_err(|error: Error| Error { message: format!("{}: {}", path.display(), error.message), ..error })
 }
 
 fn head(path: &Path, limit: u64) -> std::io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    std::fs::File::open(path)?
-        .take(limit)
-        .read_to_end(&mut bytes)?;
+    std::fs::File::open(path)?.take(limit).read_to_end(&mut bytes)?;
     Ok(bytes)
 }
 
@@ -126,17 +106,10 @@ pub fn dropped(line: &str) -> Result<Vec<Upload>> {
 fn paths_within(text: &str) -> Vec<PathBuf> {
     let text = &text[..text.floor_char_boundary(MAX_DROP)];
     // Each word is lexed alone, so that an apostrophe in the prose opens no quotation.
-    let starts = text
-        .match_indices(char::is_whitespace)
-        .map(|(at, space)| at + space.len());
+    let starts = text.match_indices(char::is_whitespace).map(|(at, space)| at + space.len());
     let rests = std::iter::once(0).chain(starts).map(|at| &text[at..]);
     let is_path = |rest: &&str| {
-        ["/", "~/", "file://"]
-            .iter()
-            .any(|start| rest.trim_start_matches(['\'', '"']).starts_with(start))
+        ["/", "~/", "file://"].iter().any(|start| rest.trim_start_matches(['\'', '"']).starts_with(start))
     };
-    rests
-        .filter(is_path)
-        .filter_map(|rest| image_at(&shlex::Shlex::new(rest).next()?))
-        .collect()
+    rests.filter(is_path).filter_map(|rest| image_at(&shlex::Shlex::new(rest).next()?)).collect()
 }

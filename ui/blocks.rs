@@ -57,10 +57,7 @@ struct Scanner {
 
 impl Blocks {
     pub fn new(markdown: bool) -> Self {
-        Self {
-            markdown,
-            ..Self::default()
-        }
+        Self { markdown, ..Self::default() }
     }
 
     /// Takes in what has been appended since the last call.
@@ -193,13 +190,7 @@ fn opening_fence(line: &str, start: usize) -> Option<(usize, Fence)> {
     let info = info.trim_start();
     let name = info.split([' ', ',', ':', '{', '\r', '\n']).next()?;
     let at = start + line.len() - info.len();
-    let fence = Fence {
-        language: at..at + name.len(),
-        start: start + line.len(),
-        first_line: 0,
-        marker,
-        length,
-    };
+    let fence = Fence { language: at..at + name.len(), start: start + line.len(), first_line: 0, marker, length };
     Some((line.len() - text.len(), fence))
 }
 
@@ -208,9 +199,7 @@ pub fn open_fence(text: &str) -> Option<String> {
     let mut blocks = Blocks::new(true);
     blocks.extend(&format!("{text}\n"));
     let Block { fence, indent, .. } = blocks.scanner.open;
-    fence.map(|fence| {
-        " ".repeat(indent) + &char::from(fence.marker).to_string().repeat(fence.length)
-    })
+    fence.map(|fence| " ".repeat(indent) + &char::from(fence.marker).to_string().repeat(fence.length))
 }
 
 /// The code of the last fenced block in a Markdown text.

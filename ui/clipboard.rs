@@ -23,11 +23,7 @@ fn is_set(variable: &str) -> bool {
 
 /// Over SSH, only a forwarded display leads to the person's own clipboard.
 fn is_within_reach() -> bool {
-    if cfg!(target_os = "macos") {
-        !is_set("SSH_CONNECTION")
-    } else {
-        is_set("DISPLAY") || is_set("WAYLAND_DISPLAY")
-    }
+    if cfg!(target_os = "macos") { !is_set("SSH_CONNECTION") } else { is_set("DISPLAY") || is_set("WAYLAND_DISPLAY") }
 }
 
 fn with_clipboard<T>(act: impl FnOnce(&mut Clipboard) -> T) -> Option<T> {
@@ -44,8 +40,7 @@ pub fn is_available() -> bool {
 
 /// Copies to the system's clipboard or, where there is none, asks the terminal to (OSC 52).
 pub fn copy(text: &str) -> Result<()> {
-    let local = !is_set("SSH_CONNECTION")
-        && with_clipboard(|clipboard| clipboard.set_text(text).is_ok()) == Some(true);
+    let local = !is_set("SSH_CONNECTION") && with_clipboard(|clipboard| clipboard.set_text(text).is_ok()) == Some(true);
     if !local {
         crossterm::execute!(std::io::stdout(), CopyToClipboard::to_clipboard_from(text))?;
     }
@@ -73,11 +68,7 @@ fn read(clipboard: &mut Clipboard) -> Result<Content> {
         return content;
     }
     clipboard.get_text().map(Content::Text).map_err(|_| {
-        Error::new(
-            Code::NotFound,
-            "The clipboard gave no image or text",
-            "Copy it again, or drop the file here.",
-        )
+        Error::new(Code::NotFound, "The clipboard gave no image or text", "Copy it again, or drop the file here.")
     })
 }
 
@@ -89,10 +80,6 @@ fn image_files(clipboard: &mut Clipboard) -> Option<Result<Content>> {
 
 fn pixels(clipboard: &mut Clipboard) -> Option<Result<Content>> {
     let held = clipboard.get_image().ok()?;
-    let fitted = image::fit_rgba(
-        held.width as u32,
-        held.height as u32,
-        held.bytes.into_owned(),
-    );
+    let fitted = image::fit_rgba(held.width as u32, held.height as u32, held.bytes.into_owned());
     Some(fitted.map(|fitted| Content::Image(fitted.bytes)))
 }

@@ -6,8 +6,7 @@ use std::path::{Path, PathBuf};
 use salaam::client::Client;
 use salaam::client::view::{Item, ItemId, Tool, Transcript};
 use salaam::protocol::{
-    Attachment, AttemptState, Code, Cursor, Env, Error, Page, ReadEvents, Result, Session,
-    SessionId,
+    Attachment, AttemptState, Code, Cursor, Env, Error, Page, ReadEvents, Result, Session, SessionId,
 };
 
 use crate::text::{self, fenced};
@@ -35,8 +34,7 @@ pub fn path_for(session: &Session, typed: &str, env: &Env) -> PathBuf {
     if typed.is_empty() {
         let numbers = (2..).map(|number| format!("-{number}"));
         let names = std::iter::once(String::new()).chain(numbers);
-        let mut paths =
-            names.map(|end| PathBuf::from(format!("session-{}{end}.md", session.id.short())));
+        let mut paths = names.map(|end| PathBuf::from(format!("session-{}{end}.md", session.id.short())));
         return paths.find(|path| !path.exists()).unwrap_or_default();
     }
     env.expand_home(typed)
@@ -44,22 +42,12 @@ pub fn path_for(session: &Session, typed: &str, env: &Env) -> PathBuf {
 
 /// The events that follow a cursor, oldest first.
 pub async fn page_after(client: &Client, session: SessionId, after: Cursor) -> Result<Page> {
-    let read = ReadEvents {
-        session: session.to_string(),
-        after: Some(after),
-        before: None,
-        limit: PAGE,
-    };
+    let read = ReadEvents { session: session.to_string(), after: Some(after), before: None, limit: PAGE };
     client.call(read).await
 }
 
 /// Writes a new file, which appears only once it is whole.
-pub async fn to_file(
-    client: &Client,
-    session: &Session,
-    format: Format,
-    path: &Path,
-) -> Result<()> {
+pub async fn to_file(client: &Client, session: &Session, format: Format, path: &Path) -> Result<()> {
     if path.symlink_metadata().is_ok() {
         return Err(Error::new(
             Code::InvalidInput,
@@ -68,15 +56,11 @@ pub async fn to_file(
         ));
     }
     let folder = path.parent().unwrap_or(path);
-    let mut file =
-        BufWriter::new(tempfile::NamedTempFile::new_in(folder).map_err(Error::at(path))?);
+    let mut file = BufWriter::new(tempfile::NamedTempFile::new_in(folder).map_err(Error::at(path))?);
     let put = |text: &str| file.write_all(text.as_bytes()).map_err(Error::at(path));
     write(client, session, format, put).await?;
-    let file = file
-        .into_inner()
-        .map_err(|cause| Error::at(path)(cause.into_error()))?;
-    file.persist_noclobber(path)
-        .map_err(|cause| Error::at(path)(cause.error))?;
+    let file = file.into_inner().map_err(|cause| Error::at(path)(cause.into_error()))?;
+    file.persist_noclobber(path).map_err(|cause| Error::at(path)(cause.error))?;
     Ok(())
 }
 
@@ -92,15 +76,8 @@ pub async fn write(
     }
 }
 
-async fn json(
-    client: &Client,
-    session: &Session,
-    mut put: impl FnMut(&str) -> Result<()>,
-) -> Result<()> {
-    put(&format!(
-        "{{\"session\":{},\"events\":[",
-        serde_json::to_string(session)?
-    ))?;
+async fn json(client: &Client, session: &Session, mut put: impl FnMut(&str) -> Result<()>) -> Result<()> {
+    put(&format!("{{\"session\":{},\"events\":[", serde_json::to_string(session)?))?;
     let (mut after, mut separator) = (Cursor::default(), "\n");
     loop {
         let page = page_after(client, session.id, after).await?;
@@ -114,11 +91,7 @@ async fn json(
     }
 }
 
-async fn markdown(
-    client: &Client,
-    session: &Session,
-    mut put: impl FnMut(&str) -> Result<()>,
-) -> Result<()> {
+async fn markdown(client: &Client, session: &Session, mut put: impl FnMut(&str) -> Result<()>) -> Result<()> {
     let mut put = |text: &str| put(&text::clean(text));
     let name = Some(&*session.name).filter(|name| !name.is_empty());
     put(&format!(
@@ -154,13 +127,9 @@ async fn markdown(
 
 fn section(item: &Item) -> Option<String> {
     Some(match item {
-        Item::Instruction {
-            text, attachments, ..
-        } => {
-            let attached = attachments
-                .iter()
-                .map(Attachment::label)
-                .map(|label| format!("\nAttached: {}\n", text::line(label)));
+        Item::Instruction { text, attachments, .. } => {
+            let attached =
+                attachments.iter().map(Attachment::label).map(|label| format!("\nAttached: {}\n", text::line(label)));
             let attached: String = attached.collect();
             format!("## User\n\n{}\n{attached}\n## Assistant", quoted(text))
         }
@@ -171,10 +140,7 @@ fn section(item: &Item) -> Option<String> {
         }
         Item::Reasoning(prose) => folded("Reasoning", &quoted(&prose.text)),
         Item::Tool(tool) => call(tool),
-        Item::Ended {
-            state: AttemptState::Completed,
-            ..
-        } => return None,
+        Item::Ended { state: AttemptState::Completed, .. } => return None,
         Item::Ended { state, error, .. } => match error {
             Some(error) => format!("*The turn ended {state}: {}*", text::line(&error.message)),
             None => format!("*The turn ended {state}.*"),
@@ -195,24 +161,15 @@ fn call(tool: &Tool) -> String {
             None => fenced("text", &text::output(&output.text)),
         });
     }
-    folded(
-        &format!("{} {} · {}", tool.call.name, tool.subject(), tool.outcome()),
-        &body,
-    )
+    folded(&format!("{} {} · {}", tool.call.name, tool.subject(), tool.outcome()), &body)
 }
 
 fn folded(summary: &str, body: &str) -> String {
-    let summary = text::line(summary)
-        .replace('&', "&amp;")
-        .replace('<', "&lt;");
+    let summary = text::line(summary).replace('&', "&amp;").replace('<', "&lt;");
     format!("<details>\n<summary>{summary}</summary>\n\n{body}\n\n</details>")
 }
 
 fn quoted(text: &str) -> String {
-    let lines: Vec<_> = text
-        .trim_end()
-        .lines()
-        .map(|line| format!("> {line}"))
-        .collect();
+    let lines: Vec<_> = text.trim_end().lines().map(|line| format!("> {line}")).collect();
     lines.join("\n")
 }

@@ -3,9 +3,7 @@
 use std::io::IsTerminal;
 
 use salaam::client::{Client, Notices, hold_on, start};
-use salaam::protocol::{
-    AttemptState, Code, Env, Error, NewSession, Result, Session, SessionState, StateDir,
-};
+use salaam::protocol::{AttemptState, Code, Env, Error, NewSession, Result, Session, SessionState, StateDir};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::invocation::Context;
@@ -54,11 +52,7 @@ pub fn require_terminal(cx: &Context) -> Result<()> {
 }
 
 /// Runs a client, with the service in this process for as long if it is `embedded`.
-pub async fn hosting(
-    embedded: bool,
-    cx: &Context,
-    client: impl Future<Output = Result<()>>,
-) -> Result<()> {
+pub async fn hosting(embedded: bool, cx: &Context, client: impl Future<Output = Result<()>>) -> Result<()> {
     if !embedded {
         return client.await;
     }

@@ -22,49 +22,22 @@ pub fn gauges(plan: &Plan) -> Vec<Gauge> {
     let (used, limits) = (&plan.used, &plan.limits);
     let gauge = |label, used: f64, limit: Option<f64>, show: fn(f64) -> String| Gauge {
         label,
-        text: limit.map_or(show(used), |limit| {
-            format!("{} of {}", show(used), show(limit))
-        }),
+        text: limit.map_or(show(used), |limit| format!("{} of {}", show(used), show(limit))),
         share: limit.map(|limit| (used / limit).min(1.0)),
     };
     let count: fn(f64) -> String = |count| count.to_string();
     let mut gauges = vec![
-        gauge(
-            "requests",
-            used.requests.into(),
-            Some(limits.requests.into()),
-            count,
-        ),
-        gauge(
-            "verification runs",
-            used.verification_runs.into(),
-            Some(limits.verification_runs.into()),
-            count,
-        ),
-        gauge(
-            "runtime",
-            used.runtime_seconds.into(),
-            Some(limits.runtime_seconds.into()),
-            |seconds| duration(seconds as u32),
-        ),
-        gauge(
-            "tokens",
-            used.token_units as f64,
-            limits.token_units.map(|tokens| tokens as f64),
-            count,
-        ),
+        gauge("requests", used.requests.into(), Some(limits.requests.into()), count),
+        gauge("verification runs", used.verification_runs.into(), Some(limits.verification_runs.into()), count),
+        gauge("runtime", used.runtime_seconds.into(), Some(limits.runtime_seconds.into()), |seconds| {
+            duration(seconds as u32)
+        }),
+        gauge("tokens", used.token_units as f64, limits.token_units.map(|tokens| tokens as f64), count),
     ];
     let dollars = |usd: f64| {
-        if usd > 0.0 && usd < 0.01 {
-            format!("${usd:.4}")
-        } else {
-            format!("${usd:.2}")
-        }
+        if usd > 0.0 && usd < 0.01 { format!("${usd:.4}") } else { format!("${usd:.2}") }
     };
-    gauges.extend(
-        used.cost_usd
-            .map(|usd| gauge("estimated cost", usd, limits.cost_usd, dollars)),
-    );
+    gauges.extend(used.cost_usd.map(|usd| gauge("estimated cost", usd, limits.cost_usd, dollars)));
     gauges
 }
 
@@ -95,32 +68,15 @@ pub fn result(receipt: &CheckReceipt) -> String {
 
 /// What a reader should know before trusting the receipts.
 pub fn cautions(plan: &Plan) -> Vec<String> {
-    let missing = plan
-        .findings
-        .deliverables
-        .iter()
-        .filter(|it| it.sha256.is_none())
-        .map(|it| it.path.clone());
-    let disturbed = plan
-        .receipts
-        .iter()
-        .filter(|it| it.run == plan.used.verification_runs)
-        .flat_map(|it| it.disturbed.clone());
+    let missing = plan.findings.deliverables.iter().filter(|it| it.sha256.is_none()).map(|it| it.path.clone());
+    let disturbed =
+        plan.receipts.iter().filter(|it| it.run == plan.used.verification_runs).flat_map(|it| it.disturbed.clone());
     let lists = [
-        (
-            "Protected patterns that matched no file",
-            plan.coverage.unmatched.clone(),
-        ),
+        ("Protected patterns that matched no file", plan.coverage.unmatched.clone()),
         ("Missing or empty deliverables", missing.collect()),
         ("Changed while the checks ran", disturbed.collect()),
-        (
-            "Changed by the work, and named by a check",
-            plan.findings.changed_in_checks.clone(),
-        ),
-        (
-            "Changed since the last checks, so not verified",
-            plan.changed_since.clone(),
-        ),
+        ("Changed by the work, and named by a check", plan.findings.changed_in_checks.clone()),
+        ("Changed since the last checks, so not verified", plan.changed_since.clone()),
     ];
     lists
         .into_iter()
@@ -132,23 +88,13 @@ pub fn cautions(plan: &Plan) -> Vec<String> {
 /// A Markdown code span on one line.
 fn span(code: &str) -> String {
     let code = text::line(code.trim());
-    let fence = "`".repeat(
-        code.split(|c| c != '`')
-            .map(str::len)
-            .max()
-            .unwrap_or_default()
-            + 1,
-    );
+    let fence = "`".repeat(code.split(|c| c != '`').map(str::len).max().unwrap_or_default() + 1);
     let pad = if fence.len() > 1 { " " } else { "" };
     format!("{fence}{pad}{code}{pad}{fence}")
 }
 
 fn spans(items: &[String]) -> String {
-    items
-        .iter()
-        .map(|item| span(item))
-        .collect::<Vec<_>>()
-        .join(", ")
+    items.iter().map(|item| span(item)).collect::<Vec<_>>().join(", ")
 }
 
 /// Markdown. It holds no absolute path of ours, and no advice that only its owner can follow.
@@ -158,10 +104,7 @@ pub fn report(plan: &Plan) -> String {
         PlanState::Running => "Running".into(),
         state => format!("Not verified ({state})"),
     };
-    let mut out = format!(
-        "## {verdict}: {}\n\n",
-        text::fit(plan.objective.trim(), 200)
-    );
+    let mut out = format!("## {verdict}: {}\n\n", text::fit(plan.objective.trim(), 200));
     if let Some(error) = &plan.error {
         let _ = writeln!(out, "{}.\n", error.message.trim_end_matches('.'));
     }
@@ -184,20 +127,12 @@ pub fn report(plan: &Plan) -> String {
     receipts(plan, &mut out);
     facts(plan, &mut out);
     let last_run = plan.receipts.last().map(|receipt| receipt.run);
-    for receipt in plan
-        .receipts
-        .iter()
-        .filter(|it| Some(it.run) == last_run && !it.tail.trim().is_empty())
-    {
+    for receipt in plan.receipts.iter().filter(|it| Some(it.run) == last_run && !it.tail.trim().is_empty()) {
         let output = text::output(receipt.tail.trim_end());
         let lines: Vec<_> = output.lines().collect();
         let tail = lines[lines.len().saturating_sub(TAIL_LINES)..].join("\n");
-        let _ = write!(
-            out,
-            "\nThe end of the output of {}:\n\n{}\n",
-            span(&receipt.check),
-            text::fenced("text", &tail)
-        );
+        let _ =
+            write!(out, "\nThe end of the output of {}:\n\n{}\n", span(&receipt.check), text::fenced("text", &tail));
     }
     out
 }
@@ -218,9 +153,7 @@ fn receipts(plan: &Plan, out: &mut String) {
         ];
         cells.map(|cell| cell.replace('|', "\\|"))
     };
-    let mut rows: Vec<_> = std::iter::once(headers)
-        .chain(plan.receipts.iter().map(cells))
-        .collect();
+    let mut rows: Vec<_> = std::iter::once(headers).chain(plan.receipts.iter().map(cells)).collect();
     // Padded, because the report is read in a terminal as often as it is rendered.
     let widths: [usize; 6] = std::array::from_fn(|column| {
         let widest = rows.iter().map(|row| text::width(&row[column])).max();
@@ -229,12 +162,7 @@ fn receipts(plan: &Plan, out: &mut String) {
     rows.insert(1, widths.map(|width| "-".repeat(width)));
     for row in rows {
         for (cell, width) in row.iter().zip(widths) {
-            let _ = write!(
-                out,
-                "| {cell}{:1$} ",
-                "",
-                width.saturating_sub(text::width(cell))
-            );
+            let _ = write!(out, "| {cell}{:1$} ", "", width.saturating_sub(text::width(cell)));
         }
         out.push_str("|\n");
     }
@@ -245,31 +173,14 @@ fn facts(plan: &Plan, out: &mut String) {
     let findings = &plan.findings;
     if !findings.changed.is_empty() {
         let more = findings.changed_count - findings.changed.len();
-        let more = if more > 0 {
-            format!(" and {more} more")
-        } else {
-            String::new()
-        };
+        let more = if more > 0 { format!(" and {more} more") } else { String::new() };
         let _ = writeln!(out, "- Changed: {}{more}", spans(&findings.changed));
     }
-    for (path, sha256) in findings
-        .deliverables
-        .iter()
-        .filter_map(|it| Some((&it.path, it.sha256.as_ref()?)))
-    {
-        let _ = writeln!(
-            out,
-            "- Delivered: {}, SHA-256 `{:.12}`",
-            span(path),
-            sha256.0
-        );
+    for (path, sha256) in findings.deliverables.iter().filter_map(|it| Some((&it.path, it.sha256.as_ref()?))) {
+        let _ = writeln!(out, "- Delivered: {}, SHA-256 `{:.12}`", span(path), sha256.0);
     }
     if !plan.protected.is_empty() {
-        let kept = if plan.state == PlanState::Succeeded {
-            ", unchanged"
-        } else {
-            ""
-        };
+        let kept = if plan.state == PlanState::Succeeded { ", unchanged" } else { "" };
         let _ = writeln!(
             out,
             "- Protected: {} ({}{kept})",
@@ -277,10 +188,7 @@ fn facts(plan: &Plan, out: &mut String) {
             text::counted(plan.coverage.protected_files, "file")
         );
     }
-    let used: Vec<_> = gauges(plan)
-        .iter()
-        .map(|gauge| format!("{} {}", gauge.label, gauge.text))
-        .collect();
+    let used: Vec<_> = gauges(plan).iter().map(|gauge| format!("{} {}", gauge.label, gauge.text)).collect();
     let _ = writeln!(out, "- Used: {}", used.join(", "));
     if let Some(retirement) = &plan.retirement {
         let _ = writeln!(

@@ -4,8 +4,7 @@ use std::path::Path;
 
 use jiff::Timestamp;
 use salaam::protocol::{
-    Action, Approval, ApprovalState, Committed, Decide, FileChange, Operation, Pattern, RuleScope,
-    Verdict,
+    Action, Approval, ApprovalState, Committed, Decide, FileChange, Operation, Pattern, RuleScope, Verdict,
 };
 
 use crate::text;
@@ -15,9 +14,7 @@ pub fn facts(action: &Action) -> Vec<(&'static str, String)> {
     let shown = |path: &Path| path.display().to_string();
     let facts = match action {
         Action::Read { path, .. } | Action::Edit { path, .. } => vec![("File", shown(path))],
-        Action::Command {
-            cwd, background, ..
-        } => {
+        Action::Command { cwd, background, .. } => {
             let reach = action.reach();
             let confinement = match reach.to_string() {
                 _ if reach.unsandboxed => "with no sandbox: it can do all that you can".into(),
@@ -26,14 +23,7 @@ pub fn facts(action: &Action) -> Vec<(&'static str, String)> {
             };
             vec![
                 ("Folder", shown(cwd)),
-                (
-                    "Runs",
-                    if *background {
-                        format!("in the background, {confinement}")
-                    } else {
-                        confinement
-                    },
-                ),
+                ("Runs", if *background { format!("in the background, {confinement}") } else { confinement }),
             ]
         }
         Action::Fetch { .. } => Vec::new(),
@@ -42,21 +32,11 @@ pub fn facts(action: &Action) -> Vec<(&'static str, String)> {
         }
         Action::Agent { paths, .. } => paths.iter().map(|path| ("File", shown(path))).collect(),
         Action::Review { target } => vec![("Target", target.clone())],
-        Action::Effect {
-            target,
-            version,
-            connector,
-        } => {
-            vec![
-                ("Target", format!("{target}, at version {version}")),
-                ("Through", shown(&connector.socket)),
-            ]
+        Action::Effect { target, version, connector } => {
+            vec![("Target", format!("{target}, at version {version}")), ("Through", shown(&connector.socket))]
         }
     };
-    facts
-        .into_iter()
-        .map(|(label, value)| (label, text::line(&value).into_owned()))
-        .collect()
+    facts.into_iter().map(|(label, value)| (label, text::line(&value).into_owned())).collect()
 }
 
 /// The diff, the command or the address, whole and not yet filtered.
@@ -65,9 +45,7 @@ pub fn body(action: &Action) -> Option<&str> {
         Action::Edit { diff: text, .. }
         | Action::Agent { detail: text, .. }
         | Action::Command { command: text, .. }
-        | Action::Mcp {
-            arguments: text, ..
-        }
+        | Action::Mcp { arguments: text, .. }
         | Action::Fetch { url: text } => Some(text),
         Action::Read { .. } | Action::Review { .. } | Action::Effect { .. } => None,
     }
@@ -92,11 +70,7 @@ pub fn offer(approval: &Approval) -> String {
 }
 
 pub fn time_left(approval: &Approval) -> String {
-    let seconds = approval
-        .expires_at
-        .duration_since(Timestamp::now())
-        .as_secs()
-        .max(0);
+    let seconds = approval.expires_at.duration_since(Timestamp::now()).as_secs().max(0);
     match seconds / 3600 {
         0 => format!("{}:{:02}", seconds / 60, seconds % 60),
         hours => format!("{hours} h {} min", seconds % 3600 / 60),
@@ -112,12 +86,7 @@ fn page(title: &str, mut facts: Vec<(&'static str, String)>, action: &Action) ->
             .filter(|fact| !fact.1.is_empty())
             .map(|(label, value)| format!("  {label:<8} {}", text::line(value))),
     );
-    lines.extend(
-        body(action)
-            .iter()
-            .flat_map(|body| body.lines())
-            .map(|line| format!("  │ {}", text::clean(line))),
-    );
+    lines.extend(body(action).iter().flat_map(|body| body.lines()).map(|line| format!("  │ {}", text::clean(line))));
     lines.join("\n")
 }
 
@@ -125,47 +94,23 @@ fn page(title: &str, mut facts: Vec<(&'static str, String)>, action: &Action) ->
 pub fn approval(approval: &Approval) -> String {
     let mut facts = vec![("Why", approval.reason.clone())];
     if approval.state == ApprovalState::Pending {
-        facts.extend([
-            ("Rule", offer(approval)),
-            ("Expires", format!("in {}", time_left(approval))),
-        ]);
+        facts.extend([("Rule", offer(approval)), ("Expires", format!("in {}", time_left(approval)))]);
     }
     page(
-        &format!(
-            "Approval {} is {}: {}",
-            approval.id.short(),
-            approval.state,
-            approval.summary
-        ),
+        &format!("Approval {} is {}: {}", approval.id.short(), approval.state, approval.summary),
         facts,
         &approval.action,
     )
 }
 
 pub fn operation(operation: &Operation) -> String {
-    let mut facts = vec![
-        ("Digest", operation.digest.to_string()),
-        ("Revision", operation.revision.to_string()),
-    ];
-    facts.extend(operation.receipt.iter().map(|receipt| {
-        (
-            "Receipt",
-            format!("{} ({})", receipt.summary, receipt.source),
-        )
-    }));
+    let mut facts = vec![("Digest", operation.digest.to_string()), ("Revision", operation.revision.to_string())];
     facts.extend(
-        operation
-            .attestation
-            .iter()
-            .map(|attestation| ("Attested", attestation.evidence.clone())),
+        operation.receipt.iter().map(|receipt| ("Receipt", format!("{} ({})", receipt.summary, receipt.source))),
     );
+    facts.extend(operation.attestation.iter().map(|attestation| ("Attested", attestation.evidence.clone())));
     page(
-        &format!(
-            "Operation {} is {}: {}",
-            operation.id.short(),
-            operation.state,
-            operation.summary
-        ),
+        &format!("Operation {} is {}: {}", operation.id.short(), operation.state, operation.summary),
         facts,
         &operation.action,
     )
@@ -173,16 +118,9 @@ pub fn operation(operation: &Operation) -> String {
 
 /// The commands that answer it. `salaam` is how a command line that reaches its service begins.
 pub fn commands(approval: &Approval, salaam: &str) -> String {
-    let Approval {
-        id,
-        digest,
-        revision,
-        ..
-    } = approval;
+    let Approval { id, digest, revision, .. } = approval;
     ["approve", "deny"]
-        .map(|verb| {
-            format!("{salaam} approvals {verb} {id} --digest {digest} --revision {revision}")
-        })
+        .map(|verb| format!("{salaam} approvals {verb} {id} --digest {digest} --revision {revision}"))
         .join("\n")
 }
 
@@ -197,10 +135,7 @@ pub fn decision(approval: &Approval, key: char) -> Option<Decide> {
         'D' => (Verdict::Deny, Some(RuleScope::Folder)),
         _ => return None,
     };
-    Some(Decide {
-        save,
-        ..Decide::on(approval, verdict)
-    })
+    Some(Decide { save, ..Decide::on(approval, verdict) })
 }
 
 /// How many lines a change added and removed.
@@ -225,20 +160,10 @@ pub fn files(count: usize) -> String {
 }
 
 /// Follows "Committed" or "Merged".
-pub fn committed(
-    Committed {
-        commit,
-        branch,
-        files: count,
-        left_in,
-    }: &Committed,
-) -> String {
+pub fn committed(Committed { commit, branch, files: count, left_in }: &Committed) -> String {
     let made = format!("{} to {branch}, now at {commit}", files(*count));
     if left_in.is_empty() {
         return made;
     }
-    format!(
-        "{made}. Commit what changed in {} there, with Git",
-        left_in.join(", ")
-    )
+    format!("{made}. Commit what changed in {} there, with Git", left_in.join(", "))
 }

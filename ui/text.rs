@@ -28,21 +28,14 @@ pub fn clean(text: &str) -> Cow<'_, str> {
         return text.into();
     }
     // A final carriage return may be the first half of a line ending.
-    let text = text
-        .strip_suffix('\r')
-        .unwrap_or(text)
-        .replace("\r\n", "\n");
+    let text = text.strip_suffix('\r').unwrap_or(text).replace("\r\n", "\n");
     text.chars().map(|c| marked(c).unwrap_or(c)).collect()
 }
 
 /// Like [`clean`], with spaces for newlines and tabs.
 pub fn line(text: &str) -> Cow<'_, str> {
     let text = clean(text);
-    if text.contains(['\n', '\t']) {
-        text.replace(['\n', '\t'], " ").into()
-    } else {
-        text
-    }
+    if text.contains(['\n', '\t']) { text.replace(['\n', '\t'], " ").into() } else { text }
 }
 
 /// A command's output as it would have ended up: no colour codes, and the last state of a redrawn line.
@@ -54,10 +47,7 @@ pub fn output(text: &str) -> String {
         kept.push_str(&clean(pieces.next().unwrap_or_default()));
         for piece in pieces {
             let last = piece.trim_start_matches(|c| matches!(c, ' '..='?'));
-            kept.push_str(&clean(
-                last.strip_prefix(|c| matches!(c, '@'..='~'))
-                    .unwrap_or(last),
-            ));
+            kept.push_str(&clean(last.strip_prefix(|c| matches!(c, '@'..='~')).unwrap_or(last)));
         }
         if line.ends_with('\n') {
             kept.push('\n');
@@ -70,10 +60,7 @@ pub fn output(text: &str) -> String {
 pub fn fenced(language: &str, code: &str) -> String {
     let longest = code.split(|c| c != '`').map(str::len).max();
     let fence = "`".repeat(longest.unwrap_or_default().max(2) + 1);
-    format!(
-        "{fence}{language}\n{}\n{fence}",
-        code.trim_end_matches('\n')
-    )
+    format!("{fence}{language}\n{}\n{fence}", code.trim_end_matches('\n'))
 }
 
 /// "1 file", "2 files".
@@ -101,11 +88,7 @@ pub fn fit(text: &str, columns: usize) -> String {
         used <= columns
     };
     let ellipsis = (columns > 0).then_some("…");
-    shown
-        .graphemes(true)
-        .take_while(fits)
-        .chain(ellipsis)
-        .collect()
+    shown.graphemes(true).take_while(fits).chain(ellipsis).collect()
 }
 
 #[cfg(test)]
@@ -114,19 +97,14 @@ mod tests {
 
     use super::*;
 
-    const HOSTILE: &str =
-        "a\rb\x1b[2J\x1b]0;title\x07\x1b]52;c;aGk=\x1b\\\u{9b}1m\u{202e}cba\u{2066}\x08";
+    const HOSTILE: &str = "a\rb\x1b[2J\x1b]0;title\x07\x1b]52;c;aGk=\x1b\\\u{9b}1m\u{202e}cba\u{2066}\x08";
 
     #[test]
     fn nothing_acts_on_the_terminal_however_a_stream_is_split() {
         for (at, _) in HOSTILE.char_indices() {
             let (head, tail) = HOSTILE.split_at(at);
-            let filters: [fn(&str) -> String; 4] = [
-                |text| clean(text).into(),
-                |text| line(text).into(),
-                |text| fit(text, 80),
-                output,
-            ];
+            let filters: [fn(&str) -> String; 4] =
+                [|text| clean(text).into(), |text| line(text).into(), |text| fit(text, 80), output];
             for filter in filters {
                 let shown = filter(head) + &filter(tail);
                 let acts = |c: char| c.is_control() || ['\u{202e}', '\u{2066}'].contains(&c);

@@ -113,11 +113,7 @@ impl Diff {
     }
 
     fn open(&mut self, path: &str, first: [usize; 2]) {
-        self.hunks.push(Hunk {
-            path: path.into(),
-            lines: self.lines.len()..self.lines.len(),
-            first,
-        });
+        self.hunks.push(Hunk { path: path.into(), lines: self.lines.len()..self.lines.len(), first });
     }
 
     fn push(&mut self, kind: Kind, line: &str, at: [usize; 2]) {
@@ -137,8 +133,7 @@ impl Diff {
     fn pair(&mut self) {
         let mut start = 0;
         while start < self.lines.len() {
-            let in_run =
-                |line: &&Line| matches!(line.kind, Kind::Removed | Kind::Added | Kind::Note);
+            let in_run = |line: &&Line| matches!(line.kind, Kind::Removed | Kind::Added | Kind::Note);
             let end = start + self.lines[start..].iter().take_while(in_run).count();
             self.pair_run(start..end);
             start = end + 1;
@@ -147,27 +142,16 @@ impl Diff {
 
     /// Pairs the removed and added lines of one change in order, from where they are most alike.
     fn pair_run(&mut self, run: Range<usize>) {
-        let of = |lines: &[Line], kind| {
-            run.clone()
-                .filter(|&index| lines[index].kind == kind)
-                .collect::<Vec<_>>()
-        };
+        let of = |lines: &[Line], kind| run.clone().filter(|&index| lines[index].kind == kind).collect::<Vec<_>>();
         let (removed, added) = (of(&self.lines, Kind::Removed), of(&self.lines, Kind::Added));
         let spare = |longer: &[usize], shorter: &[usize]| {
-            if run.len() <= ALIGNED_LINES {
-                longer.len().saturating_sub(shorter.len())
-            } else {
-                0
-            }
+            if run.len() <= ALIGNED_LINES { longer.len().saturating_sub(shorter.len()) } else { 0 }
         };
-        let starts = (0..=spare(&removed, &added))
-            .map(|old| (old, 0))
-            .chain((1..=spare(&added, &removed)).map(|new| (0, new)));
+        let starts =
+            (0..=spare(&removed, &added)).map(|old| (old, 0)).chain((1..=spare(&added, &removed)).map(|new| (0, new)));
         let likeness = |&(old, new): &(usize, usize)| -> usize {
             let pairs = removed[old..].iter().zip(&added[new..]);
-            pairs
-                .map(|(&old, &new)| shared(&self.lines[old].text, &self.lines[new].text))
-                .sum()
+            pairs.map(|(&old, &new)| shared(&self.lines[old].text, &self.lines[new].text)).sum()
         };
         let (old, new) = starts.rev().max_by_key(likeness).unwrap_or_default();
         if new > 0
@@ -177,11 +161,7 @@ impl Diff {
             self.lines[first..added[new]].rotate_left(added[0] - first);
         }
         let (removed, added) = (of(&self.lines, Kind::Removed), of(&self.lines, Kind::Added));
-        for (&old, &new) in removed[old..]
-            .iter()
-            .zip(&added[new..])
-            .filter(|(old, new)| old < new)
-        {
+        for (&old, &new) in removed[old..].iter().zip(&added[new..]).filter(|(old, new)| old < new) {
             // A changed line ending would otherwise look like no change.
             let endings_differ = self.lines[old].crlf != self.lines[new].crlf;
             for (this, other) in [(old, new), (new, old)] {
@@ -199,8 +179,7 @@ impl Diff {
 fn shared(a: &str, b: &str) -> usize {
     let (a, b) = (a.trim_start().bytes(), b.trim_start().bytes());
     let same = |pair: &(u8, u8)| pair.0 == pair.1;
-    a.clone().zip(b.clone()).take_while(same).count()
-        + a.rev().zip(b.rev()).take_while(same).count()
+    a.clone().zip(b.clone()).take_while(same).count() + a.rev().zip(b.rev()).take_while(same).count()
 }
 
 /// A hunk as the text before and after it.
@@ -245,11 +224,7 @@ fn file_header(line: &str) -> Option<&str> {
 
 /// The first line numbers and the lengths in `@@ -1,2 +3,4 @@`.
 fn hunk_header(line: &str) -> Option<([usize; 2], [usize; 2])> {
-    let (old, new) = line
-        .strip_prefix("@@ -")?
-        .split_once(" @@")?
-        .0
-        .split_once(" +")?;
+    let (old, new) = line.strip_prefix("@@ -")?.split_once(" @@")?.0.split_once(" +")?;
     let side = |side: &str| {
         let (first, length) = side.split_once(',').unwrap_or((side, "1"));
         Some((first.parse::<u32>().ok()? as usize, length.parse().ok()?))
@@ -263,17 +238,9 @@ pub fn changed_words(line: &str, partner: &str) -> Option<Range<usize>> {
     let same = |pair: &(char, char)| pair.0 == pair.1;
     let bytes = |(c, _): (char, char)| c.len_utf8();
     let is_word = |c: char| c.is_alphanumeric() || c == '_';
-    let head = line
-        .chars()
-        .zip(partner.chars())
-        .take_while(same)
-        .map(bytes)
-        .sum();
+    let head = line.chars().zip(partner.chars()).take_while(same).map(bytes).sum();
     let head = line[..head].trim_end_matches(is_word).len();
-    let ends = line[head..]
-        .chars()
-        .rev()
-        .zip(partner[head..].chars().rev());
+    let ends = line[head..].chars().rev().zip(partner[head..].chars().rev());
     let tail: usize = ends.take_while(same).map(bytes).sum();
     let tail = line[line.len() - tail..].trim_start_matches(is_word).len();
     let shared = line[..head].trim_start().len() + tail;

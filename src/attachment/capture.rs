@@ -13,9 +13,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use super::image;
 use super::mention::{self, Reading};
 use crate::journal::Artifacts;
-use crate::protocol::{
-    Attachment, Code, Env, Error, Image, MAX_ATTACHMENTS, MAX_INSTRUCTION, Result, Upload,
-};
+use crate::protocol::{Attachment, Code, Env, Error, Image, MAX_ATTACHMENTS, MAX_INSTRUCTION, Result, Upload};
 use crate::workspace::place::Place;
 use crate::workspace::{index, secret};
 
@@ -40,43 +38,29 @@ pub struct Capture<'a> {
 
 /// The text after each `@` that may be a mention.
 pub fn mentions(text: &str, verbatim: &[Range<usize>]) -> Vec<Vec<Reading>> {
-    let starts =
-        mention::starts(text).filter(|at| !verbatim.iter().any(|range| range.contains(at)));
-    starts
-        .take(MAX_TRIED)
-        .map(|at| mention::readings(&text[at + 1..]))
-        .collect()
+    let starts = mention::starts(text).filter(|at| !verbatim.iter().any(|range| range.contains(at)));
+    starts.take(MAX_TRIED).map(|at| mention::readings(&text[at + 1..])).collect()
 }
 
 impl Capture<'_> {
     /// Blocks. Nothing is stored unless everything can be.
-    pub fn all(
-        &self,
-        mentions: Vec<Vec<Reading>>,
-        uploads: Vec<Upload>,
-    ) -> Result<Vec<Attachment>> {
+    pub fn all(&self, mentions: Vec<Vec<Reading>>, uploads: Vec<Upload>) -> Result<Vec<Attachment>> {
         let mut seen = HashSet::new();
-        let named = mentions
-            .into_iter()
-            .filter_map(|readings| readings.into_iter().find_map(|reading| self.find(reading)));
-        let named: Vec<_> = named
-            .filter(|(reading, place)| seen.insert((place.real.clone(), reading.lines.clone())))
-            .collect();
+        let named =
+            mentions.into_iter().filter_map(|readings| readings.into_iter().find_map(|reading| self.find(reading)));
+        let named: Vec<_> =
+            named.filter(|(reading, place)| seen.insert((place.real.clone(), reading.lines.clone()))).collect();
         if named.len() + uploads.len() > MAX_ATTACHMENTS {
             return Err(too_much(&format!("{MAX_ATTACHMENTS} attachments")));
         }
         let (mut contents, mut mentioned) = (Vec::new(), 0);
         for (reading, place) in &named {
-            let (label, content) = read(reading, place)
-                .map_err(|error| about(&format!("@{}", reading.path), error))?;
+            let (label, content) = read(reading, place).map_err(|error| about(&format!("@{}", reading.path), error))?;
             if let Content::Text(text) = &content {
                 mentioned += text.len();
             }
             if mentioned > MAX_ALL_FILES {
-                return Err(too_much(&format!(
-                    "{} MiB of mentioned files",
-                    MAX_ALL_FILES >> 20
-                )));
+                return Err(too_much(&format!("{} MiB of mentioned files", MAX_ALL_FILES >> 20)));
             }
             contents.push((label, content));
         }
@@ -86,10 +70,7 @@ impl Capture<'_> {
             let content = self.receive(upload).map_err(|error| about(&label, error))?;
             contents.push((label, content));
         }
-        contents
-            .into_iter()
-            .map(|(label, content)| self.store(label, content))
-            .collect()
+        contents.into_iter().map(|(label, content)| self.store(label, content)).collect()
     }
 
     /// A device or a pipe is not a file to attach, and neither is the `.` that ends a sentence.
@@ -105,22 +86,13 @@ impl Capture<'_> {
     fn receive(&self, upload: Upload) -> Result<Content> {
         let bytes = match upload {
             Upload::Text { text, .. } if text.len() > MAX_INSTRUCTION => {
-                return Err(too_much(&format!(
-                    "{} MiB of piped text",
-                    MAX_INSTRUCTION >> 20
-                )));
+                return Err(too_much(&format!("{} MiB of piped text", MAX_INSTRUCTION >> 20)));
             }
             Upload::Text { text, .. } => return Ok(Content::Text(text)),
-            Upload::Stored {
-                attachment: Attachment::Text { artifact, .. },
-            } => {
-                return Ok(Content::Text(
-                    String::from_utf8_lossy(&self.artifacts.get(&artifact)?).into(),
-                ));
+            Upload::Stored { attachment: Attachment::Text { artifact, .. } } => {
+                return Ok(Content::Text(String::from_utf8_lossy(&self.artifacts.get(&artifact)?).into()));
             }
-            Upload::Stored {
-                attachment: Attachment::Image { image, .. },
-            } => self.artifacts.get(&image.artifact)?,
+            Upload::Stored { attachment: Attachment::Image { image, .. } } => self.artifacts.get(&image.artifact)?,
             Upload::Image { base64, .. } => BASE64_STANDARD.decode(base64).map_err(|cause| {
                 Error::new(
                     Code::InvalidInput,
@@ -134,25 +106,12 @@ impl Capture<'_> {
 
     fn store(&self, label: String, content: Content) -> Result<Attachment> {
         Ok(match content {
-            Content::Text(text) => Attachment::Text {
-                label,
-                artifact: self.artifacts.put(text.as_bytes())?,
-                size: text.len() as u64,
-            },
-            Content::Image(image::Fitted {
-                bytes,
-                media_type,
-                width,
-                height,
-            }) => {
+            Content::Text(text) => {
+                Attachment::Text { label, artifact: self.artifacts.put(text.as_bytes())?, size: text.len() as u64 }
+            }
+            Content::Image(image::Fitted { bytes, media_type, width, height }) => {
                 let artifact = self.artifacts.put(&bytes)?;
-                let image = Image {
-                    artifact,
-                    media_type: media_type.into(),
-                    width,
-                    height,
-                    size: bytes.len() as u64,
-                };
+                let image = Image { artifact, media_type: media_type.into(), width, height, size: bytes.len() as u64 };
                 Attachment::Image { label, image }
             }
         })
@@ -163,19 +122,11 @@ impl Capture<'_> {
 fn read(reading: &Reading, place: &Place) -> Result<(String, Content)> {
     refuse_disguise(&reading.path, place)?;
     let label = format!("@{}", reading.path);
-    let unreadable = |cause: std::io::Error| {
-        Error::new(
-            Code::Denied,
-            cause.to_string(),
-            "Make it readable, or take the @ away.",
-        )
-    };
+    let unreadable =
+        |cause: std::io::Error| Error::new(Code::Denied, cause.to_string(), "Make it readable, or take the @ away.");
     if place.real.is_dir() {
         place.real.read_dir().map_err(unreadable)?;
-        return Ok((
-            format!("{}/", label.trim_end_matches('/')),
-            Content::Text(listing(&place.real)),
-        ));
+        return Ok((format!("{}/", label.trim_end_matches('/')), Content::Text(listing(&place.real))));
     }
     let mut file = BufReader::new(File::open(&place.real).map_err(unreadable)?);
     let size = file.get_ref().metadata()?.len();
@@ -187,18 +138,9 @@ fn read(reading: &Reading, place: &Place) -> Result<(String, Content)> {
         return Ok((label, Content::Image(image::fit(bytes)?)));
     }
     let (text, note) = match head {
-        [0xff, 0xfe, ..] => text_of(
-            from_utf16(file, u16::from_le_bytes)?.as_bytes(),
-            &reading.lines,
-        )?,
-        [0xfe, 0xff, ..] => text_of(
-            from_utf16(file, u16::from_be_bytes)?.as_bytes(),
-            &reading.lines,
-        )?,
-        _ if head.contains(&0) => (
-            format!("[A binary file of {size} bytes.]"),
-            " (binary, not included)".into(),
-        ),
+        [0xff, 0xfe, ..] => text_of(from_utf16(file, u16::from_le_bytes)?.as_bytes(), &reading.lines)?,
+        [0xfe, 0xff, ..] => text_of(from_utf16(file, u16::from_be_bytes)?.as_bytes(), &reading.lines)?,
+        _ if head.contains(&0) => (format!("[A binary file of {size} bytes.]"), " (binary, not included)".into()),
         _ => text_of(file, &reading.lines)?,
     };
     Ok((label + &note, Content::Text(text)))
@@ -208,9 +150,7 @@ fn read(reading: &Reading, place: &Place) -> Result<(String, Content)> {
 fn refuse_disguise(written: &str, place: &Place) -> Result<()> {
     let path = Path::new(written);
     let looks_inside = !path.starts_with("~")
-        && path
-            .components()
-            .all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
+        && path.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
     let what = if looks_inside && place.outside {
         "outside the folder"
     } else if looks_inside && place.secret && !secret::is_secret(path) {
@@ -218,15 +158,8 @@ fn refuse_disguise(written: &str, place: &Place) -> Result<()> {
     } else {
         return Ok(());
     };
-    let hint = format!(
-        "To send it all the same, mention {}.",
-        mention::spell(&place.real.to_string_lossy())
-    );
-    Err(Error::new(
-        Code::Denied,
-        format!("It is a link to {}, {what}", place.shown),
-        hint,
-    ))
+    let hint = format!("To send it all the same, mention {}.", mention::spell(&place.real.to_string_lossy()));
+    Err(Error::new(Code::Denied, format!("It is a link to {}, {what}", place.shown), hint))
 }
 
 fn listing(folder: &Path) -> String {
@@ -234,9 +167,7 @@ fn listing(folder: &Path) -> String {
     names.sort();
     if names.len() > MAX_FOLDER_NAMES {
         names.truncate(MAX_FOLDER_NAMES);
-        names.push(format!(
-            "[Only the first {MAX_FOLDER_NAMES} names are listed.]"
-        ));
+        names.push(format!("[Only the first {MAX_FOLDER_NAMES} names are listed.]"));
     }
     names.join("\n")
 }
@@ -249,24 +180,11 @@ fn from_utf16(file: impl Read, unit: fn([u8; 2]) -> u16) -> Result<String> {
 }
 
 /// The wanted lines, and what to add to the label to say which they are.
-fn text_of(
-    mut file: impl BufRead,
-    lines: &Option<RangeInclusive<usize>>,
-) -> Result<(String, String)> {
-    let (first, last) = lines
-        .clone()
-        .map_or((1, usize::MAX), RangeInclusive::into_inner);
-    let no_such_lines = |cause: String| {
-        Error::new(
-            Code::InvalidInput,
-            cause,
-            "Give lines as :10-20, counting from 1.",
-        )
-    };
+fn text_of(mut file: impl BufRead, lines: &Option<RangeInclusive<usize>>) -> Result<(String, String)> {
+    let (first, last) = lines.clone().map_or((1, usize::MAX), RangeInclusive::into_inner);
+    let no_such_lines = |cause: String| Error::new(Code::InvalidInput, cause, "Give lines as :10-20, counting from 1.");
     if first == 0 || last < first {
-        return Err(no_such_lines(format!(
-            "{first}-{last} is not a range of lines"
-        )));
+        return Err(no_such_lines(format!("{first}-{last} is not a range of lines")));
     }
     let mut read = 0;
     while read + 1 < first && file.skip_until(b'\n')? > 0 {
@@ -277,13 +195,9 @@ fn text_of(
         read += 1;
     }
     if lines.is_some() && read < first {
-        return Err(no_such_lines(format!(
-            "There is no line {first}: the file has {read}"
-        )));
+        return Err(no_such_lines(format!("There is no line {first}: the file has {read}")));
     }
-    let mut text = String::from_utf8_lossy(&bytes)
-        .trim_start_matches('\u{feff}')
-        .to_owned();
+    let mut text = String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned();
     let mut note = match lines {
         Some(_) if read == first => format!(":{first}"),
         Some(_) => format!(":{first}-{read}"),
@@ -298,10 +212,7 @@ fn text_of(
 }
 
 fn about(label: &str, error: Error) -> Error {
-    Error {
-        message: format!("{label}: {}", error.message),
-        ..error
-    }
+    Error { message: format!("{label}: {}", error.message), ..error }
 }
 
 fn too_much(limit: &str) -> Error {

@@ -24,9 +24,7 @@ pub struct Fitted {
 }
 
 fn format_of(bytes: &[u8]) -> Option<ImageFormat> {
-    image::guess_format(bytes)
-        .ok()
-        .filter(ImageFormat::reading_enabled)
+    image::guess_format(bytes).ok().filter(ImageFormat::reading_enabled)
 }
 
 /// Whether these first bytes of a file are those of a PNG, JPEG, GIF or WebP.
@@ -49,10 +47,7 @@ pub fn fit(bytes: Vec<u8>) -> Result<Fitted> {
     let (mut image, orientation) = decode(&bytes, format).map_err(|cause| match cause {
         ImageError::Limits(_) => Error::new(
             Code::TooLarge,
-            format!(
-                "The image has too many pixels: more than {} MiB of them",
-                MAX_DECODED >> 20
-            ),
+            format!("The image has too many pixels: more than {} MiB of them", MAX_DECODED >> 20),
             "Scale it down first.",
         ),
         cause => refusal(cause),
@@ -123,12 +118,7 @@ fn on_white(image: &DynamicImage) -> RgbImage {
 }
 
 fn fitted(image: &DynamicImage, bytes: Vec<u8>, format: ImageFormat) -> Fitted {
-    Fitted {
-        bytes,
-        media_type: format.to_mime_type(),
-        width: image.width(),
-        height: image.height(),
-    }
+    Fitted { bytes, media_type: format.to_mime_type(), width: image.width(), height: image.height() }
 }
 
 fn refusal(cause: impl std::fmt::Display) -> Error {

@@ -5,9 +5,7 @@ use std::ops::RangeInclusive;
 /// How many spaces an unquoted path may have.
 const MAX_SPACES: usize = 6;
 const MAX_PATH: usize = 1024;
-const CLOSERS: &[char] = &[
-    '.', ',', ';', ':', '!', '?', ')', ']', '}', '\'', '"', '`', '>', '，', '。', '？', '）',
-];
+const CLOSERS: &[char] = &['.', ',', ';', ':', '!', '?', ')', ']', '}', '\'', '"', '`', '>', '，', '。', '？', '）'];
 
 #[derive(Debug, PartialEq)]
 pub struct Reading {
@@ -17,24 +15,17 @@ pub struct Reading {
 
 /// Whether an `@` after this text opens a mention, unlike the one in an e-mail address.
 pub fn opens_after(before: &str) -> bool {
-    before
-        .chars()
-        .next_back()
-        .is_none_or(|c| !c.is_ascii() || c.is_whitespace() || "([{,'\"".contains(c))
+    before.chars().next_back().is_none_or(|c| !c.is_ascii() || c.is_whitespace() || "([{,'\"".contains(c))
 }
 
 /// The offset of each `@` that opens a mention.
 pub fn starts(text: &str) -> impl Iterator<Item = usize> {
-    text.match_indices('@')
-        .map(|(at, _)| at)
-        .filter(|&at| opens_after(&text[..at]))
+    text.match_indices('@').map(|(at, _)| at).filter(|&at| opens_after(&text[..at]))
 }
 
 /// The mention of exactly this path.
 pub fn spell(path: &str) -> String {
-    if path.contains(|c: char| c.is_whitespace() || c == '"' || c == '\\')
-        || path.ends_with(CLOSERS)
-    {
+    if path.contains(|c: char| c.is_whitespace() || c == '"' || c == '\\') || path.ends_with(CLOSERS) {
         format!("@\"{}\"", path.replace('\\', "\\\\").replace('"', "\\\""))
     } else {
         format!("@{path}")
@@ -43,26 +34,16 @@ pub fn spell(path: &str) -> String {
 
 /// What the text after an `@` may name, longest first.
 pub fn readings(after: &str) -> Vec<Reading> {
-    let line = after[..after.floor_char_boundary(MAX_PATH)]
-        .lines()
-        .next()
-        .unwrap_or("");
+    let line = after[..after.floor_char_boundary(MAX_PATH)].lines().next().unwrap_or("");
     if let Some((path, rest)) = line.strip_prefix('"').and_then(unquote) {
-        let suffix = rest
-            .split(char::is_whitespace)
-            .next()
-            .unwrap_or("")
-            .trim_end_matches(CLOSERS);
+        let suffix = rest.split(char::is_whitespace).next().unwrap_or("").trim_end_matches(CLOSERS);
         let lines = split_lines(suffix).map(|(_, lines)| lines);
         return vec![Reading { path, lines }];
     }
     if line.starts_with(char::is_whitespace) {
         return Vec::new();
     }
-    let ends = line
-        .match_indices(char::is_whitespace)
-        .map(|(at, _)| at)
-        .chain([line.len()]);
+    let ends = line.match_indices(char::is_whitespace).map(|(at, _)| at).chain([line.len()]);
     let ends: Vec<usize> = ends.take(MAX_SPACES + 1).collect();
     let mut readings = Vec::new();
     for &end in ends.iter().rev() {
@@ -71,16 +52,10 @@ pub fn readings(after: &str) -> Vec<Reading> {
         let bare = bare.strip_suffix("'s").unwrap_or(bare);
         let one_less = written.strip_suffix(CLOSERS).unwrap_or(bare);
         for path in [&written, one_less, bare] {
-            readings.push(Reading {
-                path: path.into(),
-                lines: None,
-            });
+            readings.push(Reading { path: path.into(), lines: None });
         }
         if let Some((path, lines)) = split_lines(bare) {
-            readings.push(Reading {
-                path: path.into(),
-                lines: Some(lines),
-            });
+            readings.push(Reading { path: path.into(), lines: Some(lines) });
         }
     }
     readings.dedup();
@@ -106,11 +81,7 @@ fn split_lines(text: &str) -> Option<(&str, RangeInclusive<usize>)> {
     let (path, range) = text.rsplit_once([':', '#'])?;
     let number = |digits: &str| digits.trim_start_matches(['L', 'l']).parse::<usize>().ok();
     let (first, last) = range.split_once('-').unwrap_or((range, range));
-    let last = if last.is_empty() {
-        usize::MAX
-    } else {
-        number(last)?
-    };
+    let last = if last.is_empty() { usize::MAX } else { number(last)? };
     Some((path, number(first)?..=last))
 }
 
@@ -122,18 +93,12 @@ mod tests {
     use super::*;
 
     fn reads(after: &str, path: &str, lines: Option<RangeInclusive<usize>>) -> bool {
-        readings(after).contains(&Reading {
-            path: path.into(),
-            lines,
-        })
+        readings(after).contains(&Reading { path: path.into(), lines })
     }
 
     #[test]
     fn an_address_opens_no_mention() {
-        assert_eq!(
-            starts("@a me@host (@b) 看@c").collect::<Vec<_>>(),
-            [0, 12, 19]
-        );
+        assert_eq!(starts("@a me@host (@b) 看@c").collect::<Vec<_>>(), [0, 12, 19]);
     }
 
     #[test]

@@ -10,8 +10,7 @@ use super::ssh::Remote;
 use super::{disconnected, start};
 use crate::protocol::rpc::{MAX_LINE, Message, Reader};
 use crate::protocol::{
-    ClientId, Code, Env, Error, Hello, Method, PROTOCOL, Result, StateDir, StopService, VERSION,
-    Welcome,
+    ClientId, Code, Env, Error, Hello, Method, PROTOCOL, Result, StateDir, StopService, VERSION, Welcome,
 };
 
 /// A service that is migrating a large journal may be this slow to answer.
@@ -85,10 +84,7 @@ impl Endpoint {
         }
         match StateDir::locate(None, &self.env) {
             Ok(default) if default.path() == self.state.path() => "salaam".into(),
-            _ => format!(
-                "salaam --state {}",
-                super::ssh::quote(&self.state.path().to_string_lossy())
-            ),
+            _ => format!("salaam --state {}", super::ssh::quote(&self.state.path().to_string_lossy())),
         }
     }
 
@@ -103,12 +99,7 @@ impl Endpoint {
     }
 
     /// `prompt` says whether SSH may ask for a password, which it may not once a screen is up.
-    pub(super) async fn connect(
-        &self,
-        client: ClientId,
-        start: Start,
-        prompt: bool,
-    ) -> Result<Connection> {
+    pub(super) async fn connect(&self, client: ClientId, start: Start, prompt: bool) -> Result<Connection> {
         let hello = Hello {
             version: VERSION.into(),
             protocol: PROTOCOL,
@@ -159,10 +150,7 @@ impl Endpoint {
         let theirs = &service.version;
         let (message, hint) = match (&self.remote, age_of(service)) {
             (Some(remote), Ordering::Less) => (
-                format!(
-                    "Salaam on {} ({theirs}) is older than this client ({VERSION})",
-                    remote.host()
-                ),
+                format!("Salaam on {} ({theirs}) is older than this client ({VERSION})", remote.host()),
                 "Upgrade it there. Its work goes on meanwhile.".into(),
             ),
             (None, Ordering::Less) => (

@@ -11,8 +11,8 @@ use super::connect::Connection;
 use super::{Client, Link, Notice, Role, Start, disconnected};
 use crate::protocol::rpc::{CallId, MAX_LINE, Message};
 use crate::protocol::{
-    Code, Control, Cursor, Error, Follow, LEASE_RENEWAL, Method, Release, Result, SessionId,
-    SessionsChanged, Stopping, Unfollow, Update, WatchSessions,
+    Code, Control, Cursor, Error, Follow, LEASE_RENEWAL, Method, Release, Result, SessionId, SessionsChanged, Stopping,
+    Unfollow, Update, WatchSessions,
 };
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
@@ -21,19 +21,11 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(4);
 const MAX_SENDS: u32 = 5;
 
 pub(super) enum Order {
-    Call {
-        message: Message,
-        retry: Retry,
-        reply: oneshot::Sender<Result<Message>>,
-    },
+    Call { message: Message, retry: Retry, reply: oneshot::Sender<Result<Message>> },
     Follow(SessionId, Cursor),
     Unfollow(SessionId),
     Watch,
-    Control {
-        session: SessionId,
-        takeover: bool,
-        granted: oneshot::Sender<Result<()>>,
-    },
+    Control { session: SessionId, takeover: bool, granted: oneshot::Sender<Result<()>> },
     Release(SessionId),
     Reconnect,
     Close(oneshot::Sender<()>),
@@ -77,11 +69,7 @@ struct Keeper {
     closing: Option<oneshot::Sender<()>>,
 }
 
-pub(super) async fn maintain(
-    client: Client,
-    mut orders: mpsc::UnboundedReceiver<Order>,
-    start: Start,
-) {
+pub(super) async fn maintain(client: Client, mut orders: mpsc::UnboundedReceiver<Order>, start: Start) {
     let mut keeper = Keeper {
         client: client.clone(),
         calls: BTreeMap::new(),
@@ -138,18 +126,12 @@ pub(super) async fn maintain(
 
 impl Keeper {
     fn needs_link(&self) -> bool {
-        self.watching
-            || !(self.calls.is_empty() && self.follows.is_empty() && self.leases.is_empty())
+        self.watching || !(self.calls.is_empty() && self.follows.is_empty() && self.leases.is_empty())
     }
 
     /// Returns when the connection breaks, or the client has closed.
     async fn serve(&mut self, connection: Connection, orders: &mut mpsc::UnboundedReceiver<Order>) {
-        let Connection {
-            mut reader,
-            mut writer,
-            remote_home,
-            warning,
-        } = connection;
+        let Connection { mut reader, mut writer, remote_home, warning } = connection;
         if let Some(home) = remote_home {
             let _ = self.client.0.remote_home.set(home);
         }
@@ -225,9 +207,7 @@ impl Keeper {
 
     fn stay_down(&mut self, error: &Error) {
         let attached = !self.leases.is_empty();
-        self.fail_calls(error, |call| {
-            attached && matches!(call.purpose, Purpose::Caller(Retry::Outbox, _))
-        });
+        self.fail_calls(error, |call| attached && matches!(call.purpose, Purpose::Caller(Retry::Outbox, _)));
         self.announce_down(error.clone());
     }
 
@@ -258,11 +238,7 @@ impl Keeper {
 
     fn obey(&mut self, order: Order) {
         match order {
-            Order::Call {
-                message,
-                retry,
-                reply,
-            } => {
+            Order::Call { message, retry, reply } => {
                 if retry == Retry::Outbox && self.wire.is_none() {
                     self.stopped = false;
                 }
@@ -280,11 +256,7 @@ impl Keeper {
                 self.watching = true;
                 self.subscribe(&WatchSessions {});
             }
-            Order::Control {
-                session,
-                takeover,
-                granted,
-            } => {
+            Order::Control { session, takeover, granted } => {
                 self.leases.insert(session, None);
                 let control = Message::call(None, &Control { session, takeover });
                 self.post(control, Purpose::Lease(session, Some(granted)));
@@ -341,11 +313,7 @@ impl Keeper {
         match line {
             Ok(line) => {
                 let sends = 0;
-                let call = Call {
-                    line,
-                    sends,
-                    purpose,
-                };
+                let call = Call { line, sends, purpose };
                 self.calls.insert(id, call);
                 self.transmit(id);
             }

@@ -29,8 +29,7 @@ pub use sessions::hold_on;
 
 use crate::protocol::rpc::Message;
 use crate::protocol::{
-    ClientId, Code, Command, Cursor, Envelope, Error, Method, Result, SessionId, SessionsChanged,
-    Update,
+    ClientId, Code, Command, Cursor, Envelope, Error, Method, Result, SessionId, SessionsChanged, Update,
 };
 use link::{Order, Retry};
 use outbox::Outbox;
@@ -168,11 +167,7 @@ impl Client {
     /// Succeeds once what earlier controllers left in the outbox has been sent.
     pub fn control(&self, session: SessionId, takeover: bool) -> Pending<()> {
         let (granted, answer) = oneshot::channel();
-        self.order(Order::Control {
-            session,
-            takeover,
-            granted,
-        });
+        self.order(Order::Control { session, takeover, granted });
         Pending::new(async { answer.await.map_err(|_| disconnected())? })
     }
 
@@ -202,11 +197,7 @@ impl Client {
     ) -> Pending<T> {
         let (reply, answer) = oneshot::channel();
         match params {
-            Ok(params) => self.order(Order::Call {
-                message: Message::raw_call(None, method, params),
-                retry,
-                reply,
-            }),
+            Ok(params) => self.order(Order::Call { message: Message::raw_call(None, method, params), retry, reply }),
             Err(cause) => drop(reply.send(Err(cause.into()))),
         }
         Pending::new(async { answer.await.map_err(|_| disconnected())??.outcome() })

@@ -16,9 +16,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::Endpoint;
-use crate::protocol::{
-    Code, Command, Digest, Envelope, Error, RequestId, Result, SessionId, create_private_dir,
-};
+use crate::protocol::{Code, Command, Digest, Envelope, Error, RequestId, Result, SessionId, create_private_dir};
 
 /// Past this age a command may no longer be what its author wants.
 const FRESH_FOR: SignedDuration = SignedDuration::from_mins(10);
@@ -134,10 +132,7 @@ impl Outbox {
             Some(remote) => format!("outbox-{:.16}", Digest::of(remote.flags().as_bytes()).0),
             None => "outbox".into(),
         };
-        Self {
-            folder: endpoint.state.join(name),
-            slot: Mutex::default(),
-        }
+        Self { folder: endpoint.state.join(name), slot: Mutex::default() }
     }
 
     fn slot(&self) -> MutexGuard<'_, Option<Locked>> {
@@ -163,10 +158,7 @@ impl Outbox {
         let failed = Error::at(&self.folder);
         if !self.folder.is_dir() {
             create_private_dir(&self.folder)?;
-            self.folder
-                .parent()
-                .map_or(Ok(()), flush)
-                .map_err(&failed)?;
+            self.folder.parent().map_or(Ok(()), flush).map_err(&failed)?;
         }
         let path = self.folder.join(slot_name());
         let mut options = OpenOptions::new();
@@ -207,9 +199,7 @@ impl Outbox {
         // Another release may have spelled the same command differently.
         let respelled = serde_json::from_str::<C>(earlier.envelope.command.get())
             .and_then(|command| serde_json::to_string(&command));
-        if earlier.method == record.method
-            && respelled.is_ok_and(|command| command == record.envelope.command.get())
-        {
+        if earlier.method == record.method && respelled.is_ok_and(|command| command == record.envelope.command.get()) {
             return Ok(());
         }
         let id = record.envelope.request_id;
@@ -235,10 +225,7 @@ impl Outbox {
     pub fn reject(&self, mut unsent: Unsent) {
         let name = format!("{}{REJECTED}", unsent.record.envelope.request_id);
         let _ = unsent.locked.rename(&name);
-        let mut rejected: Vec<_> = self
-            .files()
-            .filter(|path| has_end(path, REJECTED))
-            .collect();
+        let mut rejected: Vec<_> = self.files().filter(|path| has_end(path, REJECTED)).collect();
         rejected.sort_by_cached_key(|path| path.metadata().and_then(|it| it.modified()).ok());
         for path in rejected.iter().rev().skip(MAX_REJECTED) {
             let _ = std::fs::remove_file(path);
@@ -277,9 +264,7 @@ fn slot_name() -> String {
 }
 
 fn has_end(path: &Path, end: &str) -> bool {
-    path.as_os_str()
-        .as_encoded_bytes()
-        .ends_with(end.as_bytes())
+    path.as_os_str().as_encoded_bytes().ends_with(end.as_bytes())
 }
 
 /// `None` for a living client's file, and for an empty one.
@@ -303,10 +288,7 @@ fn adopt(path: PathBuf) -> Option<Result<Unsent>> {
     locked.rename(&name).ok()?;
     Some(Err(Error::new(
         Code::Storage,
-        format!(
-            "An outbox record is damaged, and was set aside as {}",
-            locked.path.display()
-        ),
+        format!("An outbox record is damaged, and was set aside as {}", locked.path.display()),
         "Open it to see what it held, and send that again if you still want it.",
     )))
 }

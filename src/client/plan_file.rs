@@ -36,10 +36,7 @@ impl PlanFile {
             _ => Box::new(std::fs::File::open(path).map_err(unreadable)?),
         };
         let mut bytes = Vec::new();
-        input
-            .take(MAX_PLAN_BYTES as u64 + 1)
-            .read_to_end(&mut bytes)
-            .map_err(unreadable)?;
+        input.take(MAX_PLAN_BYTES as u64 + 1).read_to_end(&mut bytes).map_err(unreadable)?;
         if bytes.len() > MAX_PLAN_BYTES {
             return Err(Error::new(
                 Code::TooLarge,
@@ -48,25 +45,15 @@ impl PlanFile {
             ));
         }
         let (text, _, damaged) = encoding_rs::UTF_8.decode(&bytes);
-        let source = Source {
-            text: text.replace("\r\n", "\n"),
-            name,
-        };
+        let source = Source { text: text.replace("\r\n", "\n"), name };
         if damaged {
             let line = source.text.find('\u{fffd}').map(|at| source.line_of(at));
             return Err(source.refusal(line, "the text is not UTF-8", "Save the file as UTF-8."));
         }
         if source.text.trim_start().starts_with("```") {
-            return Err(source.refusal(
-                None,
-                "the plan is inside a Markdown fence",
-                "Remove the lines of backticks.",
-            ));
+            return Err(source.refusal(None, "the plan is inside a Markdown fence", "Remove the lines of backticks."));
         }
-        let file = Self {
-            spec: source.parse()?,
-            source,
-        };
+        let file = Self { spec: source.parse()?, source };
         file.spec.validate().map_err(|error| file.locate(error))?;
         Ok(file)
     }
@@ -75,8 +62,7 @@ impl PlanFile {
     pub fn locate(&self, error: Error) -> Error {
         match error.message.split('`').nth(1) {
             Some(key) if error.code == Code::InvalidPlan => {
-                self.source
-                    .refusal(self.source.line_of_key(key), &error.message, &error.hint)
+                self.source.refusal(self.source.line_of_key(key), &error.message, &error.hint)
             }
             _ => error,
         }
@@ -90,23 +76,12 @@ impl Source {
     }
 
     fn line_of(&self, offset: usize) -> usize {
-        self.text
-            .bytes()
-            .take(offset)
-            .filter(|byte| *byte == b'\n')
-            .count()
-            + 1
+        self.text.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1
     }
 
     fn refusal(&self, line: Option<usize>, problem: &str, hint: &str) -> Error {
-        let line = line
-            .map(|line| format!(", line {line}"))
-            .unwrap_or_default();
-        Error::new(
-            Code::InvalidPlan,
-            format!("{}{line}: {problem}", self.name),
-            hint,
-        )
+        let line = line.map(|line| format!(", line {line}")).unwrap_or_default();
+        Error::new(Code::InvalidPlan, format!("{}{line}: {problem}", self.name), hint)
     }
 
     fn parse(&self) -> Result<PlanSpec> {
@@ -120,52 +95,27 @@ impl Source {
             "" => cause,
             key => format!("`{key}`: {cause}"),
         };
-        Err(self.refusal(
-            line,
-            &problem.replace("a nonzero u32", "a whole number above 0"),
-            HINT,
-        ))
+        Err(self.refusal(line, &problem.replace("a nonzero u32", "a whole number above 0"), HINT))
     }
 
     /// A key that is not there has the line of the nearest table above it, if it has one.
     fn line_of_key(&self, key: &str) -> Option<usize> {
-        let path: Vec<_> = key
-            .split(['.', '[', ']'])
-            .filter(|part| !part.is_empty())
-            .collect();
-        (1..=path.len())
-            .rev()
-            .find_map(|depth| self.drive(Seek(&path[..depth])).err()?.0)
+        let path: Vec<_> = key.split(['.', '[', ']']).filter(|part| !part.is_empty()).collect();
+        (1..=path.len()).rev().find_map(|depth| self.drive(Seek(&path[..depth])).err()?.0)
     }
 
     /// A failure is its line and its cause.
-    fn drive<'de, S: DeserializeSeed<'de>>(
-        &'de self,
-        seed: S,
-    ) -> Result<S::Value, (Option<usize>, String)> {
+    fn drive<'de, S: DeserializeSeed<'de>>(&'de self, seed: S) -> Result<S::Value, (Option<usize>, String)> {
         if self.is_json() {
             let mut input = serde_json::Deserializer::from_str(&self.text);
-            let read = seed
-                .deserialize(&mut input)
-                .and_then(|value| input.end().map(|()| value));
+            let read = seed.deserialize(&mut input).and_then(|value| input.end().map(|()| value));
             return read.map_err(|cause| {
                 let whole = cause.to_string();
-                (
-                    Some(cause.line()),
-                    whole
-                        .rsplit_once(" at line ")
-                        .map_or(&*whole, |(words, _)| words)
-                        .into(),
-                )
+                (Some(cause.line()), whole.rsplit_once(" at line ").map_or(&*whole, |(words, _)| words).into())
             });
         }
         let read = toml::Deserializer::parse(&self.text).and_then(|input| seed.deserialize(input));
-        read.map_err(|cause| {
-            (
-                cause.span().map(|span| self.line_of(span.start)),
-                cause.message().into(),
-            )
-        })
+        read.map_err(|cause| (cause.span().map(|span| self.line_of(span.start)), cause.message().into()))
     }
 }
 
@@ -199,10 +149,7 @@ impl<'de> de::Visitor<'de> for Seek<'_> {
     }
 
     fn visit_map<A: de::MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
-        let (wanted, rest) = self
-            .0
-            .split_first()
-            .ok_or_else(|| de::Error::custom("here"))?;
+        let (wanted, rest) = self.0.split_first().ok_or_else(|| de::Error::custom("here"))?;
         while let Some(key) = map.next_key::<String>()? {
             if key == *wanted {
                 map.next_value_seed(Seek(rest))?;
@@ -214,10 +161,7 @@ impl<'de> de::Visitor<'de> for Seek<'_> {
     }
 
     fn visit_seq<A: de::SeqAccess<'de>>(self, mut list: A) -> Result<(), A::Error> {
-        let (index, rest) = self
-            .0
-            .split_first()
-            .ok_or_else(|| de::Error::custom("here"))?;
+        let (index, rest) = self.0.split_first().ok_or_else(|| de::Error::custom("here"))?;
         for _ in 0..index.parse().unwrap_or(0) {
             list.next_element::<IgnoredAny>()?;
         }
@@ -237,15 +181,9 @@ mod tests {
 
     #[test]
     fn curly_quotes_are_named_as_the_cause() {
-        let source = Source {
-            name: "plan".into(),
-            text: "\nobjective = “Go”".into(),
-        };
+        let source = Source { name: "plan".into(), text: "\nobjective = “Go”".into() };
         let message = source.parse().unwrap_err().message;
-        assert!(
-            message.starts_with("plan, line 2") && message.ends_with("curly quotes"),
-            "{message}"
-        );
+        assert!(message.starts_with("plan, line 2") && message.ends_with("curly quotes"), "{message}");
     }
 
     const TOML: &str = include_str!("../../fixtures/plans/slug/plan.toml");

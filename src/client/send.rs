@@ -56,11 +56,7 @@ impl Client {
     }
 
     /// The outer error means that the service gave no answer; the inner one is its refusal.
-    async fn answer_to<T: DeserializeOwned>(
-        &self,
-        record: &mut Record,
-        first: Pending<Message>,
-    ) -> Result<Result<T>> {
+    async fn answer_to<T: DeserializeOwned>(&self, record: &mut Record, first: Pending<Message>) -> Result<Result<T>> {
         let mut outcome = first.await?.outcome();
         for _ in 0..MAX_REFRESHES {
             let outdated = matches!(&outcome, Err(error) if error.code == Code::RevisionConflict);
@@ -128,10 +124,7 @@ impl Client {
 fn still_in_outbox(record: &Record, cause: &Error) -> Error {
     Error::new(
         Code::Disconnected,
-        format!(
-            "{}, so the command may or may not have been accepted",
-            cause.message
-        ),
+        format!("{}, so the command may or may not have been accepted", cause.message),
         format!(
             "It is in the outbox: attach to the session, or repeat it with --request-id {}. It cannot run twice.",
             record.envelope.request_id

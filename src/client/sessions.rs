@@ -6,9 +6,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::{Client, Pending};
 use crate::protocol::{
-    Attempt, AttemptState, Code, Cursor, Digest, Error, InspectAttempt, InspectPlan,
-    InspectSession, ListSessions, Page, Plan, PlanState, ReadArtifact, ReadEvents, Result,
-    ServiceStatus, Session, SessionId, SessionState,
+    Attempt, AttemptState, Code, Cursor, Digest, Error, InspectAttempt, InspectPlan, InspectSession, ListSessions,
+    Page, Plan, PlanState, ReadArtifact, ReadEvents, Result, ServiceStatus, Session, SessionId, SessionState,
 };
 
 /// Enough events for a tall screen. Opening a session costs this much, however long it is.
@@ -18,21 +17,14 @@ const OLDER_EVENTS: u32 = 240;
 impl Client {
     /// By name, or by any unique prefix of its ID.
     pub fn session(&self, session: &str) -> Pending<Session> {
-        self.call(InspectSession {
-            session: session.into(),
-            attempts: false,
-        })
+        self.call(InspectSession { session: session.into(), attempts: false })
     }
 
     /// The session that was last active, in one folder or in any.
     pub async fn latest_session(&self, cwd: Option<PathBuf>) -> Result<Session> {
         self.recover(None).await;
         let place = cwd.as_ref().map(|cwd| format!(" in {}", cwd.display()));
-        let latest = ListSessions {
-            cwd,
-            limit: Some(1),
-            ..ListSessions::default()
-        };
+        let latest = ListSessions { cwd, limit: Some(1), ..ListSessions::default() };
         self.call(latest).await?.pop().ok_or_else(|| {
             let salaam = self.invocation();
             Error::new(
@@ -56,15 +48,8 @@ impl Client {
     pub async fn artifact(&self, artifact: Digest) -> Result<Vec<u8>> {
         let (mut bytes, mut next) = (Vec::new(), Some(0));
         while let Some(offset) = next {
-            let chunk = self
-                .call(ReadArtifact {
-                    artifact: artifact.clone(),
-                    offset,
-                })
-                .await?;
-            BASE64_STANDARD
-                .decode_vec(chunk.base64, &mut bytes)
-                .map_err(Error::internal)?;
+            let chunk = self.call(ReadArtifact { artifact: artifact.clone(), offset }).await?;
+            BASE64_STANDARD.decode_vec(chunk.base64, &mut bytes).map_err(Error::internal)?;
             next = chunk.next;
         }
         Ok(bytes)
@@ -93,8 +78,7 @@ impl Client {
 
     /// The attempt in its final state. Fails with `blocked` if it cannot start until someone acts.
     pub async fn wait(&self, attempt: &Attempt) -> Result<Attempt> {
-        self.wait_on(attempt.session_id, || self.outcome_of(attempt))
-            .await
+        self.wait_on(attempt.session_id, || self.outcome_of(attempt)).await
     }
 
     /// The plan once it has stopped running. Fails like [`Self::wait`] if its next attempt is held.
@@ -102,17 +86,10 @@ impl Client {
         let outcome = || async {
             let session = self.session(&plan.session_id.to_string()).await?;
             // Describing a plan reads its folder, which is not worth doing at every event.
-            if session
-                .plan
-                .is_some_and(|mark| mark.id == plan.id && mark.state == PlanState::Running)
-            {
+            if session.plan.is_some_and(|mark| mark.id == plan.id && mark.state == PlanState::Running) {
                 return Ok(None);
             }
-            let plan = self
-                .call(InspectPlan {
-                    plan: plan.id.to_string(),
-                })
-                .await?;
+            let plan = self.call(InspectPlan { plan: plan.id.to_string() }).await?;
             match plan.state {
                 PlanState::Running => hold_on(&session, &self.invocation()).map_or(Ok(None), Err),
                 _ => Ok(Some(plan)),
@@ -160,32 +137,19 @@ impl Client {
 /// Why a session's queue does not move, with the command that frees it. `salaam` begins that command.
 pub fn hold_on(session: &Session, salaam: &str) -> Option<Error> {
     let id = session.id.short();
-    let interrupted = (session.latest.as_ref()).filter(|latest| {
-        latest.state == AttemptState::Interrupted && session.unknown_operations == 0
-    });
+    let interrupted = (session.latest.as_ref())
+        .filter(|latest| latest.state == AttemptState::Interrupted && session.unknown_operations == 0);
     let (cause, hint) = match (session.state, interrupted) {
-        (SessionState::Paused, _) => (
-            "is paused",
-            format!("`{salaam} session resume {id}` releases its queue."),
-        ),
+        (SessionState::Paused, _) => ("is paused", format!("`{salaam} session resume {id}` releases its queue.")),
         (SessionState::Blocked, Some(attempt)) => (
             "was interrupted, and holds new work until that is settled",
-            format!(
-                "`{salaam} session continue {id} --attempt {}` goes on from there.",
-                attempt.id.short()
-            ),
+            format!("`{salaam} session continue {id} --attempt {}` goes on from there.", attempt.id.short()),
         ),
         (SessionState::Blocked, None) => (
             "has an operation whose outcome is unknown",
-            format!(
-                "`{salaam} operations list --session {id}` shows it, and `operations resolve` settles it."
-            ),
+            format!("`{salaam} operations list --session {id}` shows it, and `operations resolve` settles it."),
         ),
         _ => return None,
     };
-    Some(Error::new(
-        Code::Blocked,
-        format!("Session {id} {cause}"),
-        hint,
-    ))
+    Some(Error::new(Code::Blocked, format!("Session {id} {cause}"), hint))
 }

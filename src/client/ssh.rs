@@ -91,9 +91,7 @@ impl Remote {
             .kill_on_drop(true)
             .spawn()
             .map_err(cannot_run)?;
-        let (Some(stdin), Some(stdout), Some(stderr)) =
-            (ssh.stdin.take(), ssh.stdout.take(), ssh.stderr.take())
-        else {
+        let (Some(stdin), Some(stdout), Some(stderr)) = (ssh.stdin.take(), ssh.stdout.take(), ssh.stderr.take()) else {
             return Err(Error::internal("ssh has no pipes"));
         };
         let ended = tokio::spawn(async move { tokio::join!(ssh.wait(), tail(stderr)) });

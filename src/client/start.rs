@@ -125,9 +125,7 @@ fn dial(state: &StateDir) -> Result<Option<UnixStream>> {
     match state.with_socket(|path| UnixStream::connect(path)) {
         Ok(stream) => Ok(Some(stream)),
         Err(cause) => match cause.kind() {
-            ErrorKind::NotFound | ErrorKind::ConnectionRefused | ErrorKind::ConnectionReset => {
-                Ok(None)
-            }
+            ErrorKind::NotFound | ErrorKind::ConnectionRefused | ErrorKind::ConnectionReset => Ok(None),
             _ => Err(Error::at(&state.socket())(cause)),
         },
     }
@@ -144,11 +142,7 @@ fn is_locked(state: &StateDir) -> Result<bool> {
     }
 }
 
-fn poll<T>(
-    state: &StateDir,
-    verb: &str,
-    mut check: impl FnMut() -> Result<Option<T>>,
-) -> Result<T> {
+fn poll<T>(state: &StateDir, verb: &str, mut check: impl FnMut() -> Result<Option<T>>) -> Result<T> {
     let began = Instant::now();
     while began.elapsed() < PATIENCE {
         if let Some(value) = check()? {

@@ -79,10 +79,8 @@ impl Transcript {
                 return;
             }
         }
-        let mut earlier = Self {
-            older: page.events.first().map(|e| e.cursor).filter(|_| page.more),
-            ..Self::default()
-        };
+        let mut earlier =
+            Self { older: page.events.first().map(|e| e.cursor).filter(|_| page.more), ..Self::default() };
         earlier.apply(page.events, Vec::new());
         if is_first {
             *self = earlier;
@@ -100,9 +98,7 @@ impl Transcript {
         for item in earlier.items.into_iter().rev() {
             self.items.push_front(item);
         }
-        earlier
-            .queued
-            .retain(|q| !self.dequeued.contains_key(&q.attempt) && !self.queued.contains(q));
+        earlier.queued.retain(|q| !self.dequeued.contains_key(&q.attempt) && !self.queued.contains(q));
         self.queued.splice(..0, earlier.queued);
         self.dequeued.extend(earlier.dequeued);
         if !self.knows_running {

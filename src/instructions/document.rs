@@ -25,15 +25,10 @@ impl Document {
         let (text, _, is_garbled) = encoding_rs::UTF_8.decode(&bytes);
         let problem = match read {
             Err(cause) => Some(format!("it cannot be read: {cause}")),
-            Ok(size) if size > MAX_BYTES => {
-                Some(format!("it is longer than {} KiB", MAX_BYTES >> 10))
-            }
+            Ok(size) if size > MAX_BYTES => Some(format!("it is longer than {} KiB", MAX_BYTES >> 10)),
             Ok(_) => (is_garbled || text.contains('\0')).then(|| "it is not saved as UTF-8".into()),
         };
-        Self {
-            problem,
-            ..Self::parse(&text.replace("\r\n", "\n").replace('\r', "\n"))
-        }
+        Self { problem, ..Self::parse(&text.replace("\r\n", "\n").replace('\r', "\n")) }
     }
 
     /// Front matter as people write it is often not YAML (`argument-hint: [a] [b]`, `description: Use when: x`), and
@@ -43,39 +38,22 @@ impl Document {
         let mut fields: Vec<(String, Vec<String>)> = Vec::new();
         if lines.next().is_some_and(|line| line.trim_end() == "---") {
             while let Some(line) = lines.next() {
-                let is_key = |key: &str| {
-                    !key.is_empty()
-                        && key
-                            .chars()
-                            .all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
-                };
-                match (
-                    line.split_once(':')
-                        .filter(|(key, _)| is_key(key.trim_end())),
-                    fields.last_mut(),
-                ) {
+                let is_key =
+                    |key: &str| !key.is_empty() && key.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
+                match (line.split_once(':').filter(|(key, _)| is_key(key.trim_end())), fields.last_mut()) {
                     _ if line.trim_end() == "---" => {
-                        return Self {
-                            fields,
-                            body: lines.collect::<String>().trim().into(),
-                            problem: None,
-                        };
+                        return Self { fields, body: lines.collect::<String>().trim().into(), problem: None };
                     }
                     _ if line.trim().is_empty() || line.starts_with('#') => {}
-                    (Some((key, value)), _) => fields.push((
-                        key.trim_end().to_lowercase().replace('_', "-"),
-                        vec![value.trim().into()],
-                    )),
+                    (Some((key, value)), _) => {
+                        fields.push((key.trim_end().to_lowercase().replace('_', "-"), vec![value.trim().into()]))
+                    }
                     (None, Some((_, value))) => value.push(line.trim().into()),
                     (None, None) => break,
                 }
             }
         }
-        Self {
-            fields: Vec::new(),
-            body: text.trim().into(),
-            problem: None,
-        }
+        Self { fields: Vec::new(), body: text.trim().into(), problem: None }
     }
 
     fn lines(&self, key: &str) -> impl Iterator<Item = &str> {
@@ -90,17 +68,11 @@ impl Document {
 
     /// A value on one line.
     pub fn text(&self, key: &str) -> Option<String> {
-        Some(unquoted(&self.lines(key).collect::<Vec<_>>().join(" ")))
-            .filter(|text| !text.is_empty())
+        Some(unquoted(&self.lines(key).collect::<Vec<_>>().join(" "))).filter(|text| !text.is_empty())
     }
 
     pub fn flag(&self, key: &str) -> Option<bool> {
-        self.text(key)?
-            .split_whitespace()
-            .next()?
-            .to_lowercase()
-            .parse()
-            .ok()
+        self.text(key)?.split_whitespace().next()?.to_lowercase().parse().ok()
     }
 
     /// Items after dashes, or between commas. A comma within braces belongs to a glob.
@@ -112,13 +84,8 @@ impl Document {
         };
         let mut items = Vec::new();
         for line in self.lines(key) {
-            let line = line
-                .trim_start_matches(['-', '[', ' '])
-                .trim_end_matches(']');
-            items.extend(
-                line.split(&mut separates)
-                    .map(|item| item.trim().trim_matches(['"', '\'']).to_owned()),
-            );
+            let line = line.trim_start_matches(['-', '[', ' ']).trim_end_matches(']');
+            items.extend(line.split(&mut separates).map(|item| item.trim().trim_matches(['"', '\'']).to_owned()));
         }
         items.retain(|item| !item.is_empty());
         items

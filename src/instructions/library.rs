@@ -13,8 +13,7 @@ const MAX_DESCRIPTION: usize = 1024;
 const MAX_OFFER_BYTES: usize = 32 << 10;
 const OFFER: &str = "\n\n# Skills\n\nWhen a task fits one of these, first read its file and follow it. \
     Paths in it are relative to its folder, which you can read and run scripts from.\n";
-const COMMANDS_NOTE: &str =
-    "\n\n(Each !`command` above has not been run. Run it if you need its output.)";
+const COMMANDS_NOTE: &str = "\n\n(Each !`command` above has not been run. Run it if you need its output.)";
 
 pub(super) struct Entry {
     kind: InstructionKind,
@@ -37,42 +36,24 @@ pub struct Skill {
 fn shelves<'a>(cwd: &'a Path, env: &Env) -> Vec<(PathBuf, Maker, Owner<'a>)> {
     let top = top_of(cwd, env);
     let folders = cwd.ancestors().take_while(|folder| folder.starts_with(top));
-    let projects = folders.flat_map(|folder| {
-        Maker::ALL.map(|maker| (folder.join(maker.in_project()), maker, Owner::Project(top)))
-    });
-    let users = Maker::ALL
-        .into_iter()
-        .filter_map(|maker| Some((maker.of_user(env)?, maker, Owner::User)));
-    projects
-        .chain(users)
-        .filter(|(folder, ..)| folder.is_dir())
-        .collect()
+    let projects = folders
+        .flat_map(|folder| Maker::ALL.map(|maker| (folder.join(maker.in_project()), maker, Owner::Project(top))));
+    let users = Maker::ALL.into_iter().filter_map(|maker| Some((maker.of_user(env)?, maker, Owner::User)));
+    projects.chain(users).filter(|(folder, ..)| folder.is_dir()).collect()
 }
 
 fn skills_on(shelf: &Path, owner: Owner) -> Vec<Skill> {
     let mut skills = Vec::new();
     walk(&shelf.join("skills"), owner, |folder| {
-        let is_main = |path: &PathBuf| {
-            path.file_name()
-                .is_some_and(|name| name.eq_ignore_ascii_case("SKILL.md"))
-        };
+        let is_main = |path: &PathBuf| path.file_name().is_some_and(|name| name.eq_ignore_ascii_case("SKILL.md"));
         let Some(file) = Some(folder.join("SKILL.md"))
             .filter(|file| file.exists())
             .or_else(|| entries(folder).into_iter().find(is_main))
         else {
             return !folder.ends_with("node_modules");
         };
-        let name = folder
-            .file_name()
-            .unwrap_or_default()
-            .to_string_lossy()
-            .into();
-        skills.extend(
-            owner
-                .reach(folder)
-                .zip(owner.reach(&file))
-                .map(|(folder, file)| Skill { folder, file, name }),
-        );
+        let name = folder.file_name().unwrap_or_default().to_string_lossy().into();
+        skills.extend(owner.reach(folder).zip(owner.reach(&file)).map(|(folder, file)| Skill { folder, file, name }));
         false
     });
     skills
@@ -80,10 +61,7 @@ fn skills_on(shelf: &Path, owner: Owner) -> Vec<Skill> {
 
 /// All that a session in `cwd` may read as part of a skill.
 pub fn skills(cwd: &Path, env: &Env) -> Vec<Skill> {
-    shelves(cwd, env)
-        .into_iter()
-        .flat_map(|(shelf, _, owner)| skills_on(&shelf, owner))
-        .collect()
+    shelves(cwd, env).into_iter().flat_map(|(shelf, _, owner)| skills_on(&shelf, owner)).collect()
 }
 
 fn find(cwd: &Path, env: &Env, with_prompts: bool) -> Vec<Entry> {
@@ -102,23 +80,10 @@ fn find(cwd: &Path, env: &Env, with_prompts: bool) -> Vec<Entry> {
                 document,
             });
         }
-        let folder = shelf.join(if maker == Maker::Claude {
-            "commands"
-        } else {
-            "prompts"
-        });
-        for file in if with_prompts {
-            markdown_under(&folder, owner)
-        } else {
-            Vec::new()
-        } {
+        let folder = shelf.join(if maker == Maker::Claude { "commands" } else { "prompts" });
+        for file in if with_prompts { markdown_under(&folder, owner) } else { Vec::new() } {
             let name = command_name(
-                &file
-                    .strip_prefix(&folder)
-                    .unwrap_or(&file)
-                    .with_extension("")
-                    .to_string_lossy()
-                    .replace('/', ":"),
+                &file.strip_prefix(&folder).unwrap_or(&file).with_extension("").to_string_lossy().replace('/', ":"),
             );
             let entry = |real: PathBuf| Entry {
                 kind: InstructionKind::Prompt,
@@ -141,11 +106,7 @@ pub(super) fn all(cwd: &Path, env: &Env) -> Vec<Entry> {
 }
 
 fn command_name(name: &str) -> String {
-    name.to_lowercase()
-        .replace(|c: char| !c.is_alphanumeric() && !"_:.".contains(c), "-")
-        .chars()
-        .take(64)
-        .collect()
+    name.to_lowercase().replace(|c: char| !c.is_alphanumeric() && !"_:.".contains(c), "-").chars().take(64).collect()
 }
 
 /// The part of the system prompt that names the skills. With many, each description gets less room.
@@ -158,10 +119,7 @@ pub fn offer(cwd: &Path, env: &Env) -> String {
     let share = MAX_OFFER_BYTES / skills.len();
     let mut offer = OFFER.to_owned();
     for skill in &skills {
-        let (head, description) = (
-            format!("\n- {} ({}): ", skill.name, skill.real.display()),
-            skill.description(),
-        );
+        let (head, description) = (format!("\n- {} ({}): ", skill.name, skill.real.display()), skill.description());
         let room = description.floor_char_boundary(share.saturating_sub(head.len()));
         if offer.len() < OFFER.len() + MAX_OFFER_BYTES {
             let _ = write!(offer, "{head}{}", &description[..room]);
@@ -172,18 +130,13 @@ pub fn offer(cwd: &Path, env: &Env) -> String {
 
 /// What to send in place of text that is a `/command`. `None` for any other text.
 pub fn expand(text: &str, cwd: &Path, env: &Env) -> Result<Option<String>> {
-    let Some((typed, arguments)) =
-        slash_command(text).filter(|(name, _)| name.starts_with(char::is_alphanumeric))
+    let Some((typed, arguments)) = slash_command(text).filter(|(name, _)| name.starts_with(char::is_alphanumeric))
     else {
         return Ok(None);
     };
     let name = typed.to_lowercase();
     let is_named = |entry: &Entry| {
-        let prefix = if entry.kind == InstructionKind::Skill {
-            "skill:"
-        } else {
-            "prompts:"
-        };
+        let prefix = if entry.kind == InstructionKind::Skill { "skill:" } else { "prompts:" };
         entry.is_command() && (name == entry.name || name.strip_prefix(prefix) == Some(&entry.name))
     };
     let cwd = cwd.canonicalize().map_err(Error::at(cwd))?;
@@ -205,52 +158,27 @@ impl Entry {
     }
 
     fn description(&self) -> String {
-        let first_line = || {
-            self.document
-                .body
-                .lines()
-                .next()
-                .unwrap_or_default()
-                .trim_start_matches('#')
-                .into()
-        };
+        let first_line = || self.document.body.lines().next().unwrap_or_default().trim_start_matches('#').into();
         let parts = [
             self.document.text("description").unwrap_or_else(first_line),
             self.document.text("when-to-use").unwrap_or_default(),
         ];
-        let mut text = parts
-            .iter()
-            .flat_map(|part| part.split_whitespace())
-            .collect::<Vec<_>>()
-            .join(" ");
+        let mut text = parts.iter().flat_map(|part| part.split_whitespace()).collect::<Vec<_>>().join(" ");
         text.truncate(text.floor_char_boundary(MAX_DESCRIPTION));
         text
     }
 
     fn problem(&self) -> Option<String> {
-        self.document.problem.clone().or_else(|| {
-            self.document
-                .body
-                .is_empty()
-                .then(|| "it has no text".into())
-        })
+        self.document.problem.clone().or_else(|| self.document.body.is_empty().then(|| "it has no text".into()))
     }
 
     fn expand(&self, arguments: &str) -> Result<String> {
         if let Some(problem) = self.problem() {
             let message = format!("{} was not sent, as {problem}", self.real.display());
-            return Err(Error::new(
-                Code::InvalidInput,
-                message,
-                "Mend the file, and send the command again.",
-            ));
+            return Err(Error::new(Code::InvalidInput, message, "Mend the file, and send the command again."));
         }
         let folder = self.folder.to_string_lossy();
-        let body = self
-            .document
-            .body
-            .replace("${CLAUDE_SKILL_DIR}", &folder)
-            .replace("{baseDir}", &folder);
+        let body = self.document.body.replace("${CLAUDE_SKILL_DIR}", &folder).replace("{baseDir}", &folder);
         let names: Vec<_> = self
             .document
             .list("arguments")
@@ -258,28 +186,15 @@ impl Entry {
             .flat_map(|names| names.split_whitespace())
             .map(String::from)
             .collect();
-        let mut text = arguments::fill(
-            &body,
-            arguments,
-            self.maker,
-            if self.maker == Maker::Claude {
-                &names
-            } else {
-                &[]
-            },
-        )?;
+        let mut text =
+            arguments::fill(&body, arguments, self.maker, if self.maker == Maker::Claude { &names } else { &[] })?;
         if self.maker == Maker::Claude
-            && body
-                .match_indices("!`")
-                .any(|(at, _)| !body[..at].ends_with(|c: char| !c.is_whitespace()))
+            && body.match_indices("!`").any(|(at, _)| !body[..at].ends_with(|c: char| !c.is_whitespace()))
         {
             text.push_str(COMMANDS_NOTE);
         }
         Ok(match self.kind {
-            InstructionKind::Skill => format!(
-                "Follow the skill {}, whose files are in {folder}:\n\n{text}",
-                self.name
-            ),
+            InstructionKind::Skill => format!("Follow the skill {}, whose files are in {folder}:\n\n{text}", self.name),
             _ => text,
         })
     }

@@ -27,13 +27,7 @@ enum Maker {
 
 impl Maker {
     /// Of two files with one name, the earlier maker's counts.
-    const ALL: [Self; 5] = [
-        Self::Salaam,
-        Self::Shared,
-        Self::Claude,
-        Self::Codex,
-        Self::Pi,
-    ];
+    const ALL: [Self; 5] = [Self::Salaam, Self::Shared, Self::Claude, Self::Codex, Self::Pi];
 
     fn in_project(self) -> &'static str {
         match self {
@@ -53,9 +47,7 @@ impl Maker {
             Self::Codex => (env.get("CODEX_HOME"), ".codex"),
             Self::Pi => (env.get("PI_CODING_AGENT_DIR"), ".pi/agent"),
         };
-        let folder = moved
-            .map(PathBuf::from)
-            .or_else(|| Some(Path::new(env.get("HOME")?).join(usual)));
+        let folder = moved.map(PathBuf::from).or_else(|| Some(Path::new(env.get("HOME")?).join(usual)));
         folder.filter(|folder| folder.is_absolute())
     }
 }
@@ -74,9 +66,9 @@ impl Owner<'_> {
         let real = path.exists().then(|| path.canonicalize().ok())??;
         let is_own = match self {
             Self::User => true,
-            Self::Project(top) => real
-                .strip_prefix(top)
-                .is_ok_and(|below| !below.iter().any(|part| part.eq_ignore_ascii_case(".git"))),
+            Self::Project(top) => {
+                real.strip_prefix(top).is_ok_and(|below| !below.iter().any(|part| part.eq_ignore_ascii_case(".git")))
+            }
         };
         (is_own && !secret::is_secret(&real)).then_some(real)
     }
@@ -84,23 +76,15 @@ impl Owner<'_> {
 
 /// What a folder holds, sorted, without hidden names.
 fn entries(folder: &Path) -> Vec<PathBuf> {
-    let all = folder
-        .read_dir()
-        .into_iter()
-        .flatten()
-        .flatten()
-        .take(MAX_NAMES);
-    let mut paths: Vec<_> = all
-        .filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."))
-        .map(|entry| entry.path())
-        .collect();
+    let all = folder.read_dir().into_iter().flatten().flatten().take(MAX_NAMES);
+    let mut paths: Vec<_> =
+        all.filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b".")).map(|entry| entry.path()).collect();
     paths.sort();
     paths
 }
 
 fn is_markdown(path: &Path) -> bool {
-    path.extension()
-        .is_some_and(|extension| extension.eq_ignore_ascii_case("md"))
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("md"))
 }
 
 /// Walks breadth first and within bounds, as links may form a loop. `visit` says whether to go into a path.
@@ -109,10 +93,7 @@ fn walk(root: &Path, owner: Owner, mut visit: impl FnMut(&Path) -> bool) {
     for _ in 0..MAX_DEPTH {
         let allowed = level.iter().filter(|folder| owner.reach(folder).is_some());
         let paths = allowed.flat_map(|folder| entries(folder)).take(room);
-        level = paths
-            .inspect(|_| room -= 1)
-            .filter(|path| visit(path) && path.is_dir())
-            .collect();
+        level = paths.inspect(|_| room -= 1).filter(|path| visit(path) && path.is_dir()).collect();
     }
 }
 
@@ -126,10 +107,6 @@ fn markdown_under(root: &Path, owner: Owner) -> Vec<PathBuf> {
 }
 
 pub fn list(cwd: &Path, env: &Env) -> Vec<InstructionFile> {
-    let standing = standing::of(cwd, env)
-        .into_iter()
-        .map(standing::Instructions::describe);
-    standing
-        .chain(library::all(cwd, env).iter().map(library::Entry::describe))
-        .collect()
+    let standing = standing::of(cwd, env).into_iter().map(standing::Instructions::describe);
+    standing.chain(library::all(cwd, env).iter().map(library::Entry::describe)).collect()
 }

@@ -24,23 +24,15 @@ pub struct Instructions {
 
 impl Instructions {
     pub fn for_model(&self) -> String {
-        let note = self.problem.as_ref().map(|problem| {
-            format!("\n\n(Not all is here, as {problem}. Read the file if you need more.)")
-        });
-        format!(
-            "\n\n# Instructions from {}\n\n{}{}",
-            self.real.display(),
-            self.text,
-            note.unwrap_or_default()
-        )
+        let note = self
+            .problem
+            .as_ref()
+            .map(|problem| format!("\n\n(Not all is here, as {problem}. Read the file if you need more.)"));
+        format!("\n\n# Instructions from {}\n\n{}{}", self.real.display(), self.text, note.unwrap_or_default())
     }
 
     pub(super) fn describe(self) -> InstructionFile {
-        let Self {
-            real: path,
-            problem,
-            ..
-        } = self;
+        let Self { real: path, problem, .. } = self;
         InstructionFile {
             kind: InstructionKind::Standing,
             path,
@@ -70,10 +62,7 @@ pub fn of(cwd: &Path, env: &Env) -> Vec<Instructions> {
     for folder in down_to(cwd, top) {
         found.add_folder(folder, Owner::Project(top));
     }
-    for (rule, owner, _) in rules(cwd, env)
-        .into_iter()
-        .filter(|(.., globs)| globs.is_empty())
-    {
+    for (rule, owner, _) in rules(cwd, env).into_iter().filter(|(.., globs)| globs.is_empty()) {
         found.add(&rule, owner, 0);
     }
     found.files
@@ -90,41 +79,26 @@ pub fn near(file: &Path, cwd: &Path, env: &Env) -> Vec<Instructions> {
     }
     let below = file.strip_prefix(top).unwrap_or(file);
     let matches = |glob: &String| {
-        GlobBuilder::new(glob)
-            .literal_separator(true)
-            .build()
-            .is_ok_and(|glob| glob.compile_matcher().is_match(below))
+        GlobBuilder::new(glob).literal_separator(true).build().is_ok_and(|glob| glob.compile_matcher().is_match(below))
     };
-    for (rule, owner, _) in rules(cwd, env)
-        .into_iter()
-        .filter(|(.., globs)| globs.iter().any(matches))
-    {
+    for (rule, owner, _) in rules(cwd, env).into_iter().filter(|(.., globs)| globs.iter().any(matches)) {
         found.add(&rule, owner, 0);
     }
     found.files
 }
 
 fn down_to<'a>(folder: &'a Path, top: &Path) -> impl Iterator<Item = &'a Path> + use<'a> {
-    let folders: Vec<_> = folder
-        .ancestors()
-        .take_while(|above| above.starts_with(top))
-        .collect();
+    let folders: Vec<_> = folder.ancestors().take_while(|above| above.starts_with(top)).collect();
     folders.into_iter().rev()
 }
 
 /// Claude Code's rule files, each with the globs of the files that it is for.
 fn rules<'a>(cwd: &'a Path, env: &Env) -> Vec<(PathBuf, Owner<'a>, Vec<String>)> {
     let top = top_of(cwd, env);
-    let users = Maker::Claude
-        .of_user(env)
-        .map(|folder| (folder, Owner::User));
-    let folders = users
-        .into_iter()
-        .chain([(top.join(Maker::Claude.in_project()), Owner::Project(top))]);
+    let users = Maker::Claude.of_user(env).map(|folder| (folder, Owner::User));
+    let folders = users.into_iter().chain([(top.join(Maker::Claude.in_project()), Owner::Project(top))]);
     let files = folders.flat_map(|(folder, owner)| {
-        markdown_under(&folder.join("rules"), owner)
-            .into_iter()
-            .map(move |file| (file, owner))
+        markdown_under(&folder.join("rules"), owner).into_iter().map(move |file| (file, owner))
     });
     let with_globs = |(file, owner): (PathBuf, Owner<'a>)| {
         let globs = Document::read(&owner.reach(&file)?).list("paths");
@@ -137,12 +111,7 @@ fn rules<'a>(cwd: &'a Path, env: &Env) -> Vec<(PathBuf, Owner<'a>, Vec<String>)>
 fn first_in(folder: &Path, names: &[&str], owner: Owner) -> Option<PathBuf> {
     let spellings = |name: &&str| {
         let lower = name.to_lowercase();
-        [
-            format!("{name}.md"),
-            format!("{lower}.md"),
-            format!("{}{}.md", &name[..1], &lower[1..]),
-            format!("{name}.MD"),
-        ]
+        [format!("{name}.md"), format!("{lower}.md"), format!("{}{}.md", &name[..1], &lower[1..]), format!("{name}.MD")]
     };
     names
         .iter()
@@ -160,58 +129,34 @@ struct Gathered<'a> {
 
 impl<'a> Gathered<'a> {
     fn new(env: &'a Env) -> Self {
-        Self {
-            env,
-            files: Vec::new(),
-            read: HashSet::new(),
-            room: MAX_BYTES,
-        }
+        Self { env, files: Vec::new(), read: HashSet::new(), room: MAX_BYTES }
     }
 
     fn add_folder(&mut self, folder: &Path, owner: Owner) {
-        for file in [&NAMES[..], &[PERSONAL]]
-            .into_iter()
-            .filter_map(|names| first_in(folder, names, owner))
-        {
+        for file in [&NAMES[..], &[PERSONAL]].into_iter().filter_map(|names| first_in(folder, names, owner)) {
             self.add(&file, owner, 0);
         }
     }
 
     fn add(&mut self, path: &Path, owner: Owner, depth: usize) {
-        let Some(real) = owner.reach(path).filter(|real| {
-            real.is_file() && self.read.len() < MAX_FILES && self.read.insert(real.clone())
-        }) else {
+        let Some(real) = owner
+            .reach(path)
+            .filter(|real| real.is_file() && self.read.len() < MAX_FILES && self.read.insert(real.clone()))
+        else {
             return;
         };
-        let Document {
-            body: mut text,
-            mut problem,
-            ..
-        } = Document::read(&real);
-        if problem.is_none()
-            && (text.is_empty() || self.files.iter().any(|earlier| earlier.text == text))
-        {
+        let Document { body: mut text, mut problem, .. } = Document::read(&real);
+        if problem.is_none() && (text.is_empty() || self.files.iter().any(|earlier| earlier.text == text)) {
             return;
         }
         if text.len() > self.room {
             text.truncate(text.floor_char_boundary(self.room));
-            problem = Some(format!(
-                "the instructions together are longer than {} KiB",
-                MAX_BYTES >> 10
-            ));
+            problem = Some(format!("the instructions together are longer than {} KiB", MAX_BYTES >> 10));
         }
         self.room -= text.len();
-        let imports = if depth < MAX_IMPORT_DEPTH {
-            imports(&text)
-        } else {
-            Vec::new()
-        };
+        let imports = if depth < MAX_IMPORT_DEPTH { imports(&text) } else { Vec::new() };
         let folder = real.parent().unwrap_or(&real).to_owned();
-        self.files.push(Instructions {
-            real,
-            text,
-            problem,
-        });
+        self.files.push(Instructions { real, text, problem });
         for import in imports {
             let path = folder.join(self.env.expand_home(&import));
             self.add(&path, owner, depth + 1);
@@ -225,24 +170,14 @@ fn imports(text: &str) -> Vec<String> {
         return Vec::new();
     }
     let is_code = |event: &Event| matches!(event, Event::Code(_) | Event::Start(Tag::CodeBlock(_)));
-    let mut code = Parser::new(text)
-        .into_offset_iter()
-        .filter(|(event, _)| is_code(event))
-        .map(|(_, range)| range)
-        .peekable();
+    let mut code =
+        Parser::new(text).into_offset_iter().filter(|(event, _)| is_code(event)).map(|(_, range)| range).peekable();
     let starts = text.match_indices('@').map(|(at, _)| at).filter(|&at| {
         while code.next_if(|range| range.end <= at).is_some() {}
-        !text[..at].ends_with(|c: char| !c.is_whitespace())
-            && code.peek().is_none_or(|range| at < range.start)
+        !text[..at].ends_with(|c: char| !c.is_whitespace()) && code.peek().is_none_or(|range| at < range.start)
     });
     let path = |at: usize| {
-        Some(
-            text[at + 1..]
-                .split(char::is_whitespace)
-                .next()?
-                .trim_end_matches(['.', ',', ';', ':', ')'])
-                .to_owned(),
-        )
+        Some(text[at + 1..].split(char::is_whitespace).next()?.trim_end_matches(['.', ',', ';', ':', ')']).to_owned())
     };
     starts.filter_map(path).take(MAX_FILES).collect()
 }

@@ -36,10 +36,7 @@ impl Anchors {
         };
         Err(Error::new(
             Code::Storage,
-            format!(
-                "{} was deleted or replaced, so the service is stopping and has changed nothing",
-                path.display()
-            ),
+            format!("{} was deleted or replaced, so the service is stopping and has changed nothing", path.display()),
             "Try again: a new service starts from what the folder holds now.",
         ))
     }

@@ -11,9 +11,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use parking_lot::Mutex;
 
 use super::upkeep::{Digests, parse_digest};
-use crate::protocol::{
-    Chunk, Code, Digest, Error, ReadArtifact, Result, create_private_dir, replace_file,
-};
+use crate::protocol::{Chunk, Code, Digest, Error, ReadArtifact, Result, create_private_dir, replace_file};
 
 const CHUNK: u64 = 512 << 10;
 /// How long after it was stored an artifact may still be waiting for the commit that names it.
@@ -28,10 +26,7 @@ pub struct Artifacts {
 
 impl Artifacts {
     pub(super) fn new(folder: PathBuf) -> Self {
-        Self {
-            folder: folder.into(),
-            recent: Arc::default(),
-        }
+        Self { folder: folder.into(), recent: Arc::default() }
     }
 
     pub fn put(&self, bytes: &[u8]) -> Result<Digest> {
@@ -56,11 +51,8 @@ impl Artifacts {
     }
 
     pub fn path(&self, digest: &Digest) -> Result<PathBuf> {
-        let well_formed =
-            digest.0.len() == 64 && digest.0.bytes().all(|byte| byte.is_ascii_hexdigit());
-        well_formed
-            .then(|| self.folder.join(&digest.0))
-            .ok_or_else(|| missing(digest))
+        let well_formed = digest.0.len() == 64 && digest.0.bytes().all(|byte| byte.is_ascii_hexdigit());
+        well_formed.then(|| self.folder.join(&digest.0)).ok_or_else(|| missing(digest))
     }
 
     fn open(&self, digest: &Digest) -> Result<File> {
@@ -121,10 +113,7 @@ impl Artifacts {
         let (mut file, mut bytes) = (self.open(&read.artifact)?, Vec::new());
         file.seek(SeekFrom::Start(read.offset))?;
         let end = read.offset + (&file).take(CHUNK).read_to_end(&mut bytes)? as u64;
-        Ok(Chunk {
-            base64: BASE64_STANDARD.encode(bytes),
-            next: (end < file.metadata()?.len()).then_some(end),
-        })
+        Ok(Chunk { base64: BASE64_STANDARD.encode(bytes), next: (end < file.metadata()?.len()).then_some(end) })
     }
 }
 

@@ -7,15 +7,9 @@ use super::{Json, Tx};
 use crate::protocol::{Code, Digest, Error, RequestId, Result, SessionId};
 
 /// The saved answer, which may be a refusal. Fails if the ID was used for other content.
-pub fn saved<T: DeserializeOwned>(
-    tx: &Tx,
-    id: RequestId,
-    content: &Digest,
-) -> Result<Option<Result<T>>> {
+pub fn saved<T: DeserializeOwned>(tx: &Tx, id: RequestId, content: &Digest) -> Result<Option<Result<T>>> {
     let sql = "SELECT digest, reply FROM commands WHERE request_id = ?";
-    match tx.optional(sql, (id,), |row| {
-        Ok((Digest(row.get(0)?), row.get::<_, String>(1)?))
-    })? {
+    match tx.optional(sql, (id,), |row| Ok((Digest(row.get(0)?), row.get::<_, String>(1)?)))? {
         None => Ok(None),
         Some((digest, reply)) if digest == *content => Ok(Some(serde_json::from_str(&reply)?)),
         Some(_) => Err(Error::new(
@@ -27,11 +21,7 @@ pub fn saved<T: DeserializeOwned>(
 }
 
 pub fn exists(tx: &Tx, id: RequestId) -> Result<bool> {
-    tx.one(
-        "SELECT EXISTS (SELECT 1 FROM commands WHERE request_id = ?)",
-        (id,),
-        |row| row.get(0),
-    )
+    tx.one("SELECT EXISTS (SELECT 1 FROM commands WHERE request_id = ?)", (id,), |row| row.get(0))
 }
 
 pub fn save(
@@ -42,17 +32,12 @@ pub fn save(
     reply: &Result<impl Serialize>,
 ) -> Result<()> {
     let sql = "INSERT INTO commands (request_id, session_id, digest, reply) VALUES (?, ?, ?, ?)";
-    tx.run(sql, (id, session, &content.0, Json(reply)))
-        .map(drop)
+    tx.run(sql, (id, session, &content.0, Json(reply))).map(drop)
 }
 
 /// Erases what a deleted session's answers said, and keeps their IDs spent.
 pub fn redact(tx: &Tx, session: SessionId) -> Result<()> {
     let message = "This request was answered, and its session has since been deleted";
     let gone = Err::<(), _>(Error::new(Code::NotFound, message, "Start a new session."));
-    tx.run(
-        "UPDATE commands SET reply = ? WHERE session_id = ?",
-        (Json(gone), session),
-    )
-    .map(drop)
+    tx.run("UPDATE commands SET reply = ? WHERE session_id = ?", (Json(gone), session)).map(drop)
 }

@@ -31,11 +31,7 @@ impl Hub {
     pub fn subscribe(&self, topic: Topic) -> Subscription {
         let inbox = Arc::<Inbox>::default();
         self.0.lock().entry(topic).or_default().push(inbox.clone());
-        Subscription {
-            hub: self.clone(),
-            topic,
-            inbox,
-        }
+        Subscription { hub: self.clone(), topic, inbox }
     }
 
     /// Whether anyone subscribes to this session, or to all.
@@ -46,11 +42,7 @@ impl Hub {
 
     pub fn publish(&self, session: SessionId) {
         let topics = self.0.lock();
-        for inbox in [None, Some(session)]
-            .iter()
-            .filter_map(|topic| topics.get(topic))
-            .flatten()
-        {
+        for inbox in [None, Some(session)].iter().filter_map(|topic| topics.get(topic)).flatten() {
             inbox.changed.lock().insert(session);
             inbox.wake.notify_one();
         }

@@ -69,29 +69,18 @@ impl Journal {
         schema::format(&connection, &path)?;
         let anchors = Anchors::at([path.clone(), path.with_extension("db-wal"), state.lock()])?;
         Ok(Self {
-            writer: writer::Writer::start(
-                connection,
-                artifacts.clone(),
-                changes.clone(),
-                anchors.clone(),
-            )?,
+            writer: writer::Writer::start(connection, artifacts.clone(), changes.clone(), anchors.clone())?,
             anchors,
             changes,
             artifacts,
-            readers: Arc::new(Readers {
-                path,
-                idle: Mutex::default(),
-            }),
+            readers: Arc::new(Readers { path, idle: Mutex::default() }),
         })
     }
 
     /// Applies `change` whole or not at all, and resolves once it is on disk.
     ///
     /// Changes apply in the order of these calls, even if the future is dropped.
-    pub fn write<T: Send + 'static, F>(
-        &self,
-        change: F,
-    ) -> impl Future<Output = Result<T>> + use<T, F>
+    pub fn write<T: Send + 'static, F>(&self, change: F) -> impl Future<Output = Result<T>> + use<T, F>
     where
         F: FnOnce(&Tx) -> Result<T> + Send + 'static,
     {
@@ -121,20 +110,13 @@ impl Journal {
     }
 
     /// [`read`](Self::read) on another thread, for a query whose cost grows with the journal.
-    pub async fn scan<T: Send + 'static>(
-        &self,
-        query: impl FnOnce(&Tx) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
+    pub async fn scan<T: Send + 'static>(&self, query: impl FnOnce(&Tx) -> Result<T> + Send + 'static) -> Result<T> {
         let journal = self.clone();
         tokio::task::spawn_blocking(move || journal.read(query)).await?
     }
 
     /// Reads now, and after each change to the session, until `condition` yields something.
-    pub async fn wait<T>(
-        &self,
-        session: SessionId,
-        mut condition: impl FnMut(&Tx) -> Result<Option<T>>,
-    ) -> Result<T> {
+    pub async fn wait<T>(&self, session: SessionId, mut condition: impl FnMut(&Tx) -> Result<Option<T>>) -> Result<T> {
         let changes = self.changes.subscribe(Some(session));
         loop {
             if let Some(found) = self.read(&mut condition)? {

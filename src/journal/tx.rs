@@ -20,12 +20,7 @@ pub struct Tx<'a> {
 
 impl<'a> Tx<'a> {
     pub(super) fn new(connection: &'a Connection, artifacts: &'a super::Artifacts) -> Self {
-        Self {
-            now: crate::fault::now(),
-            artifacts,
-            connection,
-            touched: RefCell::default(),
-        }
+        Self { now: crate::fault::now(), artifacts, connection, touched: RefCell::default() }
     }
 
     /// Returns how many rows changed.
@@ -33,16 +28,8 @@ impl<'a> Tx<'a> {
         Ok(self.connection.prepare_cached(sql)?.execute(params)?)
     }
 
-    pub fn one<T>(
-        &self,
-        sql: &str,
-        params: impl Params,
-        map: impl FnOnce(&Row) -> rusqlite::Result<T>,
-    ) -> Result<T> {
-        Ok(self
-            .connection
-            .prepare_cached(sql)?
-            .query_row(params, map)?)
+    pub fn one<T>(&self, sql: &str, params: impl Params, map: impl FnOnce(&Row) -> rusqlite::Result<T>) -> Result<T> {
+        Ok(self.connection.prepare_cached(sql)?.query_row(params, map)?)
     }
 
     pub fn optional<T>(
@@ -51,11 +38,7 @@ impl<'a> Tx<'a> {
         params: impl Params,
         map: impl FnOnce(&Row) -> rusqlite::Result<T>,
     ) -> Result<Option<T>> {
-        Ok(self
-            .connection
-            .prepare_cached(sql)?
-            .query_row(params, map)
-            .optional()?)
+        Ok(self.connection.prepare_cached(sql)?.query_row(params, map).optional()?)
     }
 
     pub fn all<T>(
@@ -64,11 +47,7 @@ impl<'a> Tx<'a> {
         params: impl Params,
         map: impl FnMut(&Row) -> rusqlite::Result<T>,
     ) -> Result<Vec<T>> {
-        Ok(self
-            .connection
-            .prepare_cached(sql)?
-            .query_map(params, map)?
-            .collect::<Result<_, _>>()?)
+        Ok(self.connection.prepare_cached(sql)?.query_map(params, map)?.collect::<Result<_, _>>()?)
     }
 
     /// Visits rows for as long as `visit` returns true.
@@ -110,22 +89,9 @@ impl<'a> Tx<'a> {
     }
 
     /// The one `id` in `table` that starts with `prefix`. Errors call the object a `noun`.
-    pub fn find_id<Id: FromSql + ToString>(
-        &self,
-        table: &'static str,
-        noun: &str,
-        prefix: &str,
-    ) -> Result<Id> {
-        let sql = format!(
-            "SELECT id FROM {table} WHERE ?1 != '' AND id >= ?1 AND id < ?1 || '~' LIMIT 4"
-        );
-        only(
-            self.all(&sql, (prefix.trim().to_ascii_lowercase(),), |row| {
-                row.get(0)
-            })?,
-            noun,
-            prefix,
-        )
+    pub fn find_id<Id: FromSql + ToString>(&self, table: &'static str, noun: &str, prefix: &str) -> Result<Id> {
+        let sql = format!("SELECT id FROM {table} WHERE ?1 != '' AND id >= ?1 AND id < ?1 || '~' LIMIT 4");
+        only(self.all(&sql, (prefix.trim().to_ascii_lowercase(),), |row| row.get(0))?, noun, prefix)
     }
 }
 
@@ -134,11 +100,7 @@ pub fn only<Id: ToString>(mut matches: Vec<Id>, noun: &str, typed: &str) -> Resu
     if matches.len() > 1 {
         let ids: Vec<_> = matches.iter().map(Id::to_string).collect();
         let hint = format!("Give more of the ID. It matches {}.", ids.join(", "));
-        return Err(Error::new(
-            Code::Ambiguous,
-            format!("More than one {noun} matches {typed:?}"),
-            hint,
-        ));
+        return Err(Error::new(Code::Ambiguous, format!("More than one {noun} matches {typed:?}"), hint));
     }
     let hint = match noun {
         "session" => "`salaam session list` shows the sessions.".to_owned(),
@@ -147,9 +109,7 @@ pub fn only<Id: ToString>(mut matches: Vec<Id>, noun: &str, typed: &str) -> Resu
         "compaction" => "`salaam session compact` prints the ID of each that it starts.".to_owned(),
         _ => format!("`salaam {noun}s list` shows them."),
     };
-    matches
-        .pop()
-        .ok_or_else(|| Error::new(Code::NotFound, format!("No {noun} matches {typed:?}"), hint))
+    matches.pop().ok_or_else(|| Error::new(Code::NotFound, format!("No {noun} matches {typed:?}"), hint))
 }
 
 /// A column that holds JSON.
@@ -157,8 +117,8 @@ pub struct Json<T>(pub T);
 
 impl<T: Serialize> ToSql for Json<T> {
     fn to_sql(&self, slot: Assign) -> rusqlite::Result<()> {
-        let text = serde_json::to_string(&self.0)
-            .map_err(|cause| rusqlite::Error::ToSqlConversionFailure(cause.into()))?;
+        let text =
+            serde_json::to_string(&self.0).map_err(|cause| rusqlite::Error::ToSqlConversionFailure(cause.into()))?;
         text.to_sql(slot)
     }
 }
@@ -166,9 +126,7 @@ impl<T: Serialize> ToSql for Json<T> {
 impl<T: DeserializeOwned> FromSql for Json<T> {
     /// SQL's NULL reads as JSON's.
     fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
-        serde_json::from_str(value.as_str_or_null()?.unwrap_or("null"))
-            .map(Self)
-            .map_err(FromSqlError::other)
+        serde_json::from_str(value.as_str_or_null()?.unwrap_or("null")).map(Self).map_err(FromSqlError::other)
     }
 }
 
@@ -183,8 +141,6 @@ impl ToSql for Time {
 
 impl FromSql for Time {
     fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
-        Timestamp::from_microsecond(value.as_i64()?)
-            .map(Self)
-            .map_err(FromSqlError::other)
+        Timestamp::from_microsecond(value.as_i64()?).map(Self).map_err(FromSqlError::other)
     }
 }

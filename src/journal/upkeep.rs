@@ -80,6 +80,5 @@ pub fn unswept(tx: &Tx) -> Result<Option<i64>> {
 }
 
 pub fn swept(tx: &Tx, through: i64) -> Result<()> {
-    tx.run("DELETE FROM deletions WHERE id <= ?", (through,))
-        .map(drop)
+    tx.run("DELETE FROM deletions WHERE id <= ?", (through,)).map(drop)
 }

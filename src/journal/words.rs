@@ -26,9 +26,7 @@ fn spaced(text: &str) -> String {
     let mut spaced = String::with_capacity(text.len());
     for c in text.chars() {
         match c {
-            '\u{e00}'..='\u{eff}' | '\u{3040}'..='\u{30ff}' | '\u{3400}'..='\u{9fff}' => {
-                spaced.extend([' ', c, ' '])
-            }
+            '\u{e00}'..='\u{eff}' | '\u{3040}'..='\u{30ff}' | '\u{3400}'..='\u{9fff}' => spaced.extend([' ', c, ' ']),
             '\0' => spaced.push(' '),
             _ => spaced.push(c),
         }
@@ -39,10 +37,7 @@ fn spaced(text: &str) -> String {
 pub(super) fn index(tx: &Tx, cursor: Cursor, kind: &EventKind) -> Result<()> {
     let text = said(kind);
     if !text.is_empty() {
-        tx.run(
-            "INSERT INTO words (rowid, text) VALUES (?, ?)",
-            (cursor.0, spaced(&text)),
-        )?;
+        tx.run("INSERT INTO words (rowid, text) VALUES (?, ?)", (cursor.0, spaced(&text)))?;
     }
     Ok(())
 }
@@ -64,20 +59,12 @@ pub fn find(tx: &Tx, query: &str, limit: usize) -> Result<Vec<Found>> {
     tx.each(sql, (phrases.join(" ") + "*",), |row| {
         let (session, cursor) = (row.get(0)?, Cursor(row.get(1)?));
         if sessions.insert(session) {
-            found.push(Found {
-                session,
-                cursor,
-                text: String::new(),
-            });
+            found.push(Found { session, cursor, text: String::new() });
         }
         Ok(found.len() < limit)
     })?;
     for found in &mut found {
-        let Json(kind) = tx.one(
-            "SELECT body FROM events WHERE cursor = ?",
-            (found.cursor.0,),
-            |row| row.get(0),
-        )?;
+        let Json(kind) = tx.one("SELECT body FROM events WHERE cursor = ?", (found.cursor.0,), |row| row.get(0))?;
         found.text = said(&kind).into();
     }
     Ok(found)

@@ -33,29 +33,14 @@ struct Desk {
 pub struct Writer(mpsc::Sender<Job>);
 
 impl Writer {
-    pub fn start(
-        connection: Connection,
-        artifacts: Artifacts,
-        changes: Hub,
-        anchors: Anchors,
-    ) -> Result<Self> {
+    pub fn start(connection: Connection, artifacts: Artifacts, changes: Hub, anchors: Anchors) -> Result<Self> {
         let (sender, jobs) = mpsc::channel();
-        let desk = Desk {
-            connection,
-            artifacts,
-            changes,
-            anchors,
-        };
-        std::thread::Builder::new()
-            .name("journal".into())
-            .spawn(move || run(desk, &jobs))?;
+        let desk = Desk { connection, artifacts, changes, anchors };
+        std::thread::Builder::new().name("journal".into()).spawn(move || run(desk, &jobs))?;
         Ok(Self(sender))
     }
 
-    pub fn submit<T: Send + 'static, F>(
-        &self,
-        change: F,
-    ) -> impl Future<Output = Result<T>> + use<T, F>
+    pub fn submit<T: Send + 'static, F>(&self, change: F) -> impl Future<Output = Result<T>> + use<T, F>
     where
         F: FnOnce(&Tx) -> Result<T> + Send + 'static,
     {
@@ -70,13 +55,7 @@ impl Writer {
                 let _ = sender.send(committed.and(result));
             })
         })));
-        let closed = || {
-            Error::new(
-                Code::Disconnected,
-                "The service is stopping",
-                "Try again once it has started.",
-            )
-        };
+        let closed = || Error::new(Code::Disconnected, "The service is stopping", "Try again once it has started.");
         async move { outcome.await.unwrap_or_else(|_| Err(closed())) }
     }
 
@@ -106,16 +85,9 @@ fn run(desk: Desk, jobs: &mpsc::Receiver<Job>) {
 }
 
 fn commit(desk: &Desk, batch: Vec<Change>) {
-    let Desk {
-        connection,
-        artifacts,
-        changes,
-        anchors,
-    } = desk;
+    let Desk { connection, artifacts, changes, anchors } = desk;
     let tx = Tx::new(connection, artifacts);
-    let mut health = anchors
-        .check()
-        .and_then(|()| tx.run("BEGIN IMMEDIATE", ()).map(drop));
+    let mut health = anchors.check().and_then(|()| tx.run("BEGIN IMMEDIATE", ()).map(drop));
     let mut waiting = Vec::new();
     for change in batch {
         waiting.push(change(health.clone().map(|()| &tx)));
@@ -131,9 +103,7 @@ fn commit(desk: &Desk, batch: Vec<Change>) {
     let committed = health.and_then(|()| tx.run("COMMIT", ()).map(drop));
     fault::point("commit after");
     if committed.is_ok() {
-        tx.take_touched()
-            .into_iter()
-            .for_each(|session| changes.publish(session));
+        tx.take_touched().into_iter().for_each(|session| changes.publish(session));
     } else if !connection.is_autocommit() {
         let _ = tx.run("ROLLBACK", ());
     }

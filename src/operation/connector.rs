@@ -17,12 +17,7 @@ pub enum Written {
     Unknown(String),
 }
 
-fn request(
-    connector: &Connector,
-    method: Method,
-    collection: &str,
-    name: &str,
-) -> Result<RequestBuilder> {
+fn request(connector: &Connector, method: Method, collection: &str, name: &str) -> Result<RequestBuilder> {
     let client = crate::provider::http::builder()
         .unix_socket(connector.socket.as_path())
         .tls_certs_only([])
@@ -32,35 +27,19 @@ fn request(
     if let Ok(mut path) = url.path_segments_mut() {
         path.extend([collection, name]);
     }
-    Ok(client
-        .build()
-        .map_err(Error::internal)?
-        .request(method, url))
+    Ok(client.build().map_err(Error::internal)?.request(method, url))
 }
 
 pub async fn version(connector: &Connector, target: &str) -> Result<String> {
     let unusable = |problem: String| {
-        let hint = format!(
-            "Nothing was sent. Check the connector at {}.",
-            connector.socket.display()
-        );
-        Error::new(
-            Code::NotFound,
-            format!("The connector gave no version for {target}: {problem}"),
-            hint,
-        )
+        let hint = format!("Nothing was sent. Check the connector at {}.", connector.socket.display());
+        Error::new(Code::NotFound, format!("The connector gave no version for {target}: {problem}"), hint)
     };
     let response = request(connector, Method::GET, "targets", target)?
         .send()
         .await
         .map_err(|_| unusable("it did not answer".into()))?;
-    match (
-        response.status(),
-        response
-            .headers()
-            .get(ETAG)
-            .and_then(|tag| tag.to_str().ok()),
-    ) {
+    match (response.status(), response.headers().get(ETAG).and_then(|tag| tag.to_str().ok())) {
         (StatusCode::OK, Some(version)) => Ok(version.to_owned()),
         (StatusCode::OK, None) => Err(unusable("its answer has no ETag".into())),
         (status, _) => Err(unusable(format!("it answered {status}"))),
@@ -68,18 +47,10 @@ pub async fn version(connector: &Connector, target: &str) -> Result<String> {
 }
 
 fn effect_of(operation: &Operation) -> Effect {
-    Effect {
-        action_key: operation.id.to_string(),
-        arguments: operation.arguments.clone(),
-    }
+    Effect { action_key: operation.id.to_string(), arguments: operation.arguments.clone() }
 }
 
-pub async fn write(
-    connector: &Connector,
-    operation: &Operation,
-    target: &str,
-    version: &str,
-) -> Written {
+pub async fn write(connector: &Connector, operation: &Operation, target: &str, version: &str) -> Written {
     let effect = effect_of(operation);
     let mut put = match request(connector, Method::PUT, "targets", target) {
         Ok(put) => put.header(IF_MATCH, version).json(&effect),
@@ -90,10 +61,9 @@ pub async fn write(
     }
     match put.send().await {
         Ok(response) => match response.status() {
-            StatusCode::OK => verified(response, effect).await.map_or_else(
-                || Written::Unknown("its receipt does not match".into()),
-                Written::Receipt,
-            ),
+            StatusCode::OK => verified(response, effect)
+                .await
+                .map_or_else(|| Written::Unknown("its receipt does not match".into()), Written::Receipt),
             StatusCode::PRECONDITION_FAILED => Written::Refused,
             status => Written::Unknown(format!("it answered {status}")),
         },
@@ -107,16 +77,8 @@ pub async fn look_up(connector: &Connector, operation: &Operation) -> Option<Eff
         return None;
     }
     let effect = effect_of(operation);
-    let response = request(connector, Method::GET, "receipts", &effect.action_key)
-        .ok()?
-        .send()
-        .await
-        .ok()?;
-    verified(
-        Some(response).filter(|response| response.status() == StatusCode::OK)?,
-        effect,
-    )
-    .await
+    let response = request(connector, Method::GET, "receipts", &effect.action_key).ok()?.send().await.ok()?;
+    verified(Some(response).filter(|response| response.status() == StatusCode::OK)?, effect).await
 }
 
 async fn verified(mut response: Response, expected: Effect) -> Option<Effect> {
@@ -126,7 +88,5 @@ async fn verified(mut response: Response, expected: Effect) -> Option<Effect> {
     {
         body.extend_from_slice(&chunk);
     }
-    serde_json::from_slice(&body)
-        .ok()
-        .filter(|receipt| *receipt == expected)
+    serde_json::from_slice(&body).ok().filter(|receipt| *receipt == expected)
 }

@@ -14,9 +14,8 @@ use serde::Serialize;
 
 use crate::journal::Tx;
 use crate::protocol::{
-    Access, Action, ApprovalState, AttemptId, Attestation, Code, Digest, Effect, Error,
-    MAX_STATEMENT, Operation, OperationId, OperationState, Receipt, ReceiptSource, Resolution,
-    Resolve, Result, Session, SessionId, ToolOutput,
+    Access, Action, ApprovalState, AttemptId, Attestation, Code, Digest, Effect, Error, MAX_STATEMENT, Operation,
+    OperationId, OperationState, Receipt, ReceiptSource, Resolution, Resolve, Result, Session, SessionId, ToolOutput,
 };
 use policy::Ruling;
 use store::Step;
@@ -35,21 +34,11 @@ pub struct Proposal {
 }
 
 pub fn judge(tx: &Tx, session: &Session, action: &Action) -> Result<Ruling> {
-    policy::judge(
-        session.access,
-        &session.cwd,
-        action,
-        &rule::applying(tx, session)?,
-    )
+    policy::judge(session.access, &session.cwd, action, &rule::applying(tx, session)?)
 }
 
 /// Records an operation: `prepared` with a pending approval if policy asks, else `dispatching` at once.
-pub fn propose(
-    tx: &Tx,
-    session: &Session,
-    proposal: Proposal,
-    timeout: Duration,
-) -> Result<Operation> {
+pub fn propose(tx: &Tx, session: &Session, proposal: Proposal, timeout: Duration) -> Result<Operation> {
     require_known(tx, session.id)?;
     let ruling = match proposal.by_user {
         true => Ruling::Run,
@@ -57,20 +46,12 @@ pub fn propose(
     };
     if session.parent.is_some() {
         let hint = "Do without it, and say so in your answer.";
-        return Err(Error::new(
-            Code::Denied,
-            "A child cannot ask for approval",
-            hint,
-        ));
+        return Err(Error::new(Code::Denied, "A child cannot ask for approval", hint));
     }
     let id = OperationId::random();
     let policy: (Access, _) = (session.access, &session.cwd);
     let digest = Digest::of_json(&(id, session.id, policy, &proposal))?;
-    let state = if ruling == Ruling::Run {
-        OperationState::Dispatching
-    } else {
-        OperationState::Prepared
-    };
+    let state = if ruling == Ruling::Run { OperationState::Dispatching } else { OperationState::Prepared };
     let operation = store::insert(tx, id, session, proposal, digest, state)?;
     if let Ruling::Ask(question) = ruling {
         approval::request(tx, &operation, question, timeout)?;
@@ -86,15 +67,7 @@ pub fn dispatch(tx: &Tx, session: &Session, id: OperationId) -> Result<Result<()
         return Ok(Err(withdrawn()));
     }
     let allowed = judge(tx, session, &operation.action).map(drop);
-    store::advance(
-        tx,
-        &operation,
-        if allowed.is_ok() {
-            Step::Dispatch
-        } else {
-            Step::Cancel
-        },
-    )?;
+    store::advance(tx, &operation, if allowed.is_ok() { Step::Dispatch } else { Step::Cancel })?;
     Ok(allowed)
 }
 
@@ -106,26 +79,14 @@ pub fn withdrawn() -> Error {
     )
 }
 
-pub fn receipt(
-    tx: &Tx,
-    source: ReceiptSource,
-    summary: impl Into<String>,
-    effect: Option<Effect>,
-) -> Receipt {
-    Receipt {
-        source,
-        summary: summary.into(),
-        effect,
-        at: tx.now,
-    }
+pub fn receipt(tx: &Tx, source: ReceiptSource, summary: impl Into<String>, effect: Option<Effect>) -> Receipt {
+    Receipt { source, summary: summary.into(), effect, at: tx.now }
 }
 
 /// Cancels what a session has not dispatched yet. Its pending approvals end as `why`.
 pub fn withdraw(tx: &Tx, session: SessionId, why: ApprovalState) -> Result<()> {
     approval::end_pending(tx, session, why)?;
-    store::open(tx, session)?
-        .iter()
-        .try_for_each(|operation| store::advance(tx, operation, Step::Cancel))
+    store::open(tx, session)?.iter().try_for_each(|operation| store::advance(tx, operation, Step::Cancel))
 }
 
 /// For a stopped attempt. An effect in flight is unknown from now on, as its transport is about to be cut.
@@ -140,31 +101,14 @@ pub fn revoke(tx: &Tx, session: SessionId) -> Result<()> {
 }
 
 /// Takes an external agent's word that a call no longer waits for leave, and perhaps on how it ended.
-pub fn conclude(
-    tx: &Tx,
-    session: SessionId,
-    call_id: &str,
-    end: Option<(Resolution, &str)>,
-) -> Result<()> {
-    for operation in store::open(tx, session)?
-        .iter()
-        .filter(|open| open.call_id == call_id)
-    {
+pub fn conclude(tx: &Tx, session: SessionId, call_id: &str, end: Option<(Resolution, &str)>) -> Result<()> {
+    for operation in store::open(tx, session)?.iter().filter(|open| open.call_id == call_id) {
         if approval::state(tx, operation.id)? == Some(ApprovalState::Pending) {
-            approval::end(
-                tx,
-                &approval::of(tx, operation.id)?,
-                ApprovalState::Invalidated,
-                None,
-            )?;
+            approval::end(tx, &approval::of(tx, operation.id)?, ApprovalState::Invalidated, None)?;
         } else if operation.state == OperationState::Prepared {
             store::advance(tx, operation, Step::Cancel)?;
         } else if let Some((resolution, summary)) = end {
-            store::advance(
-                tx,
-                operation,
-                Step::Settle(resolution, receipt(tx, ReceiptSource::Agent, summary, None)),
-            )?;
+            store::advance(tx, operation, Step::Settle(resolution, receipt(tx, ReceiptSource::Agent, summary, None)))?;
         }
     }
     Ok(())
@@ -173,37 +117,16 @@ pub fn conclude(
 /// Settles the operations of a closing attempt whose end nobody saw.
 pub fn abandon(tx: &Tx, session: SessionId) -> Result<()> {
     for operation in store::open(tx, session)? {
-        let failed = |source, summary| {
-            Step::Settle(
-                Resolution::FailedDefinite,
-                receipt(tx, source, summary, None),
-            )
-        };
+        let failed = |source, summary| Step::Settle(Resolution::FailedDefinite, receipt(tx, source, summary, None));
         let step = match &operation.action {
-            Action::Agent { .. }
-            | Action::Command { .. }
-            | Action::Mcp { .. }
-            | Action::Effect { .. } => Step::Lose,
-            Action::Edit {
-                path,
-                before,
-                after,
-                ..
-            } => match seen::digest_of(path) {
+            Action::Agent { .. } | Action::Command { .. } | Action::Mcp { .. } | Action::Effect { .. } => Step::Lose,
+            Action::Edit { path, before, after, .. } => match seen::digest_of(path) {
                 now if now.as_ref() == Some(after) => Step::Settle(
                     Resolution::Succeeded,
-                    receipt(
-                        tx,
-                        ReceiptSource::FileHash,
-                        "the file has the new content",
-                        None,
-                    ),
+                    receipt(tx, ReceiptSource::FileHash, "the file has the new content", None),
                 ),
                 now if now == *before => failed(ReceiptSource::FileHash, "the file is unchanged"),
-                _ => failed(
-                    ReceiptSource::FileHash,
-                    "the file has neither its old content nor the new",
-                ),
+                _ => failed(ReceiptSource::FileHash, "the file has neither its old content nor the new"),
             },
             Action::Read { .. } | Action::Fetch { .. } | Action::Review { .. } => {
                 failed(ReceiptSource::Dispatch, "its result was lost")
@@ -215,59 +138,36 @@ pub fn abandon(tx: &Tx, session: SessionId) -> Result<()> {
 }
 
 /// The result for a call that was cut off, if it had got as far as an operation.
-pub fn account(
-    tx: &Tx,
-    session: SessionId,
-    attempt: AttemptId,
-    call_id: &str,
-) -> Result<Option<ToolOutput>> {
+pub fn account(tx: &Tx, session: SessionId, attempt: AttemptId, call_id: &str) -> Result<Option<ToolOutput>> {
     let Some(operation) = store::of_call(tx, session, attempt, call_id)? else {
         return Ok(None);
     };
     let (text, summary) = match (&operation.receipt, operation.state) {
         (Some(receipt), state) => (
-            format!(
-                "The call's output was lost. On record: {}, {state}: {}.",
-                operation.summary, receipt.summary
-            ),
+            format!("The call's output was lost. On record: {}, {state}: {}.", operation.summary, receipt.summary),
             "output lost",
         ),
-        (None, OperationState::Cancelled) => (
-            "The call never ran: the attempt ended first.".into(),
-            "cancelled",
-        ),
+        (None, OperationState::Cancelled) => ("The call never ran: the attempt ended first.".into(), "cancelled"),
         (None, _) => (
-            "The call started, and its outcome is unknown. Do not repeat it without checking."
-                .into(),
+            "The call started, and its outcome is unknown. Do not repeat it without checking.".into(),
             "outcome unknown",
         ),
     };
-    Ok(Some(ToolOutput {
-        is_error: operation.state != OperationState::Succeeded,
-        ..ToolOutput::new(text, summary)
-    }))
+    Ok(Some(ToolOutput { is_error: operation.state != OperationState::Succeeded, ..ToolOutput::new(text, summary) }))
 }
 
 /// Refuses new work while an outcome is unknown.
 pub fn require_known(tx: &Tx, session: SessionId) -> Result<()> {
-    store::unknown(tx, Some(session))?
-        .first()
-        .map_or(Ok(()), |operation| Err(operation.blockage()))
+    store::unknown(tx, Some(session))?.first().map_or(Ok(()), |operation| Err(operation.blockage()))
 }
 
 /// Records a person's word on an unknown outcome.
 pub fn resolve(tx: &Tx, operation: &Operation, command: Resolve) -> Result<Operation> {
-    let inspect = format!(
-        "`salaam operations inspect {}` shows it as it is now.",
-        operation.id.short()
-    );
+    let inspect = format!("`salaam operations inspect {}` shows it as it is now.", operation.id.short());
     if operation.state != OperationState::OutcomeUnknown {
         return Err(Error::new(
             Code::InvalidState,
-            format!(
-                "The operation is {}, so there is nothing to resolve",
-                operation.state
-            ),
+            format!("The operation is {}, so there is nothing to resolve", operation.state),
             inspect,
         ));
     }
@@ -277,38 +177,16 @@ pub fn resolve(tx: &Tx, operation: &Operation, command: Resolve) -> Result<Opera
         (&command.digest, command.revision),
         inspect,
     )?;
-    let evidence = statement(&command.evidence)?.ok_or_else(|| {
-        Error::new(
-            Code::InvalidInput,
-            "The evidence is empty",
-            "Say how you know the outcome.",
-        )
-    })?;
-    store::advance(
-        tx,
-        operation,
-        Step::Attest(Attestation {
-            outcome: command.outcome,
-            evidence,
-            at: tx.now,
-        }),
-    )?;
+    let evidence = statement(&command.evidence)?
+        .ok_or_else(|| Error::new(Code::InvalidInput, "The evidence is empty", "Say how you know the outcome."))?;
+    store::advance(tx, operation, Step::Attest(Attestation { outcome: command.outcome, evidence, at: tx.now }))?;
     store::get(tx, operation.id)
 }
 
 /// A decision counts only for the digest and revision that its maker saw.
-fn require_reviewed(
-    noun: &str,
-    actual: (&Digest, u64),
-    given: (&Digest, u64),
-    hint: String,
-) -> Result<()> {
+fn require_reviewed(noun: &str, actual: (&Digest, u64), given: (&Digest, u64), hint: String) -> Result<()> {
     if !actual.0.0.eq_ignore_ascii_case(given.0.0.trim()) {
-        return Err(Error::new(
-            Code::DigestMismatch,
-            format!("That is not this {noun}'s digest"),
-            hint,
-        ));
+        return Err(Error::new(Code::DigestMismatch, format!("That is not this {noun}'s digest"), hint));
     }
     if actual.1 != given.1 {
         return Err(Error::new(
@@ -323,11 +201,7 @@ fn require_reviewed(
 /// What a person wrote with a decision; `None` if it is blank.
 fn statement(text: &str) -> Result<Option<String>> {
     if text.len() > MAX_STATEMENT {
-        return Err(Error::new(
-            Code::TooLarge,
-            format!("The text is over {} KiB", MAX_STATEMENT >> 10),
-            "Shorten it.",
-        ));
+        return Err(Error::new(Code::TooLarge, format!("The text is over {} KiB", MAX_STATEMENT >> 10), "Shorten it."));
     }
     Ok(Some(text.trim().to_owned()).filter(|text| !text.is_empty()))
 }

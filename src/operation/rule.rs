@@ -5,9 +5,7 @@ use std::path::{Path, PathBuf};
 use rusqlite::Row;
 
 use crate::journal::{Json, Tx};
-use crate::protocol::{
-    Code, Error, Pattern, Result, Rule, RuleId, Session, SessionId, Verdict, Worktree,
-};
+use crate::protocol::{Code, Error, Pattern, Result, Rule, RuleId, Session, SessionId, Verdict, Worktree};
 use crate::workspace::worktree;
 
 const MAX_PER_FOLDER: usize = 1000;
@@ -25,11 +23,7 @@ fn rule(row: &Row) -> rusqlite::Result<Rule> {
 
 pub fn list(tx: &Tx, folder: Option<&Path>) -> Result<Vec<Rule>> {
     match folder {
-        Some(folder) => tx.all(
-            &format!("{SELECT} WHERE folder = ? ORDER BY rowid"),
-            (folder.to_string_lossy(),),
-            rule,
-        ),
+        Some(folder) => tx.all(&format!("{SELECT} WHERE folder = ? ORDER BY rowid"), (folder.to_string_lossy(),), rule),
         None => tx.all(&format!("{SELECT} ORDER BY folder, rowid"), (), rule),
     }
 }
@@ -39,16 +33,9 @@ pub(super) fn applying(tx: &Tx, session: &Session) -> Result<Vec<Rule>> {
     let sql = format!("{SELECT} WHERE folder = ? AND (session_id IS NULL OR session_id = ?)");
     let of = |folder: &Path| tx.all(&sql, (folder.to_string_lossy(), session.id), rule);
     let mut rules = of(&session.cwd)?;
-    if let Some(Worktree {
-        path: own, origin, ..
-    }) = worktree::holding(tx, &session.cwd)?
-    {
+    if let Some(Worktree { path: own, origin, .. }) = worktree::holding(tx, &session.cwd)? {
         let moved = |path: &Path, from: &Path, to: &Path| {
-            Some(
-                to.iter()
-                    .chain(path.strip_prefix(from).ok()?)
-                    .collect::<PathBuf>(),
-            )
+            Some(to.iter().chain(path.strip_prefix(from).ok()?).collect::<PathBuf>())
         };
         for mut rule in of(&moved(&session.cwd, &own, &origin).unwrap_or_default())? {
             // A denial goes on guarding the checkout itself too.
@@ -74,13 +61,7 @@ pub fn copy(tx: &Tx, from: SessionId, to: SessionId) -> Result<()> {
 }
 
 /// Adding a rule that exists returns the one that does.
-pub fn add(
-    tx: &Tx,
-    folder: &Path,
-    session_id: Option<SessionId>,
-    verdict: Verdict,
-    pattern: Pattern,
-) -> Result<Rule> {
+pub fn add(tx: &Tx, folder: &Path, session_id: Option<SessionId>, verdict: Verdict, pattern: Pattern) -> Result<Rule> {
     let is_whole = match &pattern {
         Pattern::Command { words, .. } => words.first().is_some_and(|program| !program.is_empty()),
         Pattern::Read { path } | Pattern::Edit { path } => path.is_absolute(),
@@ -94,9 +75,9 @@ pub fn add(
         ));
     }
     let saved = list(tx, Some(folder))?;
-    if let Some(same) = saved.iter().find(|rule| {
-        (rule.session_id, rule.verdict, &rule.pattern) == (session_id, verdict, &pattern)
-    }) {
+    if let Some(same) =
+        saved.iter().find(|rule| (rule.session_id, rule.verdict, &rule.pattern) == (session_id, verdict, &pattern))
+    {
         return Ok(same.clone());
     }
     if saved.len() >= MAX_PER_FOLDER {
@@ -108,39 +89,17 @@ pub fn add(
     }
     let id = RuleId::random();
     let sql = "INSERT INTO rules (id, folder, session_id, verdict, pattern) VALUES (?, ?, ?, ?, ?)";
-    tx.run(
-        sql,
-        (
-            id,
-            folder.to_string_lossy(),
-            session_id,
-            verdict,
-            Json(&pattern),
-        ),
-    )?;
-    Ok(Rule {
-        id,
-        verdict,
-        pattern,
-        folder: folder.into(),
-        session_id,
-    })
+    tx.run(sql, (id, folder.to_string_lossy(), session_id, verdict, Json(&pattern)))?;
+    Ok(Rule { id, verdict, pattern, folder: folder.into(), session_id })
 }
 
 /// What a session may or may not do, for work that reaches more files than its action names.
 pub fn patterns(tx: &Tx, session: &Session, verdict: Verdict) -> Result<Vec<Pattern>> {
     let rules = applying(tx, session)?.into_iter();
-    Ok(rules
-        .filter(|rule| rule.verdict == verdict)
-        .map(|rule| rule.pattern)
-        .collect())
+    Ok(rules.filter(|rule| rule.verdict == verdict).map(|rule| rule.pattern).collect())
 }
 
 pub fn remove(tx: &Tx, typed: &str) -> Result<Rule> {
     let id: RuleId = tx.find_id("rules", "rule", typed)?;
-    tx.one(
-        "DELETE FROM rules WHERE id = ? RETURNING id, verdict, pattern, folder, session_id",
-        (id,),
-        rule,
-    )
+    tx.one("DELETE FROM rules WHERE id = ? RETURNING id, verdict, pattern, folder, session_id", (id,), rule)
 }

@@ -3,8 +3,7 @@
 use std::sync::LazyLock;
 
 use brush_parser::ast::{
-    self, CommandPrefixOrSuffixItem as Item, CompoundCommand, IoFileRedirectKind,
-    IoFileRedirectTarget, IoRedirect,
+    self, CommandPrefixOrSuffixItem as Item, CompoundCommand, IoFileRedirectKind, IoFileRedirectTarget, IoRedirect,
 };
 use brush_parser::word::{self, Parameter, ParameterExpr, WordPiece};
 use brush_parser::{Parser, ParserOptions};
@@ -35,10 +34,7 @@ impl Script {
             script.program(text);
             script
         });
-        parsed.unwrap_or(Self {
-            hides_commands: true,
-            ..Self::default()
-        })
+        parsed.unwrap_or(Self { hides_commands: true, ..Self::default() })
     }
 
     /// Whether its commands are all that it does.
@@ -47,19 +43,9 @@ impl Script {
     }
 
     fn program(&mut self, text: &str) {
-        let parse = || {
-            Parser::new(text.as_bytes(), &ParserOptions::default())
-                .parse_program()
-                .ok()
-        };
-        match (is_bounded(text) && has_plain_here_tags(text))
-            .then(parse)
-            .flatten()
-        {
-            Some(program) => program
-                .complete_commands
-                .iter()
-                .for_each(|list| self.list(list)),
+        let parse = || Parser::new(text.as_bytes(), &ParserOptions::default()).parse_program().ok();
+        match (is_bounded(text) && has_plain_here_tags(text)).then(parse).flatten() {
+            Some(program) => program.complete_commands.iter().for_each(|list| self.list(list)),
             None => self.hides_commands = true,
         }
     }
@@ -69,9 +55,7 @@ impl Script {
         for command in pipelines.flat_map(|(_, pipeline)| &pipeline.seq) {
             match command {
                 ast::Command::Simple(simple) => self.simple(simple),
-                ast::Command::Compound(compound, redirects) => {
-                    self.compound(compound, redirects.as_ref())
-                }
+                ast::Command::Compound(compound, redirects) => self.compound(compound, redirects.as_ref()),
                 ast::Command::Function(function) => {
                     self.does_more = true;
                     self.compound(&function.body.0, function.body.1.as_ref());
@@ -82,10 +66,7 @@ impl Script {
     }
 
     fn compound(&mut self, compound: &CompoundCommand, redirects: Option<&ast::RedirectList>) {
-        redirects
-            .iter()
-            .flat_map(|list| &list.0)
-            .for_each(|redirect| self.redirect(redirect));
+        redirects.iter().flat_map(|list| &list.0).for_each(|redirect| self.redirect(redirect));
         match compound {
             CompoundCommand::BraceGroup(group) => self.list(&group.list),
             CompoundCommand::Subshell(subshell) => self.list(&subshell.list),
@@ -93,11 +74,7 @@ impl Script {
                 self.list(&clause.condition);
                 self.list(&clause.then);
                 for branch in clause.elses.iter().flatten() {
-                    branch
-                        .condition
-                        .iter()
-                        .chain([&branch.body])
-                        .for_each(|list| self.list(list));
+                    branch.condition.iter().chain([&branch.body]).for_each(|list| self.list(list));
                 }
             }
             CompoundCommand::WhileClause(clause) | CompoundCommand::UntilClause(clause) => {
@@ -129,11 +106,7 @@ impl Script {
         for item in command.prefix.iter().flat_map(|prefix| &prefix.0) {
             self.does_more |= self.item(item).is_some();
         }
-        let mut words: Words = command
-            .word_or_name
-            .iter()
-            .map(|name| self.word(name))
-            .collect();
+        let mut words: Words = command.word_or_name.iter().map(|name| self.word(name)).collect();
         for item in command.suffix.iter().flat_map(|suffix| &suffix.0) {
             words.extend(self.item(item));
         }
@@ -161,16 +134,14 @@ impl Script {
     fn redirect(&mut self, redirect: &IoRedirect) {
         let harmless = match redirect {
             IoRedirect::File(_, _, IoFileRedirectTarget::Fd(_)) => true,
-            IoRedirect::File(_, _, IoFileRedirectTarget::Duplicate(word)) => self
-                .word(word)
-                .is_some_and(|target| target == "-" || target.parse::<u8>().is_ok()),
+            IoRedirect::File(_, _, IoFileRedirectTarget::Duplicate(word)) => {
+                self.word(word).is_some_and(|target| target == "-" || target.parse::<u8>().is_ok())
+            }
             // Bash opens a connection for a path under /dev/tcp.
             IoRedirect::File(_, IoFileRedirectKind::Read, IoFileRedirectTarget::Filename(word)) => {
-                self.word(word)
-                    .is_some_and(|path| path == "/dev/null" || !path.starts_with("/dev/"))
+                self.word(word).is_some_and(|path| path == "/dev/null" || !path.starts_with("/dev/"))
             }
-            IoRedirect::File(_, _, IoFileRedirectTarget::Filename(word))
-            | IoRedirect::OutputAndError(word, _) => {
+            IoRedirect::File(_, _, IoFileRedirectTarget::Filename(word)) | IoRedirect::OutputAndError(word, _) => {
                 self.word(word).is_some_and(|path| path == "/dev/null")
             }
             IoRedirect::File(_, _, IoFileRedirectTarget::ProcessSubstitution(_, subshell)) => {
@@ -199,16 +170,8 @@ impl Script {
         self.pieces(&word.value, &pieces, false)
     }
 
-    fn pieces(
-        &mut self,
-        source: &str,
-        pieces: &[word::WordPieceWithSource],
-        quoted: bool,
-    ) -> Option<String> {
-        let texts: Vec<_> = pieces
-            .iter()
-            .map(|piece| self.piece(source, &piece.piece, quoted))
-            .collect();
+    fn pieces(&mut self, source: &str, pieces: &[word::WordPieceWithSource], quoted: bool) -> Option<String> {
+        let texts: Vec<_> = pieces.iter().map(|piece| self.piece(source, &piece.piece, quoted)).collect();
         texts.into_iter().collect()
     }
 
@@ -242,9 +205,7 @@ impl Script {
     /// Text that the shell evaluates and this module does not.
     fn unread(&mut self, text: &str) {
         self.does_more = true;
-        self.hides_commands |= ["$(", "`", "<(", ">("]
-            .iter()
-            .any(|opening| text.contains(opening));
+        self.hides_commands |= ["$(", "`", "<(", ">("].iter().any(|opening| text.contains(opening));
     }
 }
 
@@ -259,16 +220,8 @@ fn is_bounded(text: &str) -> bool {
         }
         deepest = deepest.max(depth);
     }
-    let nests = |word: &&str| {
-        matches!(
-            *word,
-            "if" | "while" | "until" | "for" | "case" | "coproc" | "function" | "!"
-        )
-    };
-    let keywords = text
-        .split(|c: char| !c.is_alphanumeric() && c != '!')
-        .filter(nests)
-        .count();
+    let nests = |word: &&str| matches!(*word, "if" | "while" | "until" | "for" | "case" | "coproc" | "function" | "!");
+    let keywords = text.split(|c: char| !c.is_alphanumeric() && c != '!').filter(nests).count();
     text.len() <= MAX_BYTES && deepest <= MAX_DEPTH && keywords + openings <= MAX_KEYWORDS
 }
 
@@ -291,30 +244,16 @@ mod tests {
     use super::*;
 
     fn commands(text: &str) -> Vec<String> {
-        let line = |words: &Words| {
-            words
-                .iter()
-                .map(|word| word.as_deref().unwrap_or("?"))
-                .collect::<Vec<_>>()
-                .join(" ")
-        };
+        let line =
+            |words: &Words| words.iter().map(|word| word.as_deref().unwrap_or("?")).collect::<Vec<_>>().join(" ");
         Script::parse(text).commands.iter().map(line).collect()
     }
 
     #[test]
     fn every_command_is_found() {
-        assert_eq!(
-            commands("a 1 && b | c; (d) & { e; }\nf"),
-            ["a 1", "b", "c", "d", "e", "f"]
-        );
-        assert_eq!(
-            commands(r#"cd "$(touch x)" `id` <(ls)"#),
-            ["touch x", "id", "ls", "cd ? ? ?"]
-        );
-        assert_eq!(
-            commands("if a; then b; elif c; then d; else e; fi"),
-            ["a", "b", "c", "d", "e"]
-        );
+        assert_eq!(commands("a 1 && b | c; (d) & { e; }\nf"), ["a 1", "b", "c", "d", "e", "f"]);
+        assert_eq!(commands(r#"cd "$(touch x)" `id` <(ls)"#), ["touch x", "id", "ls", "cd ? ? ?"]);
+        assert_eq!(commands("if a; then b; elif c; then d; else e; fi"), ["a", "b", "c", "d", "e"]);
         assert_eq!(commands("for f in $(ls); do rm $f; done"), ["ls", "rm ?"]);
         assert_eq!(commands(r#"g"it" 'a b' \-s *.rs # ; rm"#), ["git a b -s ?"]);
     }

@@ -8,9 +8,7 @@ use crate::workspace::file::MAX_FILE;
 
 /// `None` unless it is a regular file that an edit could change. Blocks.
 pub fn digest_of(path: &Path) -> Option<Digest> {
-    path.metadata()
-        .ok()
-        .filter(|metadata| metadata.is_file() && metadata.len() <= MAX_FILE as u64)?;
+    path.metadata().ok().filter(|metadata| metadata.is_file() && metadata.len() <= MAX_FILE as u64)?;
     Some(Digest::of(&std::fs::read(path).ok()?))
 }
 
@@ -23,11 +21,7 @@ pub fn get(tx: &Tx, session: SessionId, path: &Path) -> Result<Option<Digest>> {
 }
 
 pub fn set(tx: &Tx, session: SessionId, path: &Path, digest: &Digest) -> Result<()> {
-    tx.run(
-        "INSERT OR REPLACE INTO seen_files VALUES (?, ?, ?)",
-        (session, path.to_string_lossy(), &digest.0),
-    )
-    .map(drop)
+    tx.run("INSERT OR REPLACE INTO seen_files VALUES (?, ?, ?)", (session, path.to_string_lossy(), &digest.0)).map(drop)
 }
 
 /// For a fork, whose model has the same history.
@@ -38,6 +32,5 @@ pub fn copy(tx: &Tx, from: SessionId, to: SessionId) -> Result<()> {
 
 /// For when the history that showed the files is gone.
 pub fn forget(tx: &Tx, session: SessionId) -> Result<()> {
-    tx.run("DELETE FROM seen_files WHERE session_id = ?", (session,))
-        .map(drop)
+    tx.run("DELETE FROM seen_files WHERE session_id = ?", (session,)).map(drop)
 }

@@ -5,8 +5,8 @@ use rusqlite::Row;
 use super::Proposal;
 use crate::journal::{Json, Time, Tx, events};
 use crate::protocol::{
-    AttemptId, Attestation, Digest, EventKind, Operation, OperationId, OperationState, Receipt,
-    Resolution, Result, Session, SessionId,
+    AttemptId, Attestation, Digest, EventKind, Operation, OperationId, OperationState, Receipt, Resolution, Result,
+    Session, SessionId,
 };
 
 const SELECT: &str = "SELECT id, session_id, attempt_id, call_id, tool, state, digest, revision, created_at, summary,
@@ -41,11 +41,7 @@ pub fn find(tx: &Tx, typed: &str) -> Result<Operation> {
 
 pub fn latest(tx: &Tx, session: Option<SessionId>) -> Result<Vec<Operation>> {
     let chosen = "SELECT rowid FROM operations WHERE ?1 IS NULL OR session_id = ?1 ORDER BY rowid DESC LIMIT 1000";
-    tx.all(
-        &format!("{SELECT} WHERE rowid IN ({chosen}) ORDER BY rowid"),
-        (session,),
-        operation,
-    )
+    tx.all(&format!("{SELECT} WHERE rowid IN ({chosen}) ORDER BY rowid"), (session,), operation)
 }
 
 pub fn unknown(tx: &Tx, session: Option<SessionId>) -> Result<Vec<Operation>> {
@@ -57,30 +53,18 @@ pub fn unknown(tx: &Tx, session: Option<SessionId>) -> Result<Vec<Operation>> {
 
 /// Those that are prepared or dispatching.
 pub(super) fn open(tx: &Tx, session: SessionId) -> Result<Vec<Operation>> {
-    let sql = format!(
-        "{SELECT} INDEXED BY operations_open WHERE session_id = ? AND state IN ('prepared', 'dispatching')"
-    );
+    let sql =
+        format!("{SELECT} INDEXED BY operations_open WHERE session_id = ? AND state IN ('prepared', 'dispatching')");
     tx.all(&sql, (session,), operation)
 }
 
 pub fn of_attempt(tx: &Tx, session: SessionId, attempt: AttemptId) -> Result<Vec<Operation>> {
-    tx.all(
-        &format!("{SELECT} WHERE session_id = ? AND attempt_id = ? ORDER BY rowid"),
-        (session, attempt),
-        operation,
-    )
+    tx.all(&format!("{SELECT} WHERE session_id = ? AND attempt_id = ? ORDER BY rowid"), (session, attempt), operation)
 }
 
 /// The last operation of a tool call.
-pub fn of_call(
-    tx: &Tx,
-    session: SessionId,
-    attempt: AttemptId,
-    call_id: &str,
-) -> Result<Option<Operation>> {
-    let sql = format!(
-        "{SELECT} WHERE session_id = ? AND call_id = ? AND attempt_id = ? ORDER BY rowid DESC LIMIT 1"
-    );
+pub fn of_call(tx: &Tx, session: SessionId, attempt: AttemptId, call_id: &str) -> Result<Option<Operation>> {
+    let sql = format!("{SELECT} WHERE session_id = ? AND call_id = ? AND attempt_id = ? ORDER BY rowid DESC LIMIT 1");
     tx.optional(&sql, (session, call_id, attempt), operation)
 }
 
@@ -92,32 +76,13 @@ pub(super) fn insert(
     digest: Digest,
     state: OperationState,
 ) -> Result<Operation> {
-    let Proposal {
-        attempt,
-        call_id,
-        tool,
-        arguments,
-        action,
-        ..
-    } = proposal;
+    let Proposal { attempt, call_id, tool, arguments, action, .. } = proposal;
     let sql = "INSERT INTO operations (id, session_id, attempt_id, call_id, tool, state, digest, created_at, summary, arguments, action)
                VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
     let summary = action.summary(&session.cwd);
     tx.run(
         sql,
-        (
-            id,
-            session.id,
-            attempt,
-            call_id,
-            tool,
-            state,
-            digest.0,
-            Time(tx.now),
-            summary,
-            Json(arguments),
-            Json(action),
-        ),
+        (id, session.id, attempt, call_id, tool, state, digest.0, Time(tx.now), summary, Json(arguments), Json(action)),
     )?;
     get(tx, id)
 }
@@ -135,38 +100,20 @@ pub enum Step {
 pub fn advance(tx: &Tx, operation: &Operation, step: Step) -> Result<()> {
     use OperationState::*;
     let ended = |resolution| {
-        if resolution == Resolution::Succeeded {
-            Succeeded
-        } else {
-            FailedDefinite
-        }
+        if resolution == Resolution::Succeeded { Succeeded } else { FailedDefinite }
     };
     let (state, receipt, attestation) = match (operation.state, step) {
         (Prepared, Step::Dispatch) => (Dispatching, None, None),
         (Prepared, Step::Cancel) => (Cancelled, None, None),
         (Dispatching, Step::Lose) => (OutcomeUnknown, None, None),
-        (Prepared, Step::Settle(Resolution::FailedDefinite, receipt)) => {
-            (FailedDefinite, Some(receipt), None)
-        }
-        (Dispatching | OutcomeUnknown, Step::Settle(resolution, receipt)) => {
-            (ended(resolution), Some(receipt), None)
-        }
-        (OutcomeUnknown, Step::Attest(attestation)) => {
-            (ended(attestation.outcome), None, Some(attestation))
-        }
+        (Prepared, Step::Settle(Resolution::FailedDefinite, receipt)) => (FailedDefinite, Some(receipt), None),
+        (Dispatching | OutcomeUnknown, Step::Settle(resolution, receipt)) => (ended(resolution), Some(receipt), None),
+        (OutcomeUnknown, Step::Attest(attestation)) => (ended(attestation.outcome), None, Some(attestation)),
         _ => return Ok(()),
     };
     let attested = attestation.is_some();
     let sql = "UPDATE operations SET state = ?, receipt = ?, attestation = ?, revision = revision + 1 WHERE id = ?";
-    tx.run(
-        sql,
-        (
-            state,
-            receipt.map(Json),
-            attestation.map(Json),
-            operation.id,
-        ),
-    )?;
+    tx.run(sql, (state, receipt.map(Json), attestation.map(Json), operation.id))?;
     if [operation.state, state].contains(&OutcomeUnknown) {
         let event = EventKind::OperationChanged {
             operation: operation.id,

@@ -6,11 +6,7 @@ use crate::journal::Tx;
 use crate::protocol::{Attachment, PlanSpec, Result};
 
 pub fn attachment(tx: &Tx, label: String, text: &str) -> Result<Attachment> {
-    Ok(Attachment::Text {
-        label,
-        artifact: tx.artifacts.put(text.as_bytes())?,
-        size: text.len() as u64,
-    })
+    Ok(Attachment::Text { label, artifact: tx.artifacts.put(text.as_bytes())?, size: text.len() as u64 })
 }
 
 /// The terms go with each of a plan's instructions, so that compaction never drops them.
@@ -27,36 +23,20 @@ pub fn terms(tx: &Tx, spec: &PlanSpec, step: usize, instruction: &str) -> Result
     };
     section(
         "Objective",
-        Some(spec.objective.clone())
-            .filter(|objective| objective != instruction)
-            .into_iter()
-            .collect(),
+        Some(spec.objective.clone()).filter(|objective| objective != instruction).into_iter().collect(),
     );
     section("Constraints", spec.constraints.clone());
-    let steps = spec
-        .steps
-        .iter()
-        .enumerate()
-        .map(|(index, it)| match index.cmp(&step) {
-            std::cmp::Ordering::Less => format!("{} (done)", it.key),
-            std::cmp::Ordering::Equal => {
-                format!("{} (do only this one now): {}", it.key, it.instruction)
-            }
-            std::cmp::Ordering::Greater => format!("{} (later)", it.key),
-        });
+    let steps = spec.steps.iter().enumerate().map(|(index, it)| match index.cmp(&step) {
+        std::cmp::Ordering::Less => format!("{} (done)", it.key),
+        std::cmp::Ordering::Equal => {
+            format!("{} (do only this one now): {}", it.key, it.instruction)
+        }
+        std::cmp::Ordering::Greater => format!("{} (later)", it.key),
+    });
     section("Steps", steps.collect());
-    let checks = spec
-        .acceptance
-        .iter()
-        .filter(|check| course[step].checks.contains(&check.key));
-    section(
-        "Checks that must now exit with 0",
-        checks.map(|check| check.command.clone()).collect(),
-    );
-    section(
-        "Deliverables, which must exist and not be empty at the end",
-        spec.deliverables.clone(),
-    );
+    let checks = spec.acceptance.iter().filter(|check| course[step].checks.contains(&check.key));
+    section("Checks that must now exit with 0", checks.map(|check| check.command.clone()).collect());
+    section("Deliverables, which must exist and not be empty at the end", spec.deliverables.clone());
     section(
         "Protected paths; changing, adding or deleting a file there fails the task at once",
         spec.protected.clone(),

@@ -51,27 +51,16 @@ impl Baseline {
                 unmatched.push(pattern.clone());
             }
         }
-        let coverage = Coverage {
-            protected_files: protected.keys().filter(|path| is_file(path)).count(),
-            unmatched,
-        };
-        Ok(Self {
-            snapshot: Some(folder.snapshot()?),
-            coverage,
-            protected,
-            made_by_checks: Fingerprints::new(),
-        })
+        let coverage = Coverage { protected_files: protected.keys().filter(|path| is_file(path)).count(), unmatched };
+        Ok(Self { snapshot: Some(folder.snapshot()?), coverage, protected, made_by_checks: Fingerprints::new() })
     }
 
     pub(super) fn before_checks(&self, folder: &Folder, spec: &PlanSpec) -> Result<Breaches> {
         let now = protected(folder.root(), spec)?;
-        let mut breaches = Breaches {
-            fatal: self.altered(&now),
-            strays: Vec::new(),
-        };
-        let added = now.into_iter().filter(|(path, print)| {
-            !self.protected.contains_key(path) && self.made_by_checks.get(path) != Some(print)
-        });
+        let mut breaches = Breaches { fatal: self.altered(&now), strays: Vec::new() };
+        let added = now
+            .into_iter()
+            .filter(|(path, print)| !self.protected.contains_key(path) && self.made_by_checks.get(path) != Some(print));
         for (path, _) in added {
             let listed = folder.paths()?.binary_search(&path).is_ok();
             if listed && !self.made_by_checks.contains_key(&path) {
@@ -103,41 +92,25 @@ impl Baseline {
 
 /// A pattern that matches a folder covers all that is in it.
 fn covers(patterns: &GlobSet, path: &Path) -> bool {
-    path.ancestors()
-        .any(|part| !part.as_os_str().is_empty() && patterns.is_match(part))
+    path.ancestors().any(|part| !part.as_os_str().is_empty() && patterns.is_match(part))
 }
 
 fn protected(root: &Path, spec: &PlanSpec) -> Result<Fingerprints> {
     let globs = spec.protected_globs()?;
     let set = GlobSet::new(&globs).map_err(Error::internal)?;
     let stem = |glob: &globset::Glob| {
-        glob.glob()
-            .split('/')
-            .take_while(|part| !part.contains(['*', '?', '[', '{']))
-            .collect::<PathBuf>()
+        glob.glob().split('/').take_while(|part| !part.contains(['*', '?', '[', '{'])).collect::<PathBuf>()
     };
     let stems: BTreeSet<_> = globs.iter().map(stem).collect();
     let mut found = Fingerprints::new();
     for stem in stems {
         let (files, caches) = walk(&root.join(stem));
         let named = |file: &Path| {
-            Some(
-                file.strip_prefix(root)
-                    .ok()
-                    .filter(|path| covers(&set, path))?
-                    .to_string_lossy()
-                    .into_owned(),
-            )
+            Some(file.strip_prefix(root).ok().filter(|path| covers(&set, path))?.to_string_lossy().into_owned())
         };
-        found.extend(
-            files
-                .iter()
-                .filter_map(|file| Some((named(file)?, fingerprint(file)))),
-        );
+        found.extend(files.iter().filter_map(|file| Some((named(file)?, fingerprint(file)))));
         // Python leaves these beside every test that it runs.
-        let caches = caches
-            .iter()
-            .filter(|cache| !cache.ends_with("__pycache__"));
+        let caches = caches.iter().filter(|cache| !cache.ends_with("__pycache__"));
         found.extend(caches.filter_map(|cache| Some((named(cache)? + "/", String::new()))));
     }
     Ok(found)
@@ -164,14 +137,9 @@ fn walk(top: &Path) -> (Vec<PathBuf>, Vec<PathBuf>) {
 
 /// Covers the content, through any link, and whether it may be run.
 fn fingerprint(file: &Path) -> String {
-    let executable = file
-        .metadata()
-        .is_ok_and(|metadata| metadata.is_file() && metadata.mode() & 0o100 != 0);
+    let executable = file.metadata().is_ok_and(|metadata| metadata.is_file() && metadata.mode() & 0o100 != 0);
     let content = digest(file).map(|digest| digest.0).unwrap_or_default();
-    format!(
-        "{content} {executable} {}",
-        file.read_link().unwrap_or_default().display()
-    )
+    format!("{content} {executable} {}", file.read_link().unwrap_or_default().display())
 }
 
 fn digest(file: &Path) -> Option<Digest> {
@@ -193,19 +161,9 @@ pub(super) fn deliverables(root: &Path, spec: &PlanSpec) -> Vec<Deliverable> {
     };
     let evidence = |path: PathBuf| match is_real(&path) {
         true if path.is_dir() => {
-            let entry = |file: PathBuf| {
-                Some(format!(
-                    "{}  {}\n",
-                    digest(&file)?,
-                    file.strip_prefix(&path).ok()?.display()
-                ))
-            };
-            let listing: String = walk(&path)
-                .0
-                .into_iter()
-                .filter(|file| is_real(file))
-                .filter_map(entry)
-                .collect();
+            let entry =
+                |file: PathBuf| Some(format!("{}  {}\n", digest(&file)?, file.strip_prefix(&path).ok()?.display()));
+            let listing: String = walk(&path).0.into_iter().filter(|file| is_real(file)).filter_map(entry).collect();
             (!listing.is_empty()).then(|| Digest::of(listing.as_bytes()))
         }
         true => digest(&path),
@@ -213,9 +171,6 @@ pub(super) fn deliverables(root: &Path, spec: &PlanSpec) -> Vec<Deliverable> {
     };
     spec.deliverables
         .iter()
-        .map(|path| Deliverable {
-            path: path.clone(),
-            sha256: evidence(root.join(path.trim())),
-        })
+        .map(|path| Deliverable { path: path.clone(), sha256: evidence(root.join(path.trim())) })
         .collect()
 }

@@ -20,8 +20,8 @@ use self::guard::Baseline;
 use crate::journal::Tx;
 use crate::operation;
 use crate::protocol::{
-    Access, AttemptId, AttemptState, Code, Error, NewPlan, PlanId, PlanSpec, PlanState, RequestId,
-    Result, Route, ScheduleId, Session, StateDir, TokenLimit, Tokens, bad_plan,
+    Access, AttemptId, AttemptState, Code, Error, NewPlan, PlanId, PlanSpec, PlanState, RequestId, Result, Route,
+    ScheduleId, Session, StateDir, TokenLimit, Tokens, bad_plan,
 };
 use crate::provider;
 use crate::session::queue::{self, Instruction};
@@ -37,29 +37,18 @@ pub async fn vet(spec: &PlanSpec, session: &Session, state: &StateDir) -> Result
         return Ok(());
     }
     sandbox::available(state).await.map_err(|error| Error {
-        hint: format!(
-            "Checks run in the sandbox, unless you pass `--access full`. {}",
-            error.hint
-        ),
+        hint: format!("Checks run in the sandbox, unless you pass `--access full`. {}", error.hint),
         ..error
     })
 }
 
 fn require_enforceable(spec: &PlanSpec, route: &Route) -> Result<()> {
     if route.provider.starts_with("agent:") {
-        let hint =
-            "Its requests and tools are its own, so no limit could be kept. Leave out --agent.";
-        return Err(Error::new(
-            Code::InvalidInput,
-            "An external agent cannot run a plan",
-            hint,
-        ));
+        let hint = "Its requests and tools are its own, so no limit could be kept. Leave out --agent.";
+        return Err(Error::new(Code::InvalidInput, "An external agent cannot run a plan", hint));
     }
     if !provider::limits(route).caps_output {
-        let why = format!(
-            "cannot be kept to, as {} cannot cap a reply's length on this route",
-            route.model
-        );
+        let why = format!("cannot be kept to, as {} cannot cap a reply's length on this route", route.model);
         if spec.limits.token_units != TokenLimit::Lifted {
             return Err(bad_plan(
                 "limits.token_units",
@@ -72,10 +61,7 @@ fn require_enforceable(spec: &PlanSpec, route: &Route) -> Result<()> {
         }
     }
     if spec.limits.cost_usd.is_some() && provider::cost(route, &Tokens::default()).is_none() {
-        let why = format!(
-            "cannot be kept to, as the price of {} on this route is unknown",
-            route.model
-        );
+        let why = format!("cannot be kept to, as the price of {} on this route is unknown", route.model);
         return Err(bad_plan(
             "limits.cost_usd",
             why,
@@ -102,18 +88,13 @@ pub fn start(
         ));
     }
     let plan = PlanId::random();
-    first
-        .attachments
-        .push(brief::terms(tx, &new.spec, 0, &first.text)?);
+    first.attachments.push(brief::terms(tx, &new.spec, 0, &first.text)?);
     let attempt = queue::enqueue(tx, session, first)?;
     store::insert(tx, plan, session.id, attempt, new, baseline, schedule)?;
     checked::enlist(tx, plan, attempt)?;
     let mut text = format!("Plan {} has begun", plan.short());
     if !baseline.coverage.unmatched.is_empty() {
-        text += &format!(
-            ". No file matches the protected {}",
-            baseline.coverage.unmatched.join(", ")
-        );
+        text += &format!(". No file matches the protected {}", baseline.coverage.unmatched.join(", "));
     }
     checked::announce(tx, session.id, plan, PlanState::Running, text, None)?;
     Ok(attempt)
@@ -123,49 +104,23 @@ pub fn resume(tx: &Tx, id: PlanId, session: &Session, request_id: RequestId) -> 
     let plan = store::standing(tx, id)?;
     if !plan.resumable {
         let (problem, hint) = match (plan.state, &plan.error) {
-            (PlanState::Running, _) => (
-                "is running".into(),
-                format!("Watch it with `salaam attach {}`.", session.id.short()),
-            ),
-            (PlanState::Succeeded, _) => (
-                "has succeeded".into(),
-                "There is nothing left to do.".into(),
-            ),
+            (PlanState::Running, _) => {
+                ("is running".into(), format!("Watch it with `salaam attach {}`.", session.id.short()))
+            }
+            (PlanState::Succeeded, _) => ("has succeeded".into(), "There is nothing left to do.".into()),
             (_, error) => (
-                format!(
-                    "is over for good{}",
-                    error
-                        .as_ref()
-                        .map(|error| format!(": {error}"))
-                        .unwrap_or_default()
-                ),
+                format!("is over for good{}", error.as_ref().map(|error| format!(": {error}")).unwrap_or_default()),
                 "Its changes stay; `salaam plans run FILE` starts a new plan from them.".into(),
             ),
         };
-        return Err(Error::new(
-            Code::InvalidState,
-            format!("The plan {problem}"),
-            hint,
-        ));
+        return Err(Error::new(Code::InvalidState, format!("The plan {problem}"), hint));
     }
     operation::require_known(tx, session.id)?;
     if attempt::blocking(tx, session.id)?.is_some_and(|blocking| blocking != plan.attempt) {
-        let hint = format!(
-            "`salaam session continue {}` settles that first.",
-            session.id.short()
-        );
-        return Err(Error::new(
-            Code::Blocked,
-            "Later work in the plan's session was interrupted",
-            hint,
-        ));
+        let hint = format!("`salaam session continue {}` settles that first.", session.id.short());
+        return Err(Error::new(Code::Blocked, "Later work in the plan's session was interrupted", hint));
     }
-    queue::enqueue(
-        tx,
-        session,
-        Instruction::continuing(request_id, plan.attempt),
-    )
-    .map(drop)
+    queue::enqueue(tx, session, Instruction::continuing(request_id, plan.attempt)).map(drop)
 }
 
 /// Revokes a plan for good, however it has stopped short. Idempotent.
@@ -173,37 +128,20 @@ pub fn cancel(tx: &Tx, id: PlanId) -> Result<()> {
     let plan = store::standing(tx, id)?;
     match plan.state {
         PlanState::Succeeded => {
-            let hint = format!(
-                "`salaam session undo {}` reverses its last attempt.",
-                plan.session.short()
-            );
-            return Err(Error::new(
-                Code::InvalidState,
-                "The plan has succeeded already",
-                hint,
-            ));
+            let hint = format!("`salaam session undo {}` reverses its last attempt.", plan.session.short());
+            return Err(Error::new(Code::InvalidState, "The plan has succeeded already", hint));
         }
         PlanState::Cancelled if !plan.resumable => return Ok(()),
         _ => {}
     }
-    let earlier = plan
-        .error
-        .map(|error| format!(" after it had stopped: {error}"))
-        .unwrap_or_default();
-    let hint = format!(
-        "Its changes stay. `salaam plans retire {}` audits and closes it.",
-        id.short()
-    );
+    let earlier = plan.error.map(|error| format!(" after it had stopped: {error}")).unwrap_or_default();
+    let hint = format!("Its changes stay. `salaam plans retire {}` audits and closes it.", id.short());
     checked::end(
         tx,
         plan.session,
         id,
         PlanState::Cancelled,
-        Error::new(
-            Code::Cancelled,
-            format!("The plan was cancelled{earlier}"),
-            hint,
-        ),
+        Error::new(Code::Cancelled, format!("The plan was cancelled{earlier}"), hint),
         false,
     )?;
     queue::cancel(tx, plan.session, plan.attempt)?;
@@ -214,12 +152,7 @@ pub fn cancel(tx: &Tx, id: PlanId) -> Result<()> {
 /// Counts the time since the last tick, and stops each plan that has had all of its own.
 pub fn tick(tx: &Tx) -> Result<()> {
     for attempt in store::count_runtime(tx)? {
-        attempt::stop(
-            tx,
-            attempt,
-            AttemptState::Failed,
-            Some(budget::required(tx, attempt)?.out_of_time()),
-        )?;
+        attempt::stop(tx, attempt, AttemptState::Failed, Some(budget::required(tx, attempt)?.out_of_time()))?;
     }
     Ok(())
 }

@@ -4,8 +4,7 @@ use std::path::Path;
 
 use crate::journal::{Json, Time, Tx, events};
 use crate::protocol::{
-    AttemptId, Check, CheckReceipt, Digest, EventKind, PlanId, Result, SessionId, ToolCall,
-    ToolOutput,
+    AttemptId, Check, CheckReceipt, Digest, EventKind, PlanId, Result, SessionId, ToolCall, ToolOutput,
 };
 use crate::tools::command::End;
 use crate::workspace::{Snapshot, Step};
@@ -37,98 +36,42 @@ pub(super) fn open(
     check: &Check,
     snapshot: Snapshot,
 ) -> Result<i64> {
-    let sql = "INSERT INTO check_receipts (plan_id, run, key, snapshot, at, command) VALUES (?, ?, ?, ?, ?, ?) RETURNING id";
-    let id = tx.one(
-        sql,
-        (
-            plan,
-            run,
-            &check.key,
-            snapshot.to_string(),
-            Time(tx.now),
-            &check.command,
-        ),
-        |row| row.get(0),
-    )?;
+    let sql =
+        "INSERT INTO check_receipts (plan_id, run, key, snapshot, at, command) VALUES (?, ?, ?, ?, ?, ?) RETURNING id";
+    let id =
+        tx.one(sql, (plan, run, &check.key, snapshot.to_string(), Time(tx.now), &check.command), |row| row.get(0))?;
     let arguments = serde_json::json!({"key": check.key, "command": check.command}).to_string();
-    let call = ToolCall {
-        id: call_id(id),
-        name: "check".into(),
-        arguments,
-        seal: None,
-    };
+    let call = ToolCall { id: call_id(id), name: "check".into(), arguments, seal: None };
     events::append(tx, session, &EventKind::CheckStarted { attempt, call })?;
     Ok(id)
 }
 
 pub(super) fn close(tx: &Tx, session: SessionId, id: i64, ending: Ending) -> Result<()> {
-    let Ending {
-        end,
-        output,
-        shown,
-        disturbed,
-    } = ending;
+    let Ending { end, output, shown, disturbed } = ending;
     // The last line repeats how it ended.
-    let printed = shown
-        .text
-        .rsplit_once('\n')
-        .map_or("", |(printed, _)| printed);
+    let printed = shown.text.rsplit_once('\n').map_or("", |(printed, _)| printed);
     let tail = &printed[printed.ceil_char_boundary(printed.len().saturating_sub(TAIL_BYTES))..];
     let sql = "UPDATE check_receipts SET ending = ?, output = ?, disturbed = ?, tail = ?, milliseconds = min(max(? - at, 0) / 1000, 4000000000) WHERE id = ?";
-    tx.run(
-        sql,
-        (
-            Json(end),
-            output.0,
-            Json(&disturbed[..disturbed.len().min(MAX_NAMED)]),
-            tail,
-            Time(tx.now),
-            id,
-        ),
-    )?;
-    events::append(
-        tx,
-        session,
-        &EventKind::CheckEnded {
-            call_id: call_id(id),
-            output: shown,
-        },
-    )
-    .map(drop)
+    tx.run(sql, (Json(end), output.0, Json(&disturbed[..disturbed.len().min(MAX_NAMED)]), tail, Time(tx.now), id))?;
+    events::append(tx, session, &EventKind::CheckEnded { call_id: call_id(id), output: shown }).map(drop)
 }
 
 /// Closes the checks whose end nobody saw: those of one plan, or of all.
 pub(super) fn lose_open(tx: &Tx, plan: Option<PlanId>) -> Result<()> {
     let sql = "UPDATE check_receipts INDEXED BY check_receipts_open SET ending = ?1 WHERE ending IS NULL AND (?2 IS NULL OR plan_id = ?2)
                RETURNING id, (SELECT session_id FROM plans WHERE plans.id = plan_id)";
-    for (id, session) in tx.all(sql, (Json(End::Lost), plan), |row| {
-        Ok((row.get(0)?, row.get(1)?))
-    })? {
+    for (id, session) in tx.all(sql, (Json(End::Lost), plan), |row| Ok((row.get(0)?, row.get(1)?)))? {
         let output = ToolOutput {
             is_error: true,
-            ..ToolOutput::new(
-                "This check was cut off, and counts for nothing.",
-                End::Lost.summary(),
-            )
+            ..ToolOutput::new("This check was cut off, and counts for nothing.", End::Lost.summary())
         };
-        events::append(
-            tx,
-            session,
-            &EventKind::CheckEnded {
-                call_id: call_id(id),
-                output,
-            },
-        )?;
+        events::append(tx, session, &EventKind::CheckEnded { call_id: call_id(id), output })?;
     }
     Ok(())
 }
 
 pub(super) fn set_holds_for(tx: &Tx, id: i64, snapshot: Snapshot) -> Result<()> {
-    tx.run(
-        "UPDATE check_receipts SET holds_for = ? WHERE id = ?",
-        (snapshot.to_string(), id),
-    )
-    .map(drop)
+    tx.run("UPDATE check_receipts SET holds_for = ? WHERE id = ?", (snapshot.to_string(), id)).map(drop)
 }
 
 /// The snapshot of the latest receipt that ever was fresh.
@@ -197,17 +140,7 @@ pub(super) fn without_outputs(tx: &Tx, folder: &Path, steps: Vec<Step>) -> Resul
     Ok(paths)
 }
 
-fn is_output<E: rusqlite::ToSql>(
-    tx: &Tx,
-    folder: &Path,
-    step: &Step,
-    side: fn(&Step) -> E,
-) -> Result<bool> {
-    let sql =
-        "SELECT EXISTS (SELECT 1 FROM check_outputs WHERE folder = ? AND path = ? AND entry = ?)";
-    tx.one(
-        sql,
-        (folder.to_string_lossy(), &step.path.0, side(step)),
-        |row| row.get(0),
-    )
+fn is_output<E: rusqlite::ToSql>(tx: &Tx, folder: &Path, step: &Step, side: fn(&Step) -> E) -> Result<bool> {
+    let sql = "SELECT EXISTS (SELECT 1 FROM check_outputs WHERE folder = ? AND path = ? AND entry = ?)";
+    tx.one(sql, (folder.to_string_lossy(), &step.path.0, side(step)), |row| row.get(0))
 }

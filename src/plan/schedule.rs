@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use super::timing::Calendar;
 use crate::journal::{Json, Time, Tx, only};
 use crate::protocol::{
-    Code, Env, Error, Missed, PlanId, PlanSpec, PlanState, Result, RunState, Schedule, ScheduleId,
-    ScheduleState, ScheduledRun, Session, SessionId, SessionState, Timing,
+    Code, Env, Error, Missed, PlanId, PlanSpec, PlanState, Result, RunState, Schedule, ScheduleId, ScheduleState,
+    ScheduledRun, Session, SessionId, SessionState, Timing,
 };
 use crate::session::store as sessions;
 
@@ -41,45 +41,22 @@ pub struct Claim {
 
 pub fn create(tx: &Tx, name: &str, terms: &Terms, env: &Env) -> Result<ScheduleId> {
     let first = Calendar::of(&terms.timing)?.after(tx.now).ok_or_else(|| {
-        Error::new(
-            Code::InvalidInput,
-            "That time never comes",
-            "Check the expression's day and month.",
-        )
+        Error::new(Code::InvalidInput, "That time never comes", "Check the expression's day and month.")
     })?;
     let id = ScheduleId::random();
     let sql = "INSERT INTO schedules (id, name, state, next_at, terms, variables) VALUES (?, ?, 'active', ?, ?, ?)";
-    tx.run(
-        sql,
-        (
-            id,
-            name,
-            Time(first),
-            Json(terms),
-            Json(env.without_secrets()),
-        ),
-    )?;
+    tx.run(sql, (id, name, Time(first), Json(terms), Json(env.without_secrets())))?;
     Ok(id)
 }
 
 /// By name, else by a prefix of the ID.
 pub fn find(tx: &Tx, typed: &str) -> Result<ScheduleId> {
-    let named = tx.all(
-        "SELECT id FROM schedules WHERE name = ? LIMIT 4",
-        (typed,),
-        |row| row.get(0),
-    )?;
-    if named.is_empty() {
-        tx.find_id("schedules", "schedule", typed)
-    } else {
-        only(named, "schedule", typed)
-    }
+    let named = tx.all("SELECT id FROM schedules WHERE name = ? LIMIT 4", (typed,), |row| row.get(0))?;
+    if named.is_empty() { tx.find_id("schedules", "schedule", typed) } else { only(named, "schedule", typed) }
 }
 
 pub fn all(tx: &Tx) -> Result<Vec<ScheduleId>> {
-    tx.all("SELECT id FROM schedules ORDER BY rowid", (), |row| {
-        row.get(0)
-    })
+    tx.all("SELECT id FROM schedules ORDER BY rowid", (), |row| row.get(0))
 }
 
 pub fn describe(tx: &Tx, id: ScheduleId, runs: u32) -> Result<Schedule> {
@@ -96,42 +73,28 @@ pub fn describe(tx: &Tx, id: ScheduleId, runs: u32) -> Result<Schedule> {
     })?;
     runs.reverse();
     let waiting_on = run_that_is(tx, id, PlanState::Interrupted)?;
-    tx.one(
-        "SELECT name, state, next_at, terms FROM schedules WHERE id = ?",
-        (id,),
-        |row| {
-            let Json(Terms {
-                session,
-                worktree,
-                spec,
-                timing,
-                missed,
-            }) = row.get(3)?;
-            Ok(Schedule {
-                id,
-                name: row.get(0)?,
-                state: row.get(1)?,
-                timing,
-                missed,
-                next_at: row.get::<_, Option<Time>>(2)?.map(|time| time.0),
-                cwd: session.cwd,
-                worktree,
-                access: session.access,
-                route: session.route,
-                limits: spec.resolved_limits(),
-                waiting_on,
-                runs,
-            })
-        },
-    )
+    tx.one("SELECT name, state, next_at, terms FROM schedules WHERE id = ?", (id,), |row| {
+        let Json(Terms { session, worktree, spec, timing, missed }) = row.get(3)?;
+        Ok(Schedule {
+            id,
+            name: row.get(0)?,
+            state: row.get(1)?,
+            timing,
+            missed,
+            next_at: row.get::<_, Option<Time>>(2)?.map(|time| time.0),
+            cwd: session.cwd,
+            worktree,
+            access: session.access,
+            route: session.route,
+            limits: spec.resolved_limits(),
+            waiting_on,
+            runs,
+        })
+    })
 }
 
 fn run_that_is(tx: &Tx, id: ScheduleId, state: PlanState) -> Result<Option<PlanId>> {
-    tx.optional(
-        "SELECT id FROM plans WHERE schedule_id = ? AND state = ? LIMIT 1",
-        (id, state),
-        |row| row.get(0),
-    )
+    tx.optional("SELECT id FROM plans WHERE schedule_id = ? AND state = ? LIMIT 1", (id, state), |row| row.get(0))
 }
 
 /// A schedule that resumes owes nothing for its pause.
@@ -148,32 +111,19 @@ pub fn set_state(tx: &Tx, schedule: &Schedule, state: ScheduleState) -> Result<S
     if state == ScheduleState::Deleted {
         tx.run("DELETE FROM schedules WHERE id = ?", (schedule.id,))?;
     } else {
-        tx.run(
-            "UPDATE schedules SET state = ?, next_at = ? WHERE id = ?",
-            (state, next_at.map(Time), schedule.id),
-        )?;
+        tx.run("UPDATE schedules SET state = ?, next_at = ? WHERE id = ?", (state, next_at.map(Time), schedule.id))?;
     }
-    Ok(Schedule {
-        state,
-        next_at,
-        ..schedule.clone()
-    })
+    Ok(Schedule { state, next_at, ..schedule.clone() })
 }
 
 pub fn next_due(tx: &Tx) -> Result<Option<Timestamp>> {
-    tx.optional(
-        "SELECT next_at FROM schedules WHERE next_at IS NOT NULL ORDER BY next_at LIMIT 1",
-        (),
-        |row| Ok(row.get::<_, Time>(0)?.0),
-    )
+    tx.optional("SELECT next_at FROM schedules WHERE next_at IS NOT NULL ORDER BY next_at LIMIT 1", (), |row| {
+        Ok(row.get::<_, Time>(0)?.0)
+    })
 }
 
 pub fn any_starting(tx: &Tx) -> Result<bool> {
-    tx.one(
-        "SELECT EXISTS (SELECT 1 FROM occurrences WHERE state = 'starting')",
-        (),
-        |row| row.get(0),
-    )
+    tx.one("SELECT EXISTS (SELECT 1 FROM occurrences WHERE state = 'starting')", (), |row| row.get(0))
 }
 
 /// Records every due time that has come, and returns those that are to run. `awake_since` is when the service started.
@@ -194,32 +144,17 @@ pub fn claim_due(tx: &Tx, awake_since: Timestamp) -> Result<Vec<Claim>> {
             Ok(calendar) => claims.extend(claim_latest(tx, first, &calendar, awake_since)?),
             // Its time zone has left the system's database. The other schedules must go on.
             Err(error) => {
-                record(
-                    tx,
-                    first.schedule,
-                    first.due,
-                    RunState::Failed,
-                    Some(&error.message),
-                )?;
-                tx.run(
-                    "UPDATE schedules SET state = 'paused', next_at = NULL WHERE id = ?",
-                    (first.schedule,),
-                )?;
+                record(tx, first.schedule, first.due, RunState::Failed, Some(&error.message))?;
+                tx.run("UPDATE schedules SET state = 'paused', next_at = NULL WHERE id = ?", (first.schedule,))?;
             }
         }
     }
     Ok(claims)
 }
 
-fn claim_latest(
-    tx: &Tx,
-    first: Claim,
-    calendar: &Calendar,
-    awake_since: Timestamp,
-) -> Result<Option<Claim>> {
+fn claim_latest(tx: &Tx, first: Claim, calendar: &Calendar, awake_since: Timestamp) -> Result<Option<Claim>> {
     let (id, latest) = (first.schedule, calendar.latest(first.due, tx.now));
-    let passed = std::iter::successors(Some(first.due), |due| calendar.after(*due))
-        .take_while(|due| *due < latest);
+    let passed = std::iter::successors(Some(first.due), |due| calendar.after(*due)).take_while(|due| *due < latest);
     for (count, due) in passed.take(MAX_RECORDED + 1).enumerate() {
         let note = if count < MAX_RECORDED {
             MISSED.into()
@@ -228,63 +163,30 @@ fn claim_latest(
         };
         record(tx, id, due, RunState::Skipped, Some(&note))?;
     }
-    tx.run(
-        "UPDATE schedules SET next_at = ? WHERE id = ?",
-        (calendar.after(latest).map(Time), id),
-    )?;
+    tx.run("UPDATE schedules SET next_at = ? WHERE id = ?", (calendar.after(latest).map(Time), id))?;
     let late = latest < awake_since || tx.now.duration_since(latest) > GRACE;
-    let skipped = if late && first.terms.missed == Missed::Skip {
-        Some(MISSED.into())
-    } else {
-        obstacle(tx, id)?
-    };
+    let skipped = if late && first.terms.missed == Missed::Skip { Some(MISSED.into()) } else { obstacle(tx, id)? };
     if let Some(note) = skipped {
         return record(tx, id, latest, RunState::Skipped, Some(&note)).map(|()| None);
     }
-    record(
-        tx,
-        id,
-        latest,
-        RunState::Starting,
-        late.then_some("caught up after it was missed"),
-    )?;
-    let name = format!(
-        "{:.180} {}",
-        first.name,
-        latest
-            .to_zoned_datetime(calendar.zone())
-            .strftime("%m-%d %H:%M")
-    );
-    Ok(Some(Claim {
-        due: latest,
-        name,
-        ..first
-    }))
+    record(tx, id, latest, RunState::Starting, late.then_some("caught up after it was missed"))?;
+    let name = format!("{:.180} {}", first.name, latest.to_zoned_datetime(calendar.zone()).strftime("%m-%d %H:%M"));
+    Ok(Some(Claim { due: latest, name, ..first }))
 }
 
 /// Why no run may start now.
 fn obstacle(tx: &Tx, id: ScheduleId) -> Result<Option<String>> {
     if let Some(plan) = run_that_is(tx, id, PlanState::Interrupted)? {
-        return Ok(Some(format!(
-            "plan {} was interrupted, and waits to be continued or cancelled",
-            plan.short()
-        )));
+        return Ok(Some(format!("plan {} was interrupted, and waits to be continued or cancelled", plan.short())));
     }
     // A plan that was stopped may still be winding down.
     let sql = "SELECT EXISTS (SELECT 1 FROM occurrences WHERE schedule_id = ?1 AND state = 'starting')
                    OR EXISTS (SELECT 1 FROM attempts a CROSS JOIN plans p ON p.id = a.plan_id WHERE a.open AND p.schedule_id = ?1)";
-    let busy =
-        tx.one(sql, (id,), |row| row.get(0))? || run_that_is(tx, id, PlanState::Running)?.is_some();
+    let busy = tx.one(sql, (id,), |row| row.get(0))? || run_that_is(tx, id, PlanState::Running)?.is_some();
     Ok(busy.then(|| "the run before it had not ended".into()))
 }
 
-fn record(
-    tx: &Tx,
-    id: ScheduleId,
-    due: Timestamp,
-    state: RunState,
-    note: Option<&str>,
-) -> Result<()> {
+fn record(tx: &Tx, id: ScheduleId, due: Timestamp, state: RunState, note: Option<&str>) -> Result<()> {
     tx.run(
         "INSERT INTO occurrences (schedule_id, due_at, state, note) VALUES (?, ?, ?, ?)",
         (id, Time(due), state, note),
@@ -301,26 +203,25 @@ pub fn is_claimed(tx: &Tx, claim: &Claim) -> Result<bool> {
 /// The session of the run before this one, if it is at rest and nobody has used it since.
 pub fn superseded(tx: &Tx, claim: &Claim) -> Result<Option<Session>> {
     let sql = "SELECT p.session_id, p.id FROM occurrences o JOIN plans p ON p.id = o.plan_id WHERE o.schedule_id = ? ORDER BY o.due_at DESC LIMIT 1";
-    let Some((session, plan)) = tx.optional(sql, (claim.schedule,), |row| {
-        <(SessionId, PlanId)>::try_from(row)
-    })?
-    else {
+    let Some((session, plan)) = tx.optional(sql, (claim.schedule,), |row| <(SessionId, PlanId)>::try_from(row))? else {
         return Ok(None);
     };
-    let is_unused = |session: &Session| {
-        session.state == SessionState::Ready && session.plan.is_some_and(|mark| mark.id == plan)
-    };
+    let is_unused =
+        |session: &Session| session.state == SessionState::Ready && session.plan.is_some_and(|mark| mark.id == plan);
     Ok(Some(sessions::get(tx, session)?).filter(is_unused))
 }
 
 pub fn started(tx: &Tx, claim: &Claim, plan: PlanId) -> Result<()> {
     let sql = "UPDATE occurrences SET state = 'running', plan_id = ? WHERE schedule_id = ? AND due_at = ?";
-    tx.run(sql, (plan, claim.schedule, Time(claim.due)))
-        .map(drop)
+    tx.run(sql, (plan, claim.schedule, Time(claim.due))).map(drop)
 }
 
 pub fn give_up(tx: &Tx, schedule: ScheduleId, why: &str) -> Result<()> {
-    tx.run("UPDATE occurrences SET state = 'failed', note = ? WHERE schedule_id = ? AND state = 'starting'", (why, schedule)).map(drop)
+    tx.run(
+        "UPDATE occurrences SET state = 'failed', note = ? WHERE schedule_id = ? AND state = 'starting'",
+        (why, schedule),
+    )
+    .map(drop)
 }
 
 pub(super) fn recover(tx: &Tx) -> Result<()> {

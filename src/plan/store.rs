@@ -6,8 +6,8 @@ use super::guard::Baseline;
 use super::receipt;
 use crate::journal::{Json, Time, Tx};
 use crate::protocol::{
-    AttemptId, Cursor, Error, Findings, NewPlan, Plan, PlanId, PlanSpec, PlanState, Result,
-    Retirement, ScheduleId, SessionId, StepReport, StepState,
+    AttemptId, Cursor, Error, Findings, NewPlan, Plan, PlanId, PlanSpec, PlanState, Result, Retirement, ScheduleId,
+    SessionId, StepReport, StepState,
 };
 use crate::session::{budget, store as sessions};
 use crate::workspace::Snapshot;
@@ -56,16 +56,10 @@ pub fn standing(tx: &Tx, id: PlanId) -> Result<Standing> {
 }
 
 pub fn latest(tx: &Tx, session: Option<SessionId>, limit: u32) -> Result<Vec<PlanId>> {
-    let filter = if session.is_some() {
-        "session_id = ?1"
-    } else {
-        "?1 IS NULL"
-    };
-    tx.all(
-        &format!("SELECT id FROM plans WHERE {filter} ORDER BY rowid DESC LIMIT ?2"),
-        (session, limit),
-        |row| row.get(0),
-    )
+    let filter = if session.is_some() { "session_id = ?1" } else { "?1 IS NULL" };
+    tx.all(&format!("SELECT id FROM plans WHERE {filter} ORDER BY rowid DESC LIMIT ?2"), (session, limit), |row| {
+        row.get(0)
+    })
 }
 
 /// `folder` is its snapshot now, if one was taken. Without it only a success has fresh receipts.
@@ -89,10 +83,7 @@ pub fn describe(tx: &Tx, id: PlanId, folder: Option<Snapshot>) -> Result<Plan> {
             state: state_of(index),
         })
         .collect();
-    let (used, receipts) = (
-        budget::used(tx, id)?,
-        receipt::list(tx, id, plan.verified.or(folder))?,
-    );
+    let (used, receipts) = (budget::used(tx, id)?, receipt::list(tx, id, plan.verified.or(folder))?);
     let sql = "SELECT schedule_id, limits, findings, created_at, coverage FROM plans JOIN plan_baselines ON plan_id = id WHERE id = ?";
     tx.one(sql, (id,), |row| {
         Ok(Plan {
@@ -145,69 +136,45 @@ pub(super) fn insert(
             Json(&new.spec),
         ),
     )?;
-    tx.run(
-        "INSERT INTO plan_baselines VALUES (?, ?, ?)",
-        (id, Json(&baseline.coverage), Json(baseline)),
-    )
-    .map(drop)
+    tx.run("INSERT INTO plan_baselines VALUES (?, ?, ?)", (id, Json(&baseline.coverage), Json(baseline))).map(drop)
 }
 
 pub(super) fn baseline(tx: &Tx, id: PlanId) -> Result<Baseline> {
-    tx.one(
-        "SELECT baseline FROM plan_baselines WHERE plan_id = ?",
-        (id,),
-        |row| Ok(row.get::<_, Json<_>>(0)?.0),
-    )
+    tx.one("SELECT baseline FROM plan_baselines WHERE plan_id = ?", (id,), |row| Ok(row.get::<_, Json<_>>(0)?.0))
 }
 
 pub(super) fn set_baseline(tx: &Tx, id: PlanId, baseline: &Baseline) -> Result<()> {
-    tx.run(
-        "UPDATE plan_baselines SET baseline = ? WHERE plan_id = ?",
-        (Json(baseline), id),
-    )
-    .map(drop)
+    tx.run("UPDATE plan_baselines SET baseline = ? WHERE plan_id = ?", (Json(baseline), id)).map(drop)
 }
 
 /// Spends a verification run, and returns its number.
 pub(super) fn spend_run(tx: &Tx, id: PlanId) -> Result<u32> {
-    tx.one("UPDATE plans SET verification_runs = verification_runs + 1 WHERE id = ? RETURNING verification_runs", (id,), |row| row.get(0))
+    tx.one(
+        "UPDATE plans SET verification_runs = verification_runs + 1 WHERE id = ? RETURNING verification_runs",
+        (id,),
+        |row| row.get(0),
+    )
 }
 
 pub(super) fn set_findings(tx: &Tx, id: PlanId, findings: &Findings) -> Result<()> {
-    tx.run(
-        "UPDATE plans SET findings = ? WHERE id = ?",
-        (Json(findings), id),
-    )
-    .map(drop)
+    tx.run("UPDATE plans SET findings = ? WHERE id = ?", (Json(findings), id)).map(drop)
 }
 
 pub(super) fn next_step(tx: &Tx, id: PlanId) -> Result<()> {
-    tx.run(
-        "UPDATE plans SET step = step + 1, checking = 0 WHERE id = ?",
-        (id,),
-    )
-    .map(drop)
+    tx.run("UPDATE plans SET step = step + 1, checking = 0 WHERE id = ?", (id,)).map(drop)
 }
 
 pub(super) fn back_to_work(tx: &Tx, id: PlanId) -> Result<()> {
-    tx.run("UPDATE plans SET checking = 0 WHERE id = ?", (id,))
-        .map(drop)
+    tx.run("UPDATE plans SET checking = 0 WHERE id = ?", (id,)).map(drop)
 }
 
 pub(super) fn succeed(tx: &Tx, id: PlanId, snapshot: Snapshot) -> Result<()> {
-    tx.run(
-        "UPDATE plans SET state = 'succeeded', checking = 0, verified = ? WHERE id = ?",
-        (Json(snapshot), id),
-    )
-    .map(drop)
+    tx.run("UPDATE plans SET state = 'succeeded', checking = 0, verified = ? WHERE id = ?", (Json(snapshot), id))
+        .map(drop)
 }
 
 pub(super) fn retire(tx: &Tx, id: PlanId, retirement: &Retirement) -> Result<()> {
-    tx.run(
-        "UPDATE plans SET retirement = ?, resumable = 0 WHERE id = ?",
-        (Json(retirement), id),
-    )
-    .map(drop)
+    tx.run("UPDATE plans SET retirement = ?, resumable = 0 WHERE id = ?", (Json(retirement), id)).map(drop)
 }
 
 pub fn any_running(tx: &Tx) -> Result<bool> {
@@ -220,13 +187,7 @@ pub(super) fn count_runtime(tx: &Tx) -> Result<Vec<AttemptId>> {
     let sql = "UPDATE plans SET runtime_micros = runtime_micros + min(max(?1 - ticked_at, 0), ?2), ticked_at = ?1
                WHERE state = 'running' AND (SELECT open FROM attempts WHERE id = attempt_id)
                RETURNING attempt_id, runtime_micros >= 1000000 * (limits ->> 'runtime_seconds')";
-    let counted = tx.all(
-        sql,
-        (Time(tx.now), LONGEST_TICK.as_micros() as i64),
-        |row| Ok((row.get(0)?, row.get::<_, bool>(1)?)),
-    )?;
-    Ok(counted
-        .into_iter()
-        .filter_map(|(attempt, over)| over.then_some(attempt))
-        .collect())
+    let counted =
+        tx.all(sql, (Time(tx.now), LONGEST_TICK.as_micros() as i64), |row| Ok((row.get(0)?, row.get::<_, bool>(1)?)))?;
+    Ok(counted.into_iter().filter_map(|(attempt, over)| over.then_some(attempt)).collect())
 }

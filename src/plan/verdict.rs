@@ -39,12 +39,7 @@ impl Evidence {
     }
 
     fn missing(&self) -> Vec<String> {
-        self.findings
-            .deliverables
-            .iter()
-            .filter(|it| it.sha256.is_none())
-            .map(|it| it.path.clone())
-            .collect()
+        self.findings.deliverables.iter().filter(|it| it.sha256.is_none()).map(|it| it.path.clone()).collect()
     }
 
     pub fn is_only_stale(&self) -> bool {
@@ -58,20 +53,12 @@ impl Evidence {
     fn complaints(&self) -> Vec<(String, &'static str)> {
         let failed = |ran: &Ran| {
             (
-                format!(
-                    "the check `{}` did not pass ({})",
-                    opening(&ran.check.command),
-                    ran.end.summary()
-                ),
+                format!("the check `{}` did not pass ({})", opening(&ran.check.command), ran.end.summary()),
                 "Its output is attached.",
             )
         };
         let about_files = [
-            (
-                self.missing(),
-                "a deliverable is missing or empty",
-                "Write it, inside the folder.",
-            ),
+            (self.missing(), "a deliverable is missing or empty", "Write it, inside the folder."),
             (
                 self.breaches.strays.clone(),
                 "stray files lie among the protected ones",
@@ -83,15 +70,10 @@ impl Evidence {
                 "A check may create files, but not change any. If these are only its output, delete them.",
             ),
         ];
-        let about_files = about_files
-            .into_iter()
-            .filter(|(paths, ..)| !paths.is_empty());
+        let about_files = about_files.into_iter().filter(|(paths, ..)| !paths.is_empty());
         self.failures()
             .map(failed)
-            .chain(
-                about_files
-                    .map(|(paths, fact, advice)| (format!("{fact}: {}", some_of(&paths)), advice)),
-            )
+            .chain(about_files.map(|(paths, fact, advice)| (format!("{fact}: {}", some_of(&paths)), advice)))
             .collect()
     }
 }
@@ -108,18 +90,14 @@ fn some_of(paths: &[String]) -> String {
 }
 
 pub fn has_runs_left(tx: &Tx, plan: &Standing) -> Result<bool> {
-    Ok(budget::used(tx, plan.id)?.verification_runs
-        < budget::required(tx, plan.attempt)?.limits.verification_runs)
+    Ok(budget::used(tx, plan.id)?.verification_runs < budget::required(tx, plan.attempt)?.limits.verification_runs)
 }
 
 fn out_of_runs(tx: &Tx, plan: &Standing, after: &str) -> Result<Error> {
     let budget = budget::required(tx, plan.attempt)?;
     Ok(budget.exhausted(
         "verification_runs",
-        format!(
-            "has used all of its {} verification runs{after}",
-            budget.limits.verification_runs
-        ),
+        format!("has used all of its {} verification runs{after}", budget.limits.verification_runs),
     ))
 }
 
@@ -137,10 +115,7 @@ pub fn apply(tx: &Tx, plan: &Standing, attempt: AttemptId, evidence: Evidence) -
     store::set_findings(tx, plan.id, &evidence.findings)?;
     let fail = |error| attempt::finish(tx, attempt, AttemptState::Failed, Some(error));
     if !evidence.breaches.fatal.is_empty() {
-        let message = format!(
-            "Protected files were changed: {}",
-            some_of(&evidence.breaches.fatal)
-        );
+        let message = format!("Protected files were changed: {}", some_of(&evidence.breaches.fatal));
         let hint = format!(
             "Look at them with `salaam session changes {}`, put them back, and start a new plan.",
             plan.session.short()
@@ -156,13 +131,9 @@ pub fn apply(tx: &Tx, plan: &Standing, attempt: AttemptId, evidence: Evidence) -
                 ..out_of_runs(tx, plan, &format!(", and {}", facts.join("; ")))?
             });
         }
-        let lines: String = complaints
-            .iter()
-            .map(|(fact, advice)| format!("\n- {fact}. {advice}"))
-            .collect();
-        let outputs = evidence
-            .failures()
-            .map(|ran| brief::attachment(tx, format!("output of {}", ran.check.key), &ran.output));
+        let lines: String = complaints.iter().map(|(fact, advice)| format!("\n- {fact}. {advice}")).collect();
+        let outputs =
+            evidence.failures().map(|ran| brief::attachment(tx, format!("output of {}", ran.check.key), &ran.output));
         store::back_to_work(tx, plan.id)?;
         return instruct(
             tx,
@@ -185,34 +156,18 @@ pub fn apply(tx: &Tx, plan: &Standing, attempt: AttemptId, evidence: Evidence) -
         format!("Step {} of {}: {}", plan.step + 2, course.len(), next.key),
         None,
     )?;
-    instruct(
-        tx,
-        plan,
-        plan.step + 1,
-        next.instruction.clone(),
-        Vec::new(),
-    )
+    instruct(tx, plan, plan.step + 1, next.instruction.clone(), Vec::new())
 }
 
 /// What counts is what the journal holds, since that is what a person is shown later.
-fn require_fresh_passes(
-    tx: &Tx,
-    plan: &Standing,
-    evidence: &Evidence,
-    checks: &[String],
-) -> Result<()> {
+fn require_fresh_passes(tx: &Tx, plan: &Standing, evidence: &Evidence, checks: &[String]) -> Result<()> {
     let receipts = receipt::list(tx, plan.id, Some(evidence.snapshot))?;
-    let is_proved = |key: &String| {
-        receipts
-            .iter()
-            .any(|it| it.check == *key && it.run == evidence.run && it.passed() && it.fresh)
-    };
+    let is_proved =
+        |key: &String| receipts.iter().any(|it| it.check == *key && it.run == evidence.run && it.passed() && it.fresh);
     if checks.iter().all(is_proved) {
         Ok(())
     } else {
-        Err(Error::internal(
-            "A check passed, but its receipt was not saved",
-        ))
+        Err(Error::internal("A check passed, but its receipt was not saved"))
     }
 }
 
@@ -226,29 +181,17 @@ fn succeed(tx: &Tx, plan: &Standing, evidence: &Evidence) -> Result<()> {
     };
     text += &format!(" on snapshot {:.12}", evidence.snapshot.to_string());
     if !evidence.findings.changed_in_checks.is_empty() {
-        text += &format!(
-            ". The work changed files that a check names: {}",
-            some_of(&evidence.findings.changed_in_checks)
-        );
+        text +=
+            &format!(". The work changed files that a check names: {}", some_of(&evidence.findings.changed_in_checks));
     }
     checked::announce(tx, plan.session, plan.id, PlanState::Succeeded, text, None)?;
     attempt::finish(tx, plan.attempt, AttemptState::Completed, None)
 }
 
 /// Continuing the attempt puts the new one ahead of the queue, and hands it the plan.
-fn instruct(
-    tx: &Tx,
-    plan: &Standing,
-    step: usize,
-    text: String,
-    mut attachments: Vec<Attachment>,
-) -> Result<()> {
+fn instruct(tx: &Tx, plan: &Standing, step: usize, text: String, mut attachments: Vec<Attachment>) -> Result<()> {
     attachments.insert(0, brief::terms(tx, &plan.spec, step, &text)?);
-    let next = Instruction {
-        text,
-        attachments,
-        ..Instruction::continuing(RequestId::random(), plan.attempt)
-    };
+    let next = Instruction { text, attachments, ..Instruction::continuing(RequestId::random(), plan.attempt) };
     queue::enqueue(tx, &sessions::get(tx, plan.session)?, next)?;
     attempt::finish(tx, plan.attempt, AttemptState::Completed, None)
 }

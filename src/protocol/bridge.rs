@@ -10,8 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::rpc::calls;
 use super::{
-    AdmissionId, AttemptId, Block, Cursor, Delta, Digest, Error, Event, Route, Stop, Tokens,
-    ToolCall, ToolOutput,
+    AdmissionId, AttemptId, Block, Cursor, Delta, Digest, Error, Event, Route, Stop, Tokens, ToolCall, ToolOutput,
 };
 
 pub const MAX_FRAME: usize = 1 << 20;
@@ -48,17 +47,10 @@ pub struct Network(pub super::Env);
 
 impl Network {
     pub fn of(env: &super::Env) -> Self {
-        const NAMES: [&str; 6] = [
-            "HTTP_PROXY",
-            "HTTPS_PROXY",
-            "ALL_PROXY",
-            "NO_PROXY",
-            "SSL_CERT_FILE",
-            "SSL_CERT_DIR",
-        ];
+        const NAMES: [&str; 6] =
+            ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "SSL_CERT_FILE", "SSL_CERT_DIR"];
         let mut env = env.clone();
-        env.0
-            .retain(|name, _| NAMES.iter().any(|known| known.eq_ignore_ascii_case(name)));
+        env.0.retain(|name, _| NAMES.iter().any(|known| known.eq_ignore_ascii_case(name)));
         Self(env)
     }
 }

@@ -96,18 +96,11 @@ pub fn read_settings(path: &Path) -> Result<Option<String>> {
 /// An error names `path` and the line.
 pub fn parse_toml<T: DeserializeOwned>(text: &str, path: &Path) -> Result<T> {
     toml::from_str(text).map_err(|cause: toml::de::Error| {
-        let before = cause
-            .span()
-            .and_then(|span| text.get(..span.start))
-            .unwrap_or("");
+        let before = cause.span().and_then(|span| text.get(..span.start)).unwrap_or("");
         let line = before.matches('\n').count() + 1;
         let note = lookalike_note(text, line);
         let message = format!("{}, line {line}: {}{note}", path.display(), cause.message());
-        Error::new(
-            Code::InvalidConfig,
-            message,
-            "Correct that line and try again.",
-        )
+        Error::new(Code::InvalidConfig, message, "Correct that line and try again.")
     })
 }
 

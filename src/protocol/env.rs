@@ -8,26 +8,8 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Env(pub BTreeMap<String, String>);
 
-const SECRET_PARTS: [&str; 7] = [
-    "TOKEN",
-    "SECRET",
-    "PASSWORD",
-    "PASSWD",
-    "PASSPHRASE",
-    "CREDENTIAL",
-    "APIKEY",
-];
-const SECRET_WORDS: [&str; 9] = [
-    "KEY",
-    "KEYS",
-    "PASS",
-    "AUTH",
-    "AUTHORIZATION",
-    "PAT",
-    "COOKIE",
-    "DSN",
-    "HEADERS",
-];
+const SECRET_PARTS: [&str; 7] = ["TOKEN", "SECRET", "PASSWORD", "PASSWD", "PASSPHRASE", "CREDENTIAL", "APIKEY"];
+const SECRET_WORDS: [&str; 9] = ["KEY", "KEYS", "PASS", "AUTH", "AUTHORIZATION", "PAT", "COOKIE", "DSN", "HEADERS"];
 
 impl Env {
     pub fn current() -> Self {
@@ -39,10 +21,7 @@ impl Env {
 
     /// A variable's value; an empty one counts as unset.
     pub fn get(&self, name: &str) -> Option<&str> {
-        self.0
-            .get(name)
-            .map(String::as_str)
-            .filter(|value| !value.is_empty())
+        self.0.get(name).map(String::as_str).filter(|value| !value.is_empty())
     }
 
     /// A path that no shell has seen, with the home folder for a leading `~`.
@@ -62,15 +41,8 @@ impl Env {
 
     /// The part that may be stored, or shown to a sandboxed command.
     pub fn without_secrets(&self) -> Self {
-        let public = self
-            .0
-            .iter()
-            .filter(|(name, value)| !is_secret(name, value));
-        Self(
-            public
-                .map(|(name, value)| (name.clone(), value.clone()))
-                .collect(),
-        )
+        let public = self.0.iter().filter(|(name, value)| !is_secret(name, value));
+        Self(public.map(|(name, value)| (name.clone(), value.clone())).collect())
     }
 }
 
@@ -80,8 +52,7 @@ fn is_secret(name: &str, value: &str) -> bool {
         || name.split('_').any(|word| SECRET_WORDS.contains(&word))
         || name.ends_with("_PWD")
         || value.contains('@')
-            && url::Url::parse(value)
-                .is_ok_and(|url| url.password().is_some() || !url.username().is_empty())
+            && url::Url::parse(value).is_ok_and(|url| url.password().is_some() || !url.username().is_empty())
 }
 
 /// Shows names only, so that no log or panic can hold a key.

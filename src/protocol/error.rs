@@ -55,19 +55,11 @@ pub struct Error {
 
 impl Error {
     pub fn new(code: Code, message: impl Into<String>, hint: impl Into<String>) -> Self {
-        Self {
-            code,
-            message: message.into(),
-            hint: hint.into(),
-        }
+        Self { code, message: message.into(), hint: hint.into() }
     }
 
     pub fn internal(cause: impl std::fmt::Display) -> Self {
-        Self::new(
-            Code::Internal,
-            cause.to_string(),
-            "Try again; service.log in the state folder may say more.",
-        )
+        Self::new(Code::Internal, cause.to_string(), "Try again; service.log in the state folder may say more.")
     }
 
     /// For `map_err` on a file operation, so that the message names the file.
@@ -84,11 +76,7 @@ impl Error {
     }
 
     fn storage(message: String) -> Self {
-        Self::new(
-            Code::Storage,
-            message,
-            "Check the folder's permissions and the disk's free space, then try again.",
-        )
+        Self::new(Code::Storage, message, "Check the folder's permissions and the disk's free space, then try again.")
     }
 }
 

@@ -4,8 +4,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Access, AdmissionId, ApprovalId, ApprovalState, AttemptId, AttemptState, Cursor, Digest, Error,
-    OperationId, OperationState, states,
+    Access, AdmissionId, ApprovalId, ApprovalState, AttemptId, AttemptState, Cursor, Digest, Error, OperationId,
+    OperationState, states,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -17,9 +17,7 @@ pub struct Event {
 }
 
 /// Attachments and long output are artifacts, named by their digests.
-#[derive(
-    Clone, Debug, PartialEq, Serialize, Deserialize, strum::IntoStaticStr, strum::VariantNames,
-)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, strum::IntoStaticStr, strum::VariantNames)]
 #[serde(tag = "type", rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum EventKind {
@@ -211,21 +209,14 @@ pub struct ToolOutput {
 
 impl ToolOutput {
     pub fn new(text: impl Into<String>, summary: impl Into<String>) -> Self {
-        Self {
-            text: text.into(),
-            summary: summary.into(),
-            ..Self::default()
-        }
+        Self { text: text.into(), summary: summary.into(), ..Self::default() }
     }
 }
 
 impl From<Error> for ToolOutput {
     fn from(error: Error) -> Self {
         let text = format!("{}\n{}", error.message, error.hint);
-        Self {
-            is_error: true,
-            ..Self::new(text, error.message.lines().next().unwrap_or_default())
-        }
+        Self { is_error: true, ..Self::new(text, error.message.lines().next().unwrap_or_default()) }
     }
 }
 
@@ -242,15 +233,8 @@ pub struct Image {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Attachment {
-    Text {
-        label: String,
-        artifact: Digest,
-        size: u64,
-    },
-    Image {
-        label: String,
-        image: Image,
-    },
+    Text { label: String, artifact: Digest, size: u64 },
+    Image { label: String, image: Image },
 }
 
 impl Attachment {

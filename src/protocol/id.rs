@@ -60,9 +60,7 @@ ids! {
 }
 
 /// A position in the journal's events. Cursors only grow, across all sessions.
-#[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
-)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Cursor(pub i64);
 
 /// A SHA-256 in lower-case hex. Artifacts are named by theirs.

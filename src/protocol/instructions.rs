@@ -44,6 +44,5 @@ pub fn slash_command(text: &str) -> Option<(&str, &str)> {
     let rest = text.strip_prefix('/')?;
     let is_name = |c: char| c.is_alphanumeric() || "-_:.".contains(c);
     let (name, arguments) = rest.split_at(rest.find(|c| !is_name(c)).unwrap_or(rest.len()));
-    (arguments.is_empty() || arguments.starts_with(char::is_whitespace))
-        .then_some((name, arguments))
+    (arguments.is_empty() || arguments.starts_with(char::is_whitespace)).then_some((name, arguments))
 }

@@ -58,18 +58,8 @@ impl ProjectMcp {
         let mut lines = Vec::new();
         for (name, server) in &self.servers {
             lines.push(format!("{name}: {}", server.target()));
-            lines.extend(
-                server
-                    .env
-                    .iter()
-                    .map(|(name, value)| format!("  with {name}={value}")),
-            );
-            lines.extend(
-                server
-                    .headers
-                    .iter()
-                    .map(|(name, value)| format!("  sending {name}: {value}")),
-            );
+            lines.extend(server.env.iter().map(|(name, value)| format!("  with {name}={value}")));
+            lines.extend(server.headers.iter().map(|(name, value)| format!("  sending {name}: {value}")));
         }
         lines.join("\n")
     }

@@ -7,9 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::rpc::calls;
-use super::{
-    Attempt, AttemptId, Code, Digest, Error, ServiceOptions, Session, SessionId, ids, states,
-};
+use super::{Attempt, AttemptId, Code, Digest, Error, ServiceOptions, Session, SessionId, ids, states};
 
 ids! { OperationId, ApprovalId, RuleId }
 
@@ -97,29 +95,19 @@ pub enum Action {
 impl Action {
     /// A verb and its object, with a path relative to `folder`.
     pub fn summary(&self, folder: &std::path::Path) -> String {
-        let near = |path: &PathBuf| {
-            path.strip_prefix(folder)
-                .unwrap_or(path)
-                .display()
-                .to_string()
-        };
+        let near = |path: &PathBuf| path.strip_prefix(folder).unwrap_or(path).display().to_string();
         match self {
             Self::Read { path, .. } => format!("read {}", near(path)),
-            Self::Edit {
-                path, before: None, ..
-            } => format!("create {}", near(path)),
+            Self::Edit { path, before: None, .. } => format!("create {}", near(path)),
             Self::Edit { path, .. } => format!("edit {}", near(path)),
             Self::Command { command, .. } => format!("run {}", opening(command)),
             Self::Fetch { url } => format!("fetch {}", opening(url)),
             Self::Mcp { server, tool, .. } => {
                 format!("call {} of {}", opening(tool), opening(server))
             }
-            Self::Agent {
-                edits: true, paths, ..
-            } => format!(
-                "edit {}",
-                opening(&paths.iter().map(near).collect::<Vec<_>>().join(", "))
-            ),
+            Self::Agent { edits: true, paths, .. } => {
+                format!("edit {}", opening(&paths.iter().map(near).collect::<Vec<_>>().join(", ")))
+            }
             Self::Agent { title, .. } => opening(title),
             Self::Review { target } => format!("review {target}"),
             Self::Effect { target, .. } => format!("change {target}"),
@@ -129,20 +117,10 @@ impl Action {
     /// What a command has beyond the plain sandbox.
     pub fn reach(&self) -> Reach {
         match self {
-            Self::Command {
-                sandbox: Confinement::Sandboxed,
-                network,
-                write_paths,
-                ..
-            } => Reach {
-                network: *network,
-                write_paths: write_paths.clone(),
-                unsandboxed: false,
-            },
-            Self::Command { .. } => Reach {
-                unsandboxed: true,
-                ..Reach::default()
-            },
+            Self::Command { sandbox: Confinement::Sandboxed, network, write_paths, .. } => {
+                Reach { network: *network, write_paths: write_paths.clone(), unsandboxed: false }
+            }
+            Self::Command { .. } => Reach { unsandboxed: true, ..Reach::default() },
             _ => Reach::default(),
         }
     }
@@ -151,11 +129,7 @@ impl Action {
 fn opening(text: &str) -> String {
     let text = text.trim();
     let start: String = text.chars().take_while(|&c| c != '\n').take(120).collect();
-    if start.len() < text.len() {
-        start + " …"
-    } else {
-        start
-    }
+    if start.len() < text.len() { start + " …" } else { start }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -167,10 +141,7 @@ pub struct Connector {
 
 impl ServiceOptions {
     pub fn connector(&self) -> Option<Connector> {
-        Some(Connector {
-            socket: self.effect_socket.clone()?,
-            opaque: self.effect_opaque,
-        })
+        Some(Connector { socket: self.effect_socket.clone()?, opaque: self.effect_opaque })
     }
 }
 
@@ -202,17 +173,11 @@ impl Operation {
             self.digest, self.revision
         );
         let hint = if self.has_lookup() {
-            format!(
-                "Ask for its receipt with `salaam operations reconcile {id}`, or say what happened: {resolve}."
-            )
+            format!("Ask for its receipt with `salaam operations reconcile {id}`, or say what happened: {resolve}.")
         } else {
             format!("Check it, then say what happened: {resolve}.")
         };
-        Error::new(
-            Code::Blocked,
-            format!("The outcome of \"{}\" is unknown", self.summary),
-            hint,
-        )
+        Error::new(Code::Blocked, format!("The outcome of \"{}\" is unknown", self.summary), hint)
     }
 
     /// Whether reconciling could find a receipt.
@@ -289,10 +254,7 @@ pub struct Approval {
 impl Session {
     /// Whether [`RenewApproval`] has something to renew.
     pub fn has_expired_approval(&self) -> bool {
-        let error = self
-            .latest
-            .as_ref()
-            .and_then(|latest| latest.error.as_ref());
+        let error = self.latest.as_ref().and_then(|latest| latest.error.as_ref());
         error.is_some_and(|error| error.code == Code::ApprovalExpired)
     }
 }
@@ -342,11 +304,7 @@ impl fmt::Display for Reach {
         let mut parts = Vec::new();
         parts.extend(self.unsandboxed.then(|| "no sandbox".to_owned()));
         parts.extend(self.network.then(|| "the network".to_owned()));
-        parts.extend(
-            self.write_paths
-                .iter()
-                .map(|path| format!("write access to {}", path.display())),
-        );
+        parts.extend(self.write_paths.iter().map(|path| format!("write access to {}", path.display())));
         f.write_str(&parts.join(" and "))
     }
 }
@@ -359,16 +317,10 @@ impl fmt::Display for Pattern {
             Self::Read { path } => write!(f, "read {}", path.display())?,
             Self::Edit { path } => write!(f, "edit {}", path.display())?,
             Self::Fetch { origin } => write!(f, "fetch {origin}")?,
-            Self::Mcp { server, tool } => write!(
-                f,
-                "call {} of {server}",
-                tool.as_deref().unwrap_or("any tool")
-            )?,
+            Self::Mcp { server, tool } => write!(f, "call {} of {server}", tool.as_deref().unwrap_or("any tool"))?,
         }
         match self {
-            Self::Command { reach, .. } | Self::Script { reach, .. }
-                if *reach != Reach::default() =>
-            {
+            Self::Command { reach, .. } | Self::Script { reach, .. } if *reach != Reach::default() => {
                 write!(f, " with {reach}")
             }
             _ => Ok(()),
@@ -428,14 +380,7 @@ pub struct Decide {
 impl Decide {
     pub fn on(approval: &Approval, verdict: Verdict) -> Self {
         let (digest, revision) = (approval.digest.clone(), approval.revision);
-        Self {
-            approval: approval.id.to_string(),
-            digest,
-            revision,
-            verdict,
-            message: None,
-            save: None,
-        }
+        Self { approval: approval.id.to_string(), digest, revision, verdict, message: None, save: None }
     }
 }
 

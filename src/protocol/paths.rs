@@ -13,23 +13,10 @@ const MAX_SOCKET_PATH: usize = 103;
 const SOCKET: &str = "service.sock";
 
 fn xdg_dir(env: &Env, variable: &str, under_home: &str) -> Result<PathBuf> {
-    let base = env
-        .get(variable)
-        .map(PathBuf::from)
-        .filter(|path| path.is_absolute());
-    let home = || {
-        env.get("HOME")
-            .map(PathBuf::from)
-            .or_else(std::env::home_dir)
-    };
+    let base = env.get(variable).map(PathBuf::from).filter(|path| path.is_absolute());
+    let home = || env.get("HOME").map(PathBuf::from).or_else(std::env::home_dir);
     let base = base.or_else(|| Some(home()?.join(under_home)));
-    let unknown = || {
-        Error::new(
-            Code::InvalidConfig,
-            "The home folder is unknown",
-            format!("Set HOME or {variable}."),
-        )
-    };
+    let unknown = || Error::new(Code::InvalidConfig, "The home folder is unknown", format!("Set HOME or {variable}."));
     Ok(base.ok_or_else(unknown)?.join("salaam"))
 }
 
@@ -40,11 +27,7 @@ pub fn config_dir(env: &Env) -> Result<PathBuf> {
 
 /// Creates a folder, and any above it, that only this user can enter.
 pub fn create_private_dir(path: &Path) -> Result<()> {
-    DirBuilder::new()
-        .recursive(true)
-        .mode(0o700)
-        .create(path)
-        .map_err(Error::at(path))
+    DirBuilder::new().recursive(true).mode(0o700).create(path).map_err(Error::at(path))
 }
 
 /// Writes a file that only this user can read. After a crash it holds the old bytes or all of the new.
@@ -79,8 +62,7 @@ impl StateDir {
     pub fn create(&self) -> Result<()> {
         create_private_dir(&self.0)?;
         if self.check_owner()?.mode() & 0o077 != 0 {
-            std::fs::set_permissions(&self.0, Permissions::from_mode(0o700))
-                .map_err(Error::at(&self.0))?;
+            std::fs::set_permissions(&self.0, Permissions::from_mode(0o700)).map_err(Error::at(&self.0))?;
         }
         Ok(())
     }
@@ -97,11 +79,7 @@ impl StateDir {
             return Ok(metadata);
         };
         let message = format!("The state folder {} {problem}", self.0.display());
-        Err(Error::new(
-            Code::Denied,
-            message,
-            "Choose a folder of your own with --state DIR or SALAAM_STATE.",
-        ))
+        Err(Error::new(Code::Denied, message, "Choose a folder of your own with --state DIR or SALAAM_STATE."))
     }
 
     pub fn path(&self) -> &Path {
@@ -127,11 +105,7 @@ impl StateDir {
 
     pub fn open_log(&self) -> Result<File> {
         let mut options = File::options();
-        let opened = options
-            .create(true)
-            .append(true)
-            .mode(0o600)
-            .open(self.log());
+        let opened = options.create(true).append(true).mode(0o600).open(self.log());
         opened.map_err(Error::at(&self.log()))
     }
 
@@ -141,19 +115,13 @@ impl StateDir {
     }
 
     /// Binds or connects through a path to the socket that is short enough for the kernel.
-    pub fn with_socket<T>(
-        &self,
-        open: impl FnOnce(&Path) -> std::io::Result<T>,
-    ) -> std::io::Result<T> {
+    pub fn with_socket<T>(&self, open: impl FnOnce(&Path) -> std::io::Result<T>) -> std::io::Result<T> {
         let socket = self.socket();
         if socket.as_os_str().len() <= MAX_SOCKET_PATH {
             open(&socket)
         } else if cfg!(target_os = "linux") {
             let folder = File::open(&self.0)?;
-            open(Path::new(&format!(
-                "/proc/self/fd/{}/{SOCKET}",
-                folder.as_raw_fd()
-            )))
+            open(Path::new(&format!("/proc/self/fd/{}/{SOCKET}", folder.as_raw_fd())))
         } else {
             let holder = tempfile::tempdir_in("/tmp")?;
             let link = holder.path().join("state");

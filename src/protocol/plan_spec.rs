@@ -93,11 +93,7 @@ impl PlanSpec {
     pub fn checked(objective: String, commands: Vec<String>) -> Self {
         let several = commands.len() > 1;
         let check = |(number, command): (u32, String)| Check {
-            key: if several {
-                format!("check-{number}")
-            } else {
-                "check".into()
-            },
+            key: if several { format!("check-{number}") } else { "check".into() },
             command,
             timeout_seconds: None,
             network: false,
@@ -105,10 +101,7 @@ impl PlanSpec {
         Self {
             objective,
             acceptance: (1..).zip(commands).map(check).collect(),
-            limits: WrittenLimits {
-                token_units: TokenLimit::Lifted,
-                ..WrittenLimits::default()
-            },
+            limits: WrittenLimits { token_units: TokenLimit::Lifted, ..WrittenLimits::default() },
             ..Self::default()
         }
     }
@@ -116,32 +109,19 @@ impl PlanSpec {
     /// The steps as they run. The last one has every check, so that no earlier pass counts towards success.
     pub fn course(&self) -> Vec<PlanStep> {
         let mut steps = self.steps.clone();
-        let only = || PlanStep {
-            key: "objective".into(),
-            instruction: self.objective.clone(),
-            checks: Vec::new(),
-        };
+        let only = || PlanStep { key: "objective".into(), instruction: self.objective.clone(), checks: Vec::new() };
         let last = steps.pop().unwrap_or_else(only);
-        let checks = self
-            .acceptance
-            .iter()
-            .map(|check| check.key.clone())
-            .collect();
+        let checks = self.acceptance.iter().map(|check| check.key.clone()).collect();
         steps.push(PlanStep { checks, ..last });
         steps
     }
 
     pub fn first_instruction(&self) -> &str {
-        self.steps
-            .first()
-            .map_or(&self.objective, |step| &step.instruction)
+        self.steps.first().map_or(&self.objective, |step| &step.instruction)
     }
 
     fn checked_steps(&self) -> u32 {
-        self.course()
-            .iter()
-            .filter(|step| !step.checks.is_empty())
-            .count() as u32
+        self.course().iter().filter(|step| !step.checks.is_empty()).count() as u32
     }
 
     pub fn resolved_limits(&self) -> Limits {
@@ -166,11 +146,7 @@ impl PlanSpec {
     }
 
     pub fn validate(&self) -> Result<()> {
-        require_text(
-            "objective",
-            &self.objective,
-            "Say what is to be done: objective = \"...\".",
-        )?;
+        require_text("objective", &self.objective, "Say what is to be done: objective = \"...\".")?;
         for (key, count) in [
             ("constraints", self.constraints.len()),
             ("deliverables", self.deliverables.len()),
@@ -227,25 +203,10 @@ impl PlanSpec {
         }
         for (index, step) in self.steps.iter().enumerate() {
             require_new_key(&format!("steps[{index}].key"), &step.key, &mut steps)?;
-            require_text(
-                &format!("steps[{index}].instruction"),
-                &step.instruction,
-                "Say what this step is to do.",
-            )?;
-            if let Some(at) = step
-                .checks
-                .iter()
-                .position(|key| !checks.contains(key.as_str()))
-            {
-                let known: Vec<_> = self
-                    .acceptance
-                    .iter()
-                    .map(|check| check.key.as_str())
-                    .collect();
-                let problem = format!(
-                    "is {:?}, which is the key of no acceptance check",
-                    step.checks[at]
-                );
+            require_text(&format!("steps[{index}].instruction"), &step.instruction, "Say what this step is to do.")?;
+            if let Some(at) = step.checks.iter().position(|key| !checks.contains(key.as_str())) {
+                let known: Vec<_> = self.acceptance.iter().map(|check| check.key.as_str()).collect();
+                let problem = format!("is {:?}, which is the key of no acceptance check", step.checks[at]);
                 return Err(bad_plan(
                     &format!("steps[{index}].checks[{at}]"),
                     problem,
@@ -265,20 +226,14 @@ impl PlanSpec {
                 "Allow at least one run for each.",
             ));
         }
-        if limits
-            .cost_usd
-            .is_some_and(|usd| !(usd.is_finite() && usd > 0.0))
-        {
+        if limits.cost_usd.is_some_and(|usd| !(usd.is_finite() && usd > 0.0)) {
             return Err(bad_plan(
                 "limits.cost_usd",
                 "must be more than 0",
                 "Give an amount in US dollars, or remove the line.",
             ));
         }
-        if limits
-            .output_token_bound
-            .is_some_and(|bound| u64::from(bound) < MIN_OUTPUT_TOKENS)
-        {
+        if limits.output_token_bound.is_some_and(|bound| u64::from(bound) < MIN_OUTPUT_TOKENS) {
             return Err(bad_plan(
                 "output_token_bound",
                 format!("must be at least {MIN_OUTPUT_TOKENS}"),
@@ -293,11 +248,7 @@ impl PlanSpec {
         let glob = |(index, pattern): (usize, &String)| {
             let key = format!("protected[{index}]");
             require_inside(&key, pattern)?;
-            let parts: Vec<_> = pattern
-                .trim()
-                .split('/')
-                .filter(|part| !matches!(*part, "" | "."))
-                .collect();
+            let parts: Vec<_> = pattern.trim().split('/').filter(|part| !matches!(*part, "" | ".")).collect();
             GlobBuilder::new(&parts.join("/")).build().map_err(|cause| {
                 bad_plan(
                     &key,
@@ -314,11 +265,7 @@ fn require_text(key: &str, text: &str, hint: &str) -> Result<()> {
     match text.trim().len() {
         0 => Err(bad_plan(key, "is missing or empty", hint)),
         1..=MAX_PLAN_BYTES => Ok(()),
-        _ => Err(bad_plan(
-            key,
-            "is over 1 MiB",
-            "Save the text in the folder, and ask the model to read it.",
-        )),
+        _ => Err(bad_plan(key, "is over 1 MiB", "Save the text in the folder, and ask the model to read it.")),
     }
 }
 
@@ -331,23 +278,14 @@ fn require_new_key<'a>(at: &str, key: &'a str, taken: &mut HashSet<&'a str>) -> 
         ));
     }
     if !taken.insert(key) {
-        return Err(bad_plan(
-            at,
-            format!("repeats {key:?}"),
-            "Give each its own key.",
-        ));
+        return Err(bad_plan(at, format!("repeats {key:?}"), "Give each its own key."));
     }
     Ok(())
 }
 
 fn require_inside(key: &str, path: &str) -> Result<()> {
-    let parts = || {
-        Path::new(path.trim())
-            .components()
-            .filter(|part| *part != Component::CurDir)
-    };
-    let plain =
-        parts().all(|part| matches!(part, Component::Normal(_))) && parts().next().is_some();
+    let parts = || Path::new(path.trim()).components().filter(|part| *part != Component::CurDir);
+    let plain = parts().all(|part| matches!(part, Component::Normal(_))) && parts().next().is_some();
     if plain && !path.contains(['\\', '\0']) && !path.starts_with(['~', '!']) {
         return Ok(());
     }
@@ -359,11 +297,8 @@ fn require_inside(key: &str, path: &str) -> Result<()> {
 }
 
 fn access_in_any_case<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Access>, D::Error> {
-    let parse = |name: String| {
-        name.trim()
-            .parse()
-            .map_err(|_| de::Error::unknown_variant(&name, &["read", "ask", "auto"]))
-    };
+    let parse =
+        |name: String| name.trim().parse().map_err(|_| de::Error::unknown_variant(&name, &["read", "ask", "auto"]));
     Option::<String>::deserialize(input)?.map(parse).transpose()
 }
 
@@ -387,16 +322,10 @@ impl<'de> Deserialize<'de> for TokenLimit {
         let written = serde_json::Value::deserialize(input)?;
         match written.as_u64() {
             Some(tokens @ 1..) => Ok(Self::At(tokens)),
-            _ if written.is_null()
-                || written
-                    .as_str()
-                    .is_some_and(|word| word.eq_ignore_ascii_case("none")) =>
-            {
+            _ if written.is_null() || written.as_str().is_some_and(|word| word.eq_ignore_ascii_case("none")) => {
                 Ok(Self::Lifted)
             }
-            _ => Err(de::Error::custom(
-                "expected a whole number of tokens above 0, or \"none\"",
-            )),
+            _ => Err(de::Error::custom("expected a whole number of tokens above 0, or \"none\"")),
         }
     }
 }

@@ -38,10 +38,7 @@ impl super::Config {
     }
 
     pub fn provider(&self, id: &str) -> Option<&ProviderConfig> {
-        let found = self
-            .providers
-            .iter()
-            .find(|(name, _)| name.eq_ignore_ascii_case(id));
+        let found = self.providers.iter().find(|(name, _)| name.eq_ignore_ascii_case(id));
         found.map(|(_, provider)| provider)
     }
 }

@@ -72,8 +72,7 @@ impl RouteOptions {
 
     /// An external agent cannot be kept to reading.
     pub fn least_access(&self) -> super::Access {
-        self.agent()
-            .map_or(super::Access::Read, |_| super::Access::Ask)
+        self.agent().map_or(super::Access::Read, |_| super::Access::Ask)
     }
 
     /// Fills the gaps from `defaults`, unless those are about another provider.

@@ -36,12 +36,7 @@ pub struct Envelope<C> {
 
 impl<C> Envelope<C> {
     pub fn new(command: C) -> Self {
-        Self {
-            request_id: RequestId::random(),
-            revision: None,
-            takeover: false,
-            command,
-        }
+        Self { request_id: RequestId::random(), revision: None, takeover: false, command }
     }
 }
 
@@ -108,32 +103,15 @@ impl Message {
     }
 
     pub fn raw_call(id: Option<u64>, method: &str, params: Box<RawValue>) -> Self {
-        Self {
-            id: id.map(CallId::Number),
-            method: Some(method.into()),
-            params: Some(params),
-            ..Self::default()
-        }
+        Self { id: id.map(CallId::Number), method: Some(method.into()), params: Some(params), ..Self::default() }
     }
 
     pub fn response(id: Option<CallId>, outcome: Result<impl Serialize>) -> Self {
         match outcome.and_then(|reply| Ok(to_raw_value(&reply)?)) {
-            Ok(result) => Self {
-                id,
-                result: Some(result),
-                ..Self::default()
-            },
+            Ok(result) => Self { id, result: Some(result), ..Self::default() },
             Err(data) => {
-                let failure = Failure {
-                    code: SERVER_ERROR,
-                    message: data.message.clone(),
-                    data,
-                };
-                Self {
-                    id,
-                    error: Some(failure),
-                    ..Self::default()
-                }
+                let failure = Failure { code: SERVER_ERROR, message: data.message.clone(), data };
+                Self { id, error: Some(failure), ..Self::default() }
             }
         }
     }
@@ -144,17 +122,14 @@ impl Message {
 
     pub fn params<M: Method>(&self) -> Result<M> {
         let text = self.params.as_deref().map_or("{}", RawValue::get);
-        serde_json::from_str(text)
-            .map_err(|cause| malformed(&format!("parameters for {}", M::NAME), &cause))
+        serde_json::from_str(text).map_err(|cause| malformed(&format!("parameters for {}", M::NAME), &cause))
     }
 
     /// A response's reply or error.
     pub fn outcome<T: DeserializeOwned>(self) -> Result<T> {
         match self.error {
             Some(failure) => Err(failure.data),
-            None => Ok(serde_json::from_str(
-                self.result.as_deref().map_or("null", RawValue::get),
-            )?),
+            None => Ok(serde_json::from_str(self.result.as_deref().map_or("null", RawValue::get))?),
         }
     }
 
@@ -166,11 +141,7 @@ impl Message {
 }
 
 fn malformed(what: &str, cause: &serde_json::Error) -> Error {
-    Error::new(
-        Code::InvalidInput,
-        format!("Malformed {what}: {cause}"),
-        "docs/protocol.md describes the messages.",
-    )
+    Error::new(Code::InvalidInput, format!("Malformed {what}: {cause}"), "docs/protocol.md describes the messages.")
 }
 
 /// Splits a byte stream into messages of bounded size.
@@ -182,11 +153,7 @@ pub struct Reader<R> {
 
 impl<R: AsyncRead + Unpin> Reader<R> {
     pub fn new(stream: R, limit: usize) -> Self {
-        Self {
-            stream: BufReader::with_capacity(64 << 10, stream),
-            line: Vec::new(),
-            limit,
-        }
+        Self { stream: BufReader::with_capacity(64 << 10, stream), line: Vec::new(), limit }
     }
 
     /// The next message, or `None` once the stream has ended or broken. Cancel safe.
@@ -199,19 +166,12 @@ impl<R: AsyncRead + Unpin> Reader<R> {
     /// [`next`](Self::next), for a peer whose messages are not ours.
     pub async fn next_as<T: DeserializeOwned>(&mut self) -> Option<Result<T>> {
         let room = (self.limit - self.line.len()) as u64;
-        (&mut self.stream)
-            .take(room)
-            .read_until(b'\n', &mut self.line)
-            .await
-            .ok()?;
+        (&mut self.stream).take(room).read_until(b'\n', &mut self.line).await.ok()?;
         let line = std::mem::take(&mut self.line);
         if line.ends_with(b"\n") {
-            return Some(
-                serde_json::from_slice(&line).map_err(|cause| malformed("message", &cause)),
-            );
+            return Some(serde_json::from_slice(&line).map_err(|cause| malformed("message", &cause)));
         }
         let message = format!("A message is longer than {} MiB", self.limit >> 20);
-        (line.len() == self.limit)
-            .then(|| Err(Error::new(Code::TooLarge, message, "Send less at once.")))
+        (line.len() == self.limit).then(|| Err(Error::new(Code::TooLarge, message, "Send less at once.")))
     }
 }

@@ -31,13 +31,8 @@ states! {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Timing {
-    Interval {
-        seconds: u32,
-    },
-    Cron {
-        expression: String,
-        timezone: String,
-    },
+    Interval { seconds: u32 },
+    Cron { expression: String, timezone: String },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

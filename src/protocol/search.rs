@@ -49,20 +49,13 @@ pub enum News {
 impl News {
     /// What there is to tell of a session that has just reached its state.
     pub fn of(session: &Session) -> Option<Self> {
-        let latest = session
-            .latest
-            .as_ref()
-            .filter(|_| session.parent.is_none())?;
+        let latest = session.latest.as_ref().filter(|_| session.parent.is_none())?;
         match (session.state, latest.state) {
             (SessionState::Waiting, _) => Some(Self::Approval),
             (SessionState::Blocked, _) => Some(Self::Blocked),
-            (SessionState::Ready | SessionState::Paused, _) if session.has_expired_approval() => {
-                Some(Self::Blocked)
-            }
+            (SessionState::Ready | SessionState::Paused, _) if session.has_expired_approval() => Some(Self::Blocked),
             (SessionState::Ready, AttemptState::Completed) => Some(Self::Finished),
-            (SessionState::Ready | SessionState::Paused, AttemptState::Failed) => {
-                Some(Self::Failed)
-            }
+            (SessionState::Ready | SessionState::Paused, AttemptState::Failed) => Some(Self::Failed),
             _ => None,
         }
     }

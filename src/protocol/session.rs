@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use super::rpc::calls;
 use super::{
-    AttemptId, ClientId, Cursor, Delta, Digest, Error, Event, RequestId, Route, RouteOptions,
-    SessionId, ToolOutput, states,
+    AttemptId, ClientId, Cursor, Delta, Digest, Error, Event, RequestId, Route, RouteOptions, SessionId, ToolOutput,
+    states,
 };
 
 /// The longest instruction, in bytes.
@@ -45,10 +45,7 @@ states! {
 impl Session {
     /// Whether its latest attempt stopped for want of room in the model's window.
     pub fn is_full(&self) -> bool {
-        let error = self
-            .latest
-            .as_ref()
-            .and_then(|latest| latest.error.as_ref());
+        let error = self.latest.as_ref().and_then(|latest| latest.error.as_ref());
         error.is_some_and(|error| error.code == super::Code::ContextFull)
     }
 }

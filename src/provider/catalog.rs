@@ -87,12 +87,7 @@ fn price_at(tiers: &str, prompt: u64) -> Option<Price> {
         let mut numbers = tier.split(',').map(|number| number.parse::<f64>().ok());
         let mut next = || numbers.next().flatten();
         let above = next()?;
-        let price = Price {
-            input: next()?,
-            output: next()?,
-            cache_read: next()?,
-            cache_write: next()?,
-        };
+        let price = Price { input: next()?, output: next()?, cache_read: next()?, cache_write: next()? };
         (above == 0.0 || prompt as f64 > above).then_some(price)
     })
 }
@@ -112,23 +107,14 @@ fn with_prefix(prefix: String) -> impl Iterator<Item = Model> {
     let (mut low, mut high) = (0, bytes.len());
     while low < high {
         let middle = low + (high - low) / 2;
-        let start = bytes[..middle]
-            .iter()
-            .rposition(is_newline)
-            .map_or(0, |at| at + 1);
+        let start = bytes[..middle].iter().rposition(is_newline).map_or(0, |at| at + 1);
         if bytes[start..] < *prefix.as_bytes() {
-            low = bytes[middle..]
-                .iter()
-                .position(is_newline)
-                .map_or(high, |at| middle + at + 1);
+            low = bytes[middle..].iter().position(is_newline).map_or(high, |at| middle + at + 1);
         } else {
             high = start;
         }
     }
-    TABLE[low..]
-        .lines()
-        .take_while(move |line| line.starts_with(&prefix))
-        .filter_map(Model::parse)
+    TABLE[low..].lines().take_while(move |line| line.starts_with(&prefix)).filter_map(Model::parse)
 }
 
 pub fn models(provider: &str) -> impl Iterator<Item = Model> + use<> {
@@ -147,17 +133,11 @@ pub fn of(route: &Route) -> Option<Model> {
 pub async fn served(base_url: &str, env: &Env) -> Result<Vec<String>> {
     let url = format!("{base_url}/models");
     let request = http::client(&Network::of(env), &url, LISTING_PATIENCE)?.get(&url);
-    let response = request
-        .send()
-        .await
-        .map_err(|cause| failure::transport(&url, cause))?;
+    let response = request.send().await.map_err(|cause| failure::transport(&url, cause))?;
     let listing: serde_json::Value =
-        serde_json::from_slice(&http::read_some(response, LONGEST_LISTING).await)
-            .unwrap_or_default();
+        serde_json::from_slice(&http::read_some(response, LONGEST_LISTING).await).unwrap_or_default();
     let models = listing["data"].as_array().into_iter().flatten();
-    Ok(models
-        .filter_map(|model| Some(model["id"].as_str()?.to_owned()))
-        .collect())
+    Ok(models.filter_map(|model| Some(model["id"].as_str()?.to_owned())).collect())
 }
 
 #[cfg(test)]
@@ -178,16 +158,8 @@ mod tests {
     #[test]
     fn cached_tokens_are_priced_once_at_their_own_rate() {
         let million = 1_000_000;
-        let tokens = Tokens {
-            input: million,
-            output: million,
-            cache_read: million,
-            cache_write: million,
-        };
-        let cost = find("anthropic", "claude-sonnet-5-5")
-            .unwrap()
-            .cost(&tokens)
-            .unwrap();
+        let tokens = Tokens { input: million, output: million, cache_read: million, cache_write: million };
+        let cost = find("anthropic", "claude-sonnet-5-5").unwrap().cost(&tokens).unwrap();
         assert!((cost - 14.6).abs() < 1e-9, "{cost}");
     }
 

@@ -26,11 +26,7 @@ pub struct Outgoing {
 
 enum Payload {
     Offline(Script),
-    Http {
-        wire: Wire,
-        headers: Vec<(&'static str, &'static str)>,
-        body: Vec<u8>,
-    },
+    Http { wire: Wire, headers: Vec<(&'static str, &'static str)>, body: Vec<u8> },
 }
 
 /// A request that got no stream.
@@ -43,11 +39,7 @@ pub struct Refusal {
 
 impl From<Error> for Refusal {
     fn from(error: Error) -> Self {
-        Self {
-            error,
-            definite: false,
-            wait: None,
-        }
+        Self { error, definite: false, wait: None }
     }
 }
 
@@ -63,19 +55,13 @@ impl Outgoing {
                 size: content.len() as u64,
                 digest: Digest::of(content.as_bytes()),
             };
-            return Ok(Self {
-                admit,
-                payload: Payload::Offline(Script::answering(request)),
-            });
+            return Ok(Self { admit, payload: Payload::Offline(Script::answering(request)) });
         };
         let encoded = wire::encode(wire, request);
         let body = serde_json::to_vec(&encoded.body)?;
         let limit = wire::limits(wire).request_bytes;
         if body.len() > limit {
-            let message = format!(
-                "The request is over the provider's limit of {} MB",
-                limit / 1_000_000
-            );
+            let message = format!("The request is over the provider's limit of {} MB", limit / 1_000_000);
             return Err(Error::new(
                 Code::TooLarge,
                 message,
@@ -83,34 +69,16 @@ impl Outgoing {
             ));
         }
         let named = encoded.body["model"].as_str().unwrap_or(&route.model);
-        let limit = encoded
-            .body
-            .pointer(encoded.output_limit)
-            .and_then(|limit| limit.as_u64());
+        let limit = encoded.body.pointer(encoded.output_limit).and_then(|limit| limit.as_u64());
         let admit = Admit {
-            url: format!(
-                "{}{}",
-                route.base_url.as_deref().unwrap_or_default(),
-                encoded.path
-            ),
+            url: format!("{}{}", route.base_url.as_deref().unwrap_or_default(), encoded.path),
             // A deployment stands for the route's model.
-            model: if named == route::wire_model(route) {
-                route.model.clone()
-            } else {
-                named.into()
-            },
+            model: if named == route::wire_model(route) { route.model.clone() } else { named.into() },
             max_output_tokens: limit.and_then(|limit| limit.try_into().ok()),
             size: body.len() as u64,
             digest: Digest::of(&body),
         };
-        Ok(Self {
-            admit,
-            payload: Payload::Http {
-                wire,
-                headers: wire::headers(wire, request),
-                body,
-            },
-        })
+        Ok(Self { admit, payload: Payload::Http { wire, headers: wire::headers(wire, request), body } })
     }
 
     /// Only the offline provider does without a `client`.
@@ -122,15 +90,9 @@ impl Outgoing {
     ) -> Result<Incoming<'a>, Refusal> {
         let source = match self.payload {
             Payload::Offline(script) => Source::Offline(script),
-            Payload::Http {
-                wire,
-                headers,
-                body,
-            } => {
+            Payload::Http { wire, headers, body } => {
                 let client = client.ok_or_else(|| Error::internal("The route has no endpoint"))?;
-                let mut post = client
-                    .post(&self.admit.url)
-                    .header("content-type", "application/json");
+                let mut post = client.post(&self.admit.url).header("content-type", "application/json");
                 for (name, value) in headers {
                     post = post.header(name, value);
                 }
@@ -138,28 +100,20 @@ impl Outgoing {
                     let (name, value) = secret_header(name, value)?;
                     post = post.header(name, value);
                 }
-                let response = post
-                    .body(body)
-                    .send()
-                    .await
-                    .map_err(|cause| failure::transport(&self.admit.url, cause))?;
+                let response =
+                    post.body(body).send().await.map_err(|cause| failure::transport(&self.admit.url, cause))?;
                 if !response.status().is_success() {
                     return Err(refusal(route, response).await);
                 }
                 Source::Http(Box::new((response, Decoder::new(wire))))
             }
         };
-        Ok(Incoming {
-            route,
-            source,
-            draft: Draft::default(),
-        })
+        Ok(Incoming { route, source, draft: Draft::default() })
     }
 }
 
 fn secret_header(name: &str, value: &str) -> Result<(HeaderName, HeaderValue)> {
-    let (Ok(name), Ok(mut value)) = (HeaderName::try_from(name), HeaderValue::try_from(value))
-    else {
+    let (Ok(name), Ok(mut value)) = (HeaderName::try_from(name), HeaderValue::try_from(value)) else {
         return Err(Error::new(
             Code::NoCredential,
             "The credential holds a character that cannot be sent",
@@ -176,11 +130,7 @@ async fn refusal(route: &Route, response: reqwest::Response) -> Refusal {
     let body = http::read_some(response, LONGEST_ERROR_BODY).await;
     let wait = failure::retry_after(&headers, &body, jiff::Timestamp::now());
     let error = failure::refusal(route, Some(status), wait, &String::from_utf8_lossy(&body));
-    Refusal {
-        definite: matches!(status, 429 | 529) && error.code == Code::RateLimited,
-        wait,
-        error,
-    }
+    Refusal { definite: matches!(status, 429 | 529) && error.code == Code::RateLimited, wait, error }
 }
 
 pub struct Incoming<'a> {
@@ -215,10 +165,7 @@ impl Incoming<'_> {
             // Not `too_large`, which blames the request and takes its attachments out of the next.
             return Err(Error::new(
                 Code::ProviderError,
-                format!(
-                    "The reply grew past {} MiB, so it was stopped",
-                    LONGEST_REPLY >> 20
-                ),
+                format!("The reply grew past {} MiB, so it was stopped", LONGEST_REPLY >> 20),
                 "Ask for less at once.",
             ));
         }
@@ -227,15 +174,10 @@ impl Incoming<'_> {
 
     pub fn finish(self) -> Result<Reply> {
         let Source::Http(stream) = self.source else {
-            return self
-                .draft
-                .finish()
-                .ok_or_else(|| failure::unfinished(self.route, true));
+            return self.draft.finish().ok_or_else(|| failure::unfinished(self.route, true));
         };
         let (mut response, decoder) = *stream;
-        tokio::spawn(tokio::time::timeout(DRAIN, async move {
-            while let Ok(Some(_)) = response.chunk().await {}
-        }));
+        tokio::spawn(tokio::time::timeout(DRAIN, async move { while let Ok(Some(_)) = response.chunk().await {} }));
         decoder.finish(self.route, self.draft)
     }
 }

@@ -13,10 +13,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 /// Sends each request once and to the address given, whatever this process's own environment says.
 pub fn builder() -> ClientBuilder {
     // It fails only if a provider is installed already.
-    #[expect(
-        deprecated,
-        reason = "ring lacks post-quantum key exchange, but builds in seconds with only a C compiler"
-    )]
+    #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but builds in seconds with only a C compiler")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     Client::builder()
         .user_agent(format!("salaam/{VERSION}"))
@@ -27,40 +24,18 @@ pub fn builder() -> ClientBuilder {
 
 /// A client for `url`'s origin, which gives up on a server that is silent for `patience`.
 pub fn client(network: &Network, url: &str, patience: Duration) -> Result<Client> {
-    let variable = |name: &str| {
-        network
-            .0
-            .get(&name.to_lowercase())
-            .or_else(|| network.0.get(name))
-    };
-    let mut builder = builder()
-        .connect_timeout(CONNECT_TIMEOUT)
-        .read_timeout(patience);
+    let variable = |name: &str| network.0.get(&name.to_lowercase()).or_else(|| network.0.get(name));
+    let mut builder = builder().connect_timeout(CONNECT_TIMEOUT).read_timeout(patience);
     let mut uses_tls = url.starts_with("https:");
-    let names = [
-        if uses_tls {
-            "HTTPS_PROXY"
-        } else {
-            "HTTP_PROXY"
-        },
-        "ALL_PROXY",
-    ];
+    let names = [if uses_tls { "HTTPS_PROXY" } else { "HTTP_PROXY" }, "ALL_PROXY"];
     if let Some((name, address)) = names.iter().find_map(|name| Some((name, variable(name)?))) {
-        let proxy = Proxy::all(address)
-            .map_err(|_| misconfigured(format!("{name} is not a proxy's address")))?;
-        builder =
-            builder.proxy(proxy.no_proxy(variable("NO_PROXY").and_then(NoProxy::from_string)));
+        let proxy = Proxy::all(address).map_err(|_| misconfigured(format!("{name} is not a proxy's address")))?;
+        builder = builder.proxy(proxy.no_proxy(variable("NO_PROXY").and_then(NoProxy::from_string)));
         uses_tls |= address.starts_with("https:");
     }
     // Reading the system's certificates takes milliseconds that a local server has no use for.
-    let builder = if uses_tls {
-        trusting(builder, network)?
-    } else {
-        builder.tls_certs_only([])
-    };
-    builder.build().map_err(|cause| {
-        misconfigured(format!("HTTPS could not be set up: {}", root_cause(&cause)))
-    })
+    let builder = if uses_tls { trusting(builder, network)? } else { builder.tls_certs_only([]) };
+    builder.build().map_err(|cause| misconfigured(format!("HTTPS could not be set up: {}", root_cause(&cause))))
 }
 
 fn trusting(builder: ClientBuilder, network: &Network) -> Result<ClientBuilder> {
@@ -71,20 +46,11 @@ fn trusting(builder: ClientBuilder, network: &Network) -> Result<ClientBuilder> 
     let mut extra = Vec::new();
     if let Some(file) = network.0.get("SSL_CERT_FILE") {
         extra = read(Path::new(file)).ok_or_else(|| {
-            misconfigured(format!(
-                "SSL_CERT_FILE names {file}, which has no readable PEM certificate"
-            ))
+            misconfigured(format!("SSL_CERT_FILE names {file}, which has no readable PEM certificate"))
         })?;
     }
-    let folders = network
-        .0
-        .get("SSL_CERT_DIR")
-        .into_iter()
-        .flat_map(std::env::split_paths);
-    let files = folders
-        .filter_map(|folder| folder.read_dir().ok())
-        .flatten()
-        .flatten();
+    let folders = network.0.get("SSL_CERT_DIR").into_iter().flat_map(std::env::split_paths);
+    let files = folders.filter_map(|folder| folder.read_dir().ok()).flatten().flatten();
     extra.extend(files.filter_map(|file| read(&file.path())).flatten());
     Ok(builder.tls_certs_merge(extra))
 }

@@ -31,10 +31,7 @@ pub struct Script {
 
 impl Script {
     pub fn answering(request: &Request) -> Self {
-        let last = request
-            .messages
-            .last()
-            .map_or(&[][..], |message| &message.parts);
+        let last = request.messages.last().map_or(&[][..], |message| &message.parts);
         let instruction = last.iter().rev().find_map(|part| match part {
             Part::Text(text) => Some(*text),
             _ => None,
@@ -47,10 +44,7 @@ impl Script {
         let mut script = match instruction {
             _ if let Some(line) = tour::next_line(request) => Self {
                 words: line.text.split_inclusive([' ', '\n']).rev().collect(),
-                ..Self::calling(Vec::from_iter(
-                    line.call
-                        .map(|(tool, arguments)| (tool.into(), arguments.into())),
-                ))
+                ..Self::calling(Vec::from_iter(line.call.map(|(tool, arguments)| (tool.into(), arguments.into()))))
             },
             None if !results.is_empty() => Self::saying(results.join("\n")),
             _ => Self::following(instruction.unwrap_or_default(), request),
@@ -60,26 +54,15 @@ impl Script {
     }
 
     fn following(instruction: &str, request: &Request) -> Self {
-        let directive = instruction
-            .trim_start()
-            .strip_prefix('[')
-            .and_then(|rest| rest.split_once(']'));
+        let directive = instruction.trim_start().strip_prefix('[').and_then(|rest| rest.split_once(']'));
         let (name, rest) = directive.unwrap_or_default();
         let argument = rest.lines().next().unwrap_or_default().trim();
-        let targets = argument
-            .split(',')
-            .map(str::trim)
-            .filter(|target| !target.is_empty());
+        let targets = argument.split(',').map(str::trim).filter(|target| !target.is_empty());
         let each = |tool: &str, arguments: fn(&str) -> serde_json::Value| {
             if targets.clone().next().is_none() {
                 return Self::saying(format!("[{name}] needs names, as in: [{name}] alpha,beta"));
             }
-            Self::calling(
-                targets
-                    .clone()
-                    .map(|target| (tool.into(), arguments(target).to_string()))
-                    .collect(),
-            )
+            Self::calling(targets.clone().map(|target| (tool.into(), arguments(target).to_string())).collect())
         };
         match name {
             "tool" => Self::calling(rest.split("\n[tool]").map(tool_call).collect()),
@@ -106,17 +89,11 @@ impl Script {
 
     fn saying(mut text: String) -> Self {
         text.truncate(text.floor_char_boundary(LONGEST_ECHO));
-        Self {
-            text,
-            ..Self::default()
-        }
+        Self { text, ..Self::default() }
     }
 
     fn calling(calls: Vec<(String, String)>) -> Self {
-        Self {
-            calls,
-            ..Self::default()
-        }
+        Self { calls, ..Self::default() }
     }
 
     /// Writes the next piece of the reply. Cancel safe.
@@ -146,11 +123,8 @@ impl Script {
             draft.add_arguments(slot, arguments);
         }
         let tokens = |bytes: usize| bytes.div_ceil(4) as u64;
-        draft.tokens = Some(Tokens {
-            input: tokens(self.prompt_size),
-            output: tokens(draft.size()),
-            ..Tokens::default()
-        });
+        draft.tokens =
+            Some(Tokens { input: tokens(self.prompt_size), output: tokens(draft.size()), ..Tokens::default() });
         draft.stop = Some(Stop::Finished);
         draft.ended = true;
     }
@@ -161,10 +135,6 @@ fn tool_call(text: &str) -> (String, String) {
     let text = text.trim();
     let (name, rest) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
     let mut values = serde_json::Deserializer::from_str(rest).into_iter::<serde::de::IgnoredAny>();
-    let end = if matches!(values.next(), Some(Ok(_))) {
-        values.byte_offset()
-    } else {
-        rest.len()
-    };
+    let end = if matches!(values.next(), Some(Ok(_))) { values.byte_offset() } else { rest.len() };
     (name.into(), rest[..end].trim().into())
 }

@@ -52,11 +52,7 @@ const fn row(
         id: Cow::Borrowed(id),
         name: Cow::Borrowed(name),
         wire,
-        base_url: if url.is_empty() {
-            None
-        } else {
-            Some(Cow::Borrowed(url))
-        },
+        base_url: if url.is_empty() { None } else { Some(Cow::Borrowed(url)) },
         key_variables: Cow::Borrowed(keys),
         needs_key,
         suggested_model: if model.is_empty() { None } else { Some(model) },
@@ -127,9 +123,7 @@ static BUILT_IN: &[Provider] = {
 };
 
 pub(super) fn built_in(id: &str) -> Option<&'static Provider> {
-    BUILT_IN
-        .iter()
-        .find(|provider| provider.id.eq_ignore_ascii_case(id))
+    BUILT_IN.iter().find(|provider| provider.id.eq_ignore_ascii_case(id))
 }
 
 impl Provider {
@@ -158,16 +152,9 @@ impl Provider {
 }
 
 pub fn all(config: &Config) -> impl Iterator<Item = Provider> {
-    let added = config
-        .providers
-        .iter()
-        .filter(|(id, _)| built_in(id).is_none());
+    let added = config.providers.iter().filter(|(id, _)| built_in(id).is_none());
     let added = added.map(|(id, own)| Provider::custom(id, own));
-    BUILT_IN
-        .iter()
-        .cloned()
-        .chain(added)
-        .map(|provider| provider.configured(config))
+    BUILT_IN.iter().cloned().chain(added).map(|provider| provider.configured(config))
 }
 
 pub fn find(id: &str, config: &Config) -> Result<Provider> {
@@ -191,15 +178,9 @@ mod tests {
     #[test]
     fn every_suggested_model_is_in_the_catalog() {
         let lacks = |provider: &&Provider| {
-            provider
-                .suggested_model
-                .is_some_and(|model| catalog::find(&provider.id, model).is_none())
+            provider.suggested_model.is_some_and(|model| catalog::find(&provider.id, model).is_none())
         };
-        let missing: Vec<_> = BUILT_IN
-            .iter()
-            .filter(lacks)
-            .map(|provider| &provider.id)
-            .collect();
+        let missing: Vec<_> = BUILT_IN.iter().filter(lacks).map(|provider| &provider.id).collect();
         assert!(missing.is_empty(), "{missing:?}");
     }
 }

@@ -33,10 +33,7 @@ pub struct Draft {
 }
 
 pub(super) fn seal(data: impl Into<String>) -> Seal {
-    Seal {
-        origin: String::new(),
-        data: data.into(),
-    }
+    Seal { origin: String::new(), data: data.into() }
 }
 
 impl Draft {
@@ -47,14 +44,9 @@ impl Draft {
         self.size += more.len();
         match (voice, self.blocks.last_mut()) {
             (Voice::Text, Some(Block::Text { text }))
-            | (Voice::Reasoning, Some(Block::Reasoning { text, seal: None })) => {
-                text.push_str(more)
-            }
+            | (Voice::Reasoning, Some(Block::Reasoning { text, seal: None })) => text.push_str(more),
             (Voice::Text, _) => self.blocks.push(Block::Text { text: more.into() }),
-            (Voice::Reasoning, _) => self.blocks.push(Block::Reasoning {
-                text: more.into(),
-                seal: None,
-            }),
+            (Voice::Reasoning, _) => self.blocks.push(Block::Reasoning { text: more.into(), seal: None }),
         }
         match self.unseen.last_mut() {
             Some((last, text)) if *last == voice => text.push_str(more),
@@ -69,13 +61,8 @@ impl Draft {
         }
         self.size += data.len();
         match self.blocks.last_mut() {
-            Some(Block::Reasoning {
-                seal: open @ None, ..
-            }) => *open = Some(seal(data)),
-            _ => self.blocks.push(Block::Reasoning {
-                text: String::new(),
-                seal: Some(seal(data)),
-            }),
+            Some(Block::Reasoning { seal: open @ None, .. }) => *open = Some(seal(data)),
+            _ => self.blocks.push(Block::Reasoning { text: String::new(), seal: Some(seal(data)) }),
         }
     }
 
@@ -90,13 +77,7 @@ impl Draft {
             _ => true,
         });
         self.slots.clear();
-        self.blocks.insert(
-            0,
-            Block::Reasoning {
-                text: whole,
-                seal: Some(seal(data)),
-            },
-        );
+        self.blocks.insert(0, Block::Reasoning { text: whole, seal: Some(seal(data)) });
     }
 
     /// Starts a call, which takes the slot over from any earlier one.
@@ -155,16 +136,8 @@ impl Draft {
         if !cut_short {
             // Some servers end a reply that has calls with a plain stop, and some do the reverse.
             let has_calls = Block::calls_of(&self.blocks).next().is_some();
-            stop = if has_calls {
-                Stop::ToolCalls
-            } else {
-                Stop::Finished
-            };
+            stop = if has_calls { Stop::ToolCalls } else { Stop::Finished };
         }
-        Some(Reply {
-            blocks: self.blocks,
-            stop,
-            tokens: self.tokens,
-        })
+        Some(Reply { blocks: self.blocks, stop, tokens: self.tokens })
     }
 }

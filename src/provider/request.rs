@@ -34,7 +34,10 @@ pub enum Part<'a> {
         base64: &'a str,
     },
     /// `seal` is what this route's wire format stored with it.
-    Reasoning { text: &'a str, seal: &'a str },
+    Reasoning {
+        text: &'a str,
+        seal: &'a str,
+    },
     /// `arguments` is a JSON object.
     Call {
         id: &'a str,

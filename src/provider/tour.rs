@@ -26,17 +26,11 @@ const fn say(text: &'static str) -> Line {
 }
 
 const fn call(text: &'static str, tool: &'static str, arguments: &'static str) -> Line {
-    Line {
-        text,
-        call: Some((tool, arguments)),
-    }
+    Line { text, call: Some((tool, arguments)) }
 }
 
 pub const FILES: [(&str, &str); 2] = [
-    (
-        "README.md",
-        "# Shop\n\nA pretend project for `salaam demo`.\n",
-    ),
+    ("README.md", "# Shop\n\nA pretend project for `salaam demo`.\n"),
     (
         "src/retry.rs",
         "use std::time::Duration;
@@ -50,8 +44,7 @@ pub fn pause(n: u32) -> Duration {
     ),
 ];
 
-const TOUR: &str =
-    "Each pane is a live **session**. Outside this demo, its work goes on when the terminal closes.
+const TOUR: &str = "Each pane is a live **session**. Outside this demo, its work goes on when the terminal closes.
 
 | Key | Try it |
 |---|---|
@@ -68,12 +61,7 @@ cd my-project && salaam
 ```";
 
 pub const SCENES: [Scene; 3] = [
-    Scene {
-        name: "tour",
-        access: Access::Read,
-        instruction: "Show me around",
-        replies: &[say(TOUR)],
-    },
+    Scene { name: "tour", access: Access::Read, instruction: "Show me around", replies: &[say(TOUR)] },
     Scene {
         name: "retry backoff",
         access: Access::Auto,
@@ -93,11 +81,7 @@ pub const SCENES: [Scene; 3] = [
         access: Access::Read,
         instruction: "Release to staging",
         replies: &[
-            call(
-                "This cannot be undone, so I ask.",
-                "salaam_effect",
-                r#"{"target":"staging"}"#,
-            ),
+            call("This cannot be undone, so I ask.", "salaam_effect", r#"{"target":"staging"}"#),
             say("Released, with a receipt. After a crash it is looked up, and never sent twice."),
         ],
     },
@@ -116,14 +100,8 @@ pub(super) fn next_line(request: &Request) -> Option<Line> {
             (Role::Assistant, _) => replies += 1,
             (_, Part::Result { is_error, .. }) => failed |= is_error,
             (_, last) => {
-                let scene = SCENES
-                    .iter()
-                    .find(|scene| *last == Part::Text(scene.instruction))?;
-                return if failed {
-                    Some(REFUSED)
-                } else {
-                    scene.replies.get(replies).copied()
-                };
+                let scene = SCENES.iter().find(|scene| *last == Part::Text(scene.instruction))?;
+                return if failed { Some(REFUSED) } else { scene.replies.get(replies).copied() };
             }
         }
     }

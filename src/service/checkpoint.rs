@@ -35,11 +35,7 @@ impl Checkpoints {
     /// Does not wait for the disk, so that the stream never does.
     pub fn save(&mut self, scope: &Scope) {
         let deltas = self.take_unsaved(scope);
-        drop(
-            scope
-                .journal
-                .write(move |tx| admission::checkpoint(tx, &deltas)),
-        );
+        drop(scope.journal.write(move |tx| admission::checkpoint(tx, &deltas)));
     }
 
     pub fn take_unsaved(&mut self, scope: &Scope) -> Vec<Delta> {

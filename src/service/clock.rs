@@ -16,8 +16,8 @@ use crate::plan::guard::Baseline;
 use crate::plan::schedule::{self, Claim};
 use crate::plan::{self, store as plans};
 use crate::protocol::{
-    AttemptState, Env, Error, ListSessions, NewPlan, PlanState, RequestId, Result, Schedule,
-    ScheduleId, ScheduleState, Session, SessionId,
+    AttemptState, Env, Error, ListSessions, NewPlan, PlanState, RequestId, Result, Schedule, ScheduleId, ScheduleState,
+    Session, SessionId,
 };
 use crate::session::queue::Instruction;
 use crate::session::{attempt, budget, checked, store};
@@ -42,11 +42,7 @@ impl Clock {
         if schedule.state == ScheduleState::Deleted {
             secrets.remove(&schedule.id);
         } else if schedule.state == ScheduleState::Active {
-            secrets
-                .entry(schedule.id)
-                .or_default()
-                .0
-                .extend(env.only_secrets().0);
+            secrets.entry(schedule.id).or_default().0.extend(env.only_secrets().0);
         }
         self.wake.notify_one();
     }
@@ -74,24 +70,16 @@ pub async fn run(service: Arc<Service>) {
 
 /// Returns how long the next one can wait.
 async fn tick(service: &Arc<Service>, awake_since: Timestamp) -> Result<Option<Duration>> {
-    let (running, due) = service
-        .journal
-        .read(|tx| Ok((plans::any_running(tx)?, schedule::next_due(tx)?)))?;
-    let until_due =
-        due.map(|due| Duration::try_from(due.duration_since(fault::now())).unwrap_or_default());
+    let (running, due) = service.journal.read(|tx| Ok((plans::any_running(tx)?, schedule::next_due(tx)?)))?;
+    let until_due = due.map(|due| Duration::try_from(due.duration_since(fault::now())).unwrap_or_default());
     if running || until_due == Some(Duration::ZERO) {
-        let claimed = service
-            .journal
-            .write(move |tx| plan::tick(tx).and_then(|()| schedule::claim_due(tx, awake_since)));
+        let claimed =
+            service.journal.write(move |tx| plan::tick(tx).and_then(|()| schedule::claim_due(tx, awake_since)));
         for claim in claimed.await? {
             tokio::spawn(launch(service.clone(), claim));
         }
     }
-    let longest = if running {
-        Some(TICK)
-    } else {
-        due.map(|_| CLOCK_CHECK)
-    };
+    let longest = if running { Some(TICK) } else { due.map(|_| CLOCK_CHECK) };
     Ok(longest.map(|longest| longest.min(until_due.unwrap_or(longest))))
 }
 
@@ -100,32 +88,15 @@ async fn launch(service: Arc<Service>, claim: Claim) {
     let id = claim.schedule;
     if let Err(error) = start(&service, claim).await {
         log("starting a scheduled run", &error);
-        drop(
-            service
-                .journal
-                .write(move |tx| schedule::give_up(tx, id, &error.message)),
-        );
+        drop(service.journal.write(move |tx| schedule::give_up(tx, id, &error.message)));
     }
 }
 
 /// A run that cannot start still gets its session, which is how a person hears of it.
 async fn start(service: &Arc<Service>, claim: Claim) -> Result<()> {
     let mut env = claim.env.clone();
-    env.0.extend(
-        service
-            .clock
-            .secrets
-            .lock()
-            .get(&claim.schedule)
-            .cloned()
-            .unwrap_or_default()
-            .0,
-    );
-    let mut session = Session {
-        id: SessionId::random(),
-        name: claim.name.clone(),
-        ..claim.terms.session.clone()
-    };
+    env.0.extend(service.clock.secrets.lock().get(&claim.schedule).cloned().unwrap_or_default().0);
+    let mut session = Session { id: SessionId::random(), name: claim.name.clone(), ..claim.terms.session.clone() };
     let prepared = async {
         if claim.terms.worktree {
             session = place_in_worktree(service, &env, session.clone(), "").await?;
@@ -136,10 +107,7 @@ async fn start(service: &Arc<Service>, claim: Claim) -> Result<()> {
         Ok(baseline) => (baseline, None),
         Err(error) => (
             Baseline::default(),
-            Some(Error {
-                message: format!("The scheduled run could not start: {}", error.message),
-                ..error
-            }),
+            Some(Error { message: format!("The scheduled run could not start: {}", error.message), ..error }),
         ),
     };
     let holds_work = claim.terms.worktree
@@ -157,10 +125,7 @@ async fn start(service: &Arc<Service>, claim: Claim) -> Result<()> {
         }
         let session = store::create(tx, &session)?;
         owner.environments.lend(tx, session.id, &env)?;
-        let new = NewPlan {
-            spec: claim.terms.spec.clone(),
-            check_first: false,
-        };
+        let new = NewPlan { spec: claim.terms.spec.clone(), check_first: false };
         let first = Instruction {
             request_id: RequestId::random(),
             text: new.spec.first_instruction().into(),
@@ -172,14 +137,7 @@ async fn start(service: &Arc<Service>, claim: Claim) -> Result<()> {
         let plan = budget::required(tx, first)?.plan;
         schedule::started(tx, &claim, plan)?;
         failure.map_or(Ok(()), |error| {
-            checked::end(
-                tx,
-                session.id,
-                plan,
-                PlanState::Failed,
-                error.clone(),
-                false,
-            )?;
+            checked::end(tx, session.id, plan, PlanState::Failed, error.clone(), false)?;
             attempt::finish(tx, first, AttemptState::Failed, Some(error))
         })
     });
@@ -192,25 +150,16 @@ async fn drop_last_worktree(service: &Service, claim: &Claim, env: &Env) -> Resu
         let Some(before) = schedule::superseded(tx, claim)? else {
             return Ok(None);
         };
-        let sharing = ListSessions {
-            cwd: Some(before.cwd.clone()),
-            archived: true,
-            ..ListSessions::default()
-        };
+        let sharing = ListSessions { cwd: Some(before.cwd.clone()), archived: true, ..ListSessions::default() };
         // A run that could not make its own is left in the schedule's folder, which may be someone's worktree.
         let is_own = before.cwd != claim.terms.session.cwd && store::list(tx, &sharing)?.len() == 1;
         Ok(worktree::holding(tx, &before.cwd)?.filter(|_| is_own))
     });
     let Some(own) = unused? else { return Ok(false) };
     let (checked, env) = (own.clone(), env.clone());
-    let removed =
-        tokio::task::spawn_blocking(move || worktree::remove_if_unchanged(&checked, &env))
-            .await??;
+    let removed = tokio::task::spawn_blocking(move || worktree::remove_if_unchanged(&checked, &env)).await??;
     if removed {
-        service
-            .journal
-            .write(move |tx| worktree::forget(tx, &own))
-            .await?;
+        service.journal.write(move |tx| worktree::forget(tx, &own)).await?;
     }
     Ok(removed)
 }

@@ -6,9 +6,7 @@ use std::time::Instant;
 
 use super::connection::Peer;
 use crate::journal::{Tx, commands};
-use crate::protocol::{
-    Code, Command, Digest, Envelope, Error, RequestId, Result, Session, SessionId,
-};
+use crate::protocol::{Code, Command, Digest, Envelope, Error, RequestId, Result, Session, SessionId};
 use crate::session::store;
 
 /// A command that has not been answered before.
@@ -39,20 +37,10 @@ where
 {
     let _in_flight = peer.service.storage.commands.clone();
     let content = Digest::of_json(&(C::NAME, &envelope.command))?;
-    let saved = peer
-        .service
-        .journal
-        .read(|tx| commands::saved(tx, envelope.request_id, &content))?;
+    let saved = peer.service.journal.read(|tx| commands::saved(tx, envelope.request_id, &content))?;
     match saved {
         Some(answer) => answer,
-        None => {
-            handler(Request {
-                peer,
-                envelope,
-                content,
-            })
-            .await
-        }
+        None => handler(Request { peer, envelope, content }).await,
     }
 }
 
@@ -61,23 +49,10 @@ impl<C: Command> Request<C> {
     ///
     /// `done` completes "cannot be …".
     pub fn authorize(&self, typed: &str, done: &str) -> Result<Session> {
-        let Envelope {
-            request_id,
-            revision,
-            takeover,
-            ..
-        } = self.envelope;
+        let Envelope { request_id, revision, takeover, .. } = self.envelope;
         self.peer.service.journal.read(|tx| {
             let (peer, about) = (&self.peer, Cell::new(None));
-            let session = Commit {
-                tx,
-                peer,
-                request_id,
-                revision,
-                takeover,
-                about,
-            }
-            .control(typed)?;
+            let session = Commit { tx, peer, request_id, revision, takeover, about }.control(typed)?;
             store::require_parent(&session)?;
             store::require_idle(&session, done)?;
             Ok(session)
@@ -88,17 +63,7 @@ impl<C: Command> Request<C> {
         self,
         change: impl FnOnce(&Commit, C) -> Result<C::Reply> + Send + 'static,
     ) -> Result<C::Reply> {
-        let Self {
-            peer,
-            envelope:
-                Envelope {
-                    request_id,
-                    revision,
-                    takeover,
-                    command,
-                },
-            content,
-        } = self;
+        let Self { peer, envelope: Envelope { request_id, revision, takeover, command }, content } = self;
         let journal = peer.service.journal.clone();
         let answered = journal.write(move |tx| {
             if let Some(answer) = commands::saved(tx, request_id, &content)? {
@@ -111,14 +76,7 @@ impl<C: Command> Request<C> {
                     "Try again once it has started.",
                 ));
             }
-            let commit = Commit {
-                tx,
-                peer: &peer,
-                request_id,
-                revision,
-                takeover,
-                about: Cell::new(None),
-            };
+            let commit = Commit { tx, peer: &peer, request_id, revision, takeover, about: Cell::new(None) };
             let answer = match tx.atomically(|| change(&commit, command)) {
                 Err(error) if is_passing(error.code) => return Err(error),
                 answer => answer,
@@ -132,10 +90,7 @@ impl<C: Command> Request<C> {
 
 /// Refusals that say nothing of a request's content, so that the same ID may succeed later.
 fn is_passing(code: Code) -> bool {
-    matches!(
-        code,
-        Code::RevisionConflict | Code::ControllerHeld | Code::Storage | Code::Internal
-    )
+    matches!(code, Code::RevisionConflict | Code::ControllerHeld | Code::Storage | Code::Internal)
 }
 
 impl Commit<'_> {
@@ -148,12 +103,7 @@ impl Commit<'_> {
     pub fn control(&self, typed: &str) -> Result<Session> {
         let session = store::find(self, typed)?;
         let service = &self.peer.service;
-        if service.leases.check(
-            session.id,
-            self.peer.identity.client,
-            self.takeover,
-            Instant::now(),
-        )? {
+        if service.leases.check(session.id, self.peer.identity.client, self.takeover, Instant::now())? {
             service.journal.changes.publish(session.id);
         }
         self.at_revision(session)
@@ -164,10 +114,7 @@ impl Commit<'_> {
         match self.revision {
             Some(seen) if seen != session.revision => Err(Error::new(
                 Code::RevisionConflict,
-                format!(
-                    "The session is at revision {}, not {seen}",
-                    session.revision
-                ),
+                format!("The session is at revision {}, not {seen}", session.revision),
                 "Look at what changed, then send the request again with the current revision.",
             )),
             _ => Ok(session),
@@ -178,10 +125,7 @@ impl Commit<'_> {
     pub fn create(&self, draft: &Session) -> Result<Session> {
         let session = store::create(self, draft)?;
         self.about.set(Some(session.id));
-        self.peer
-            .service
-            .environments
-            .lend(self, session.id, self.peer.env())?;
+        self.peer.service.environments.lend(self, session.id, self.peer.env())?;
         Ok(session)
     }
 }

@@ -14,8 +14,8 @@ use super::lifecycle::Stop;
 use super::{Service, handlers};
 use crate::protocol::rpc::{MAX_LINE, Message, Reader};
 use crate::protocol::{
-    Code, Controller, Env, Error, Hello, Method, PROTOCOL, Result, ServiceStatus, SessionId,
-    StopService, Stopping, VERSION, Welcome,
+    Code, Controller, Env, Error, Hello, Method, PROTOCOL, Result, ServiceStatus, SessionId, StopService, Stopping,
+    VERSION, Welcome,
 };
 
 const MAX_CALLS: usize = 128;
@@ -54,10 +54,7 @@ impl Peer {
     /// Waits while the client is not reading.
     pub async fn notify(&self, notification: impl Method) -> Result<()> {
         let message = Message::call(None, &notification)?;
-        self.outgoing
-            .send(message)
-            .await
-            .map_err(|_| Error::new(Code::Disconnected, "The client has left", ""))
+        self.outgoing.send(message).await.map_err(|_| Error::new(Code::Disconnected, "The client has left", ""))
     }
 
     /// Runs `task` until the connection closes, or the feed is closed or opened again.
@@ -97,10 +94,7 @@ pub async fn serve(service: Arc<Service>, stream: UnixStream) {
 
 async fn read(service: Arc<Service>, incoming: OwnedReadHalf, outgoing: mpsc::Sender<Message>) {
     let mut reader = Reader::new(incoming, MAX_LINE);
-    let (calls, mut stop) = (
-        Arc::new(Semaphore::new(MAX_CALLS)),
-        service.stop.subscribe(),
-    );
+    let (calls, mut stop) = (Arc::new(Semaphore::new(MAX_CALLS)), service.stop.subscribe());
     let (feeds, mut greeted) = (Arc::<Mutex<HashMap<Feed, AbortHandle>>>::default(), None);
     while stop.borrow_and_update().is_none() {
         let next = tokio::select! {
@@ -111,12 +105,7 @@ async fn read(service: Arc<Service>, incoming: OwnedReadHalf, outgoing: mpsc::Se
             Some(Ok(message)) => message,
             Some(Err(error)) => {
                 let fatal = error.code == Code::TooLarge;
-                if outgoing
-                    .send(Message::response(None, Err::<(), _>(error)))
-                    .await
-                    .is_err()
-                    || fatal
-                {
+                if outgoing.send(Message::response(None, Err::<(), _>(error))).await.is_err() || fatal {
                     break;
                 }
                 continue;
@@ -125,14 +114,8 @@ async fn read(service: Arc<Service>, incoming: OwnedReadHalf, outgoing: mpsc::Se
         };
         if message.is::<Hello>() {
             let welcome = message.params().map(|hello: Hello| {
-                let env = hello
-                    .env
-                    .clone()
-                    .map_or_else(|| service.env.clone(), Arc::new);
-                let identity = Controller {
-                    client: hello.client,
-                    pid: hello.pid,
-                };
+                let env = hello.env.clone().map_or_else(|| service.env.clone(), Arc::new);
+                let identity = Controller { client: hello.client, pid: hello.pid };
                 greeted = Some((
                     Peer {
                         service: service.clone(),
@@ -144,11 +127,7 @@ async fn read(service: Arc<Service>, incoming: OwnedReadHalf, outgoing: mpsc::Se
                     },
                     hello,
                 ));
-                Welcome {
-                    version: VERSION.into(),
-                    protocol: PROTOCOL,
-                    pid: std::process::id(),
-                }
+                Welcome { version: VERSION.into(), protocol: PROTOCOL, pid: std::process::id() }
             });
             let _ = outgoing.send(Message::response(message.id, welcome)).await;
             continue;
@@ -187,14 +166,8 @@ fn admit(greeted: Option<&(Peer, Hello)>, message: &Message) -> Result<Peer> {
     }
     let (older, hint) = match hello.protocol < PROTOCOL {
         true => ("client", "Upgrade this client. The service's work goes on."),
-        false => (
-            "service",
-            "Let its work finish, then run `salaam service stop`.",
-        ),
+        false => ("service", "Let its work finish, then run `salaam service stop`."),
     };
-    let message = format!(
-        "The {older} is too old: the client is {} and the service is {VERSION}",
-        hello.version
-    );
+    let message = format!("The {older} is too old: the client is {} and the service is {VERSION}", hello.version);
     Err(Error::new(Code::VersionMismatch, message, hint))
 }

@@ -22,18 +22,9 @@ pub async fn unfollow(peer: Peer, Unfollow { session }: Unfollow) -> Result<()> 
     Ok(())
 }
 
-async fn updates(
-    peer: Peer,
-    Follow {
-        session: id,
-        mut after,
-    }: Follow,
-) -> Result<()> {
+async fn updates(peer: Peer, Follow { session: id, mut after }: Follow) -> Result<()> {
     let service = &peer.service;
-    let (commits, streams) = (
-        service.journal.changes.subscribe(Some(id)),
-        service.live.changes.subscribe(Some(id)),
-    );
+    let (commits, streams) = (service.journal.changes.subscribe(Some(id)), service.live.changes.subscribe(Some(id)));
     let _seat = service.audience.subscribe(Some(id));
     let (mut position, mut known, mut stale) = (Position::default(), None, true);
     loop {
@@ -41,20 +32,11 @@ async fn updates(
         streams.take();
         let mut next_position = position.clone();
         let deltas = service.live.read(id, &mut next_position);
-        let mut update = Update {
-            session_id: id,
-            events: Vec::new(),
-            deltas: Vec::new(),
-            session: None,
-            deleted: false,
-        };
+        let mut update =
+            Update { session_id: id, events: Vec::new(), deltas: Vec::new(), session: None, deleted: false };
         if !commits.take().is_empty() || stale {
-            let (session, Page { events, more }) = service.journal.read(|tx| {
-                Ok((
-                    store::optional(tx, id)?,
-                    events::after(tx, id, after, PAGE)?,
-                ))
-            })?;
+            let (session, Page { events, more }) =
+                service.journal.read(|tx| Ok((store::optional(tx, id)?, events::after(tx, id, after, PAGE)?)))?;
             let session = session.map(|session| service.describe(session));
             after = events.last().map_or(after, |event| event.cursor);
             update.deleted = session.is_none() && (known.is_some() || stale && after.0 > 0);
@@ -64,11 +46,7 @@ async fn updates(
         if !stale {
             (update.deltas, position) = (deltas, next_position);
         }
-        if !update.events.is_empty()
-            || !update.deltas.is_empty()
-            || update.session.is_some()
-            || update.deleted
-        {
+        if !update.events.is_empty() || !update.deltas.is_empty() || update.session.is_some() || update.deleted {
             peer.notify(update).await?;
         }
         if !stale {
@@ -86,10 +64,7 @@ pub async fn watch(peer: Peer, _: WatchSessions) -> Result<()> {
         loop {
             changes.ready().await;
             tokio::time::sleep(LIST_PACE).await;
-            let mut update = SessionsChanged {
-                changed: Vec::new(),
-                deleted: Vec::new(),
-            };
+            let mut update = SessionsChanged { changed: Vec::new(), deleted: Vec::new() };
             for id in changes.take() {
                 match peer.service.journal.read(|tx| store::optional(tx, id))? {
                     Some(session) => update.changed.push(peer.service.describe(session)),

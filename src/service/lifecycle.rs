@@ -42,11 +42,7 @@ struct Opened {
 pub fn run(state: StateDir, options: ServiceOptions) -> Result<()> {
     let opened = Opened::new(state, options)?;
     let entered = opened.runtime.enter();
-    for kind in [
-        SignalKind::terminate(),
-        SignalKind::interrupt(),
-        SignalKind::hangup(),
-    ] {
+    for kind in [SignalKind::terminate(), SignalKind::interrupt(), SignalKind::hangup()] {
         let (mut signals, service) = (signal(kind)?, opened.service.clone());
         tokio::spawn(async move {
             signals.recv().await;
@@ -68,21 +64,14 @@ pub fn start_embedded(state: StateDir, options: ServiceOptions) -> Result<Embedd
     let opened = Opened::new(state, options)?;
     let service = opened.service.clone();
     log::divert(&service.state)?;
-    Ok(Embedded {
-        service,
-        thread: std::thread::Builder::new()
-            .name("service".into())
-            .spawn(|| opened.serve())?,
-    })
+    Ok(Embedded { service, thread: std::thread::Builder::new().name("service".into()).spawn(|| opened.serve())? })
 }
 
 impl Embedded {
     /// Interrupts whatever runs, and waits for the service to end.
     pub fn stop(self) -> Result<()> {
         self.service.stop.send_replace(Some(Stop::OnPurpose));
-        self.thread
-            .join()
-            .unwrap_or_else(|_| Err(Error::internal("The embedded service panicked")))
+        self.thread.join().unwrap_or_else(|_| Err(Error::internal("The embedded service panicked")))
     }
 }
 
@@ -111,21 +100,12 @@ impl Opened {
             clock: Default::default(),
             stop: Default::default(),
         };
-        let runtime = tokio::runtime::Builder::new_current_thread()
-            .enable_all()
-            .build()?;
-        Ok(Self {
-            service: Arc::new(service),
-            listener,
-            runtime,
-            lock,
-            known,
-        })
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        Ok(Self { service: Arc::new(service), listener, runtime, lock, known })
     }
 
     fn serve(self) -> Result<()> {
-        self.runtime
-            .spawn(super::notify::follow(self.service.clone(), self.known));
+        self.runtime.spawn(super::notify::follow(self.service.clone(), self.known));
         let outcome = self.runtime.block_on(serve(self.service, self.listener));
         self.runtime.shutdown_background();
         drop(self.lock);
@@ -145,11 +125,7 @@ fn allow_many_files() {
 
 fn lock(state: &StateDir) -> Result<File> {
     let path = state.lock();
-    let file = File::options()
-        .create(true)
-        .append(true)
-        .open(&path)
-        .map_err(Error::at(&path))?;
+    let file = File::options().create(true).append(true).open(&path).map_err(Error::at(&path))?;
     let mut locked = file.try_lock();
     // A client asks whether a service lives by sharing the lock for an instant; a service shares it with nobody.
     while matches!(locked, Err(TryLockError::WouldBlock)) && file.try_lock_shared().is_ok() {
@@ -162,10 +138,7 @@ fn lock(state: &StateDir) -> Result<File> {
         Err(TryLockError::Error(cause)) => Err(Error::at(&path)(cause)),
         Err(TryLockError::WouldBlock) => Err(Error::new(
             Code::AlreadyRunning,
-            format!(
-                "A service is already running for {}",
-                state.path().display()
-            ),
+            format!("A service is already running for {}", state.path().display()),
             "Use that one, stop it with `salaam service stop`, or choose another folder with --state DIR.",
         )),
     }
@@ -209,10 +182,7 @@ async fn serve(service: Arc<Service>, listener: UnixListener) -> Result<()> {
     service.workspaces.recover(&service.journal)?;
     tokio::spawn(super::handlers::reconcile_all(service.clone()));
     tokio::spawn(super::clock::run(service.clone()));
-    tokio::spawn(supervisor::dispatch(
-        service.clone(),
-        service.journal.changes.subscribe(None),
-    ));
+    tokio::spawn(supervisor::dispatch(service.clone(), service.journal.changes.subscribe(None)));
     let (mut connections, mut stop) = (JoinSet::new(), service.stop.subscribe());
     while stop.borrow_and_update().is_none() {
         tokio::select! {

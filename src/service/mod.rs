@@ -26,9 +26,7 @@ use tokio::sync::watch;
 pub use crate::journal::upkeep::verify as verify_journal;
 
 use crate::journal::{Journal, Tx};
-use crate::protocol::{
-    AttemptId, Config, Env, Result, ServiceOptions, Session, SessionId, StateDir,
-};
+use crate::protocol::{AttemptId, Config, Env, Result, ServiceOptions, Session, SessionId, StateDir};
 use crate::provider;
 use crate::session::environment::Environments;
 use crate::session::lease::Leases;
@@ -62,27 +60,17 @@ impl Service {
     }
 
     fn inspect(&self, tx: &Tx, id: SessionId) -> Result<Session> {
-        Ok(Session {
-            attempts: Some(attempt::list(tx, id)?),
-            ..self.describe(store::get(tx, id)?)
-        })
+        Ok(Session { attempts: Some(attempt::list(tx, id)?), ..self.describe(store::get(tx, id)?) })
     }
 
     fn env_of(&self, tx: &Tx, session: SessionId) -> Result<Arc<Env>> {
-        Ok(self
-            .environments
-            .get(tx, session)?
-            .map_or_else(|| self.env.clone(), Arc::new))
+        Ok(self.environments.get(tx, session)?.map_or_else(|| self.env.clone(), Arc::new))
     }
 
     fn scope(&self, session: SessionId, attempt: AttemptId, epoch: u64) -> Result<Scope> {
         let (env, child, session) = self.journal.read(|tx| {
             let session = store::get(tx, session)?;
-            Ok((
-                self.env_of(tx, session.parent.unwrap_or(session.id))?,
-                child::optional(tx, session.id)?,
-                session,
-            ))
+            Ok((self.env_of(tx, session.parent.unwrap_or(session.id))?, child::optional(tx, session.id)?, session))
         })?;
         Ok(Scope {
             journal: self.journal.clone(),
@@ -101,11 +89,7 @@ impl Service {
 
     /// Waits until a stopped attempt's history is closed.
     async fn settled(&self, session: SessionId, id: AttemptId) -> Result<()> {
-        self.journal
-            .wait(session, |tx| {
-                Ok((attempt::open(tx, session)? != Some(id)).then_some(()))
-            })
-            .await
+        self.journal.wait(session, |tx| Ok((attempt::open(tx, session)? != Some(id)).then_some(()))).await
     }
 
     /// Whether stopping now would interrupt something.

@@ -30,9 +30,7 @@ pub async fn follow(service: Arc<Service>, mut after: Cursor) {
     let changes = service.journal.changes.subscribe(None);
     let running = Arc::new(Semaphore::new(MAX_RUNNING));
     while service.stop.borrow().is_none() {
-        let turned = service
-            .journal
-            .read(|tx| Ok((events::sessions_with_news(tx, after)?, events::newest(tx)?)));
+        let turned = service.journal.read(|tx| Ok((events::sessions_with_news(tx, after)?, events::newest(tx)?)));
         let sessions = match turned {
             Ok((sessions, newest)) => {
                 after = newest;
@@ -40,10 +38,7 @@ pub async fn follow(service: Arc<Service>, mut after: Cursor) {
             }
             Err(error) => return log("looking for news", &error),
         };
-        for id in sessions
-            .into_iter()
-            .filter(|id| !service.audience.reaches(*id))
-        {
+        for id in sessions.into_iter().filter(|id| !service.audience.reaches(*id)) {
             let (service, running) = (service.clone(), running.clone());
             tokio::spawn(async move {
                 let _permit = running.acquire().await;
@@ -58,8 +53,7 @@ pub async fn follow(service: Arc<Service>, mut after: Cursor) {
 
 /// `None` if there is nothing to tell, or no command to tell it with.
 fn command(service: &Service, tx: &Tx, id: SessionId) -> Result<Option<Command>> {
-    let Some((news, session)) =
-        store::optional(tx, id)?.and_then(|session| Some((News::of(&session)?, session)))
+    let Some((news, session)) = store::optional(tx, id)?.and_then(|session| Some((News::of(&session)?, session)))
     else {
         return Ok(None);
     };
@@ -98,9 +92,5 @@ async fn tell(service: &Service, id: SessionId) -> Result<()> {
         Err(_) => format!("it was stopped after {} seconds", PATIENCE.as_secs()),
     };
     let message = format!("{}: {problem}", command.as_std().get_program().display());
-    Err(Error::new(
-        Code::InvalidConfig,
-        message,
-        "Check `notify` in config.toml.",
-    ))
+    Err(Error::new(Code::InvalidConfig, message, "Check `notify` in config.toml."))
 }

@@ -22,9 +22,7 @@ pub async fn interrupt_all(service: &Service) -> Result<()> {
     let interrupted = service.journal.write(|tx| {
         queue::hold_for_restart(tx)?;
         let open = attempt::all_open(tx)?;
-        open.iter().try_for_each(|&(session, id)| {
-            attempt::interrupt(tx, session, id, "The service was stopped")
-        })?;
+        open.iter().try_for_each(|&(session, id)| attempt::interrupt(tx, session, id, "The service was stopped"))?;
         Ok(open)
     });
     for (session, id) in interrupted.await? {

@@ -59,8 +59,7 @@ async fn sweep(service: &Arc<Service>) -> Result<()> {
 
 /// Whether nothing can be between storing a file and committing its name.
 fn is_quiet(service: &Service) -> Result<bool> {
-    Ok(Arc::strong_count(&service.storage.commands) == 1
-        && !service.journal.read(|tx| service.is_busy(tx))?)
+    Ok(Arc::strong_count(&service.storage.commands) == 1 && !service.journal.read(|tx| service.is_busy(tx))?)
 }
 
 /// Returns whether anything was spared, because a commit may be about to name it.
@@ -91,10 +90,7 @@ pub async fn back_up(peer: Peer, BackUp { to }: BackUp) -> Result<BackedUp> {
 /// Built under another name and renamed when it is on disk, so that a backup that exists is whole.
 fn write_backup(service: &Service, to: PathBuf) -> Result<BackedUp> {
     let parent = destination(&to)?;
-    let partial = tempfile::Builder::new()
-        .prefix(".salaam-backup-")
-        .tempdir_in(parent)
-        .map_err(Error::at(parent))?;
+    let partial = tempfile::Builder::new().prefix(".salaam-backup-").tempdir_in(parent).map_err(Error::at(parent))?;
     let copy = StateDir::locate(Some(partial.path().into()), &service.env)?;
     copy.create()?;
     let named = service.journal.copy_into(copy.path())?;

@@ -14,9 +14,7 @@ use super::{Service, log, turn};
 use crate::journal::Subscription;
 use crate::protocol::bridge::{RunProbe, StartProbe};
 use crate::protocol::rpc::Message;
-use crate::protocol::{
-    AttemptId, AttemptState, Error, Probed, Result, SessionId, ToolCall, Worker,
-};
+use crate::protocol::{AttemptId, AttemptState, Error, Probed, Result, SessionId, ToolCall, Worker};
 use crate::session::{attempt, store};
 use crate::tools;
 
@@ -78,20 +76,16 @@ pub fn warm(service: &Arc<Service>, session: SessionId) -> Result<mpsc::Sender<O
         false => Some(Bridge::spawn(&service.env, service.workers.epoch())?),
     };
     let (orders, received) = mpsc::channel(8);
-    service.workers.slots.lock().insert(
-        session,
-        Slot {
-            worker: bridge.as_ref().map(|bridge| bridge.worker),
-            orders: orders.clone(),
-        },
-    );
+    service
+        .workers
+        .slots
+        .lock()
+        .insert(session, Slot { worker: bridge.as_ref().map(|bridge| bridge.worker), orders: orders.clone() });
     let service = service.clone();
     tokio::spawn(async move {
         // Its own task, so that even a panic frees the slot.
         let supervised = match bridge {
-            Some(bridge) => {
-                tokio::spawn(supervise(service.clone(), session, bridge, received)).await
-            }
+            Some(bridge) => tokio::spawn(supervise(service.clone(), session, bridge, received)).await,
             None => tokio::spawn(super::agent::supervise(service.clone(), session, received)).await,
         };
         if let Err(error) = supervised.unwrap_or_else(|panic| Err(panic.into())) {
@@ -102,10 +96,7 @@ pub fn warm(service: &Arc<Service>, session: SessionId) -> Result<mpsc::Sender<O
         }
         service.workers.slots.lock().remove(&session);
         // An attempt that opened as this worker left was passed over.
-        if !matches!(
-            service.journal.read(|tx| attempt::open(tx, session)),
-            Ok(None)
-        ) {
+        if !matches!(service.journal.read(|tx| attempt::open(tx, session)), Ok(None)) {
             service.journal.changes.publish(session);
         }
     });
@@ -124,10 +115,8 @@ pub async fn dispatch(service: Arc<Service>, changes: Subscription) {
             if service.workers.of(session).is_none()
                 && let Ok(Some(open)) = service.journal.read(|tx| attempt::open(tx, session))
                 && let Err(error) = warm(&service, session)
-                && let Err(error) = service
-                    .journal
-                    .write(move |tx| attempt::finish(tx, open, AttemptState::Failed, Some(error)))
-                    .await
+                && let Err(error) =
+                    service.journal.write(move |tx| attempt::finish(tx, open, AttemptState::Failed, Some(error))).await
             {
                 log("failing an attempt that has no worker", &error);
             }
@@ -174,26 +163,11 @@ async fn supervise(
 async fn probe(service: &Service, session: SessionId, bridge: &mut Bridge) -> Result<Probed> {
     let arguments = r#"{"target":"readiness"}"#.into();
     bridge
-        .notify(StartProbe(ToolCall {
-            id: "probe".into(),
-            name: "salaam_probe".into(),
-            arguments,
-            seal: None,
-        }))
+        .notify(StartProbe(ToolCall { id: "probe".into(), name: "salaam_probe".into(), arguments, seal: None }))
         .await?;
     let message = bridge.receive().await?;
     let RunProbe(call) = message.params()?;
-    let output = tools::run(
-        &service.scope(session, AttemptId::random(), bridge.worker.epoch)?,
-        &call,
-    )
-    .await;
-    bridge
-        .send(Message::response(message.id, Ok(&output)))
-        .await?;
-    Ok(Probed {
-        ok: !output.is_error,
-        worker: bridge.worker,
-        output,
-    })
+    let output = tools::run(&service.scope(session, AttemptId::random(), bridge.worker.epoch)?, &call).await;
+    bridge.send(Message::response(message.id, Ok(&output))).await?;
+    Ok(Probed { ok: !output.is_error, worker: bridge.worker, output })
 }

@@ -10,18 +10,16 @@ use super::worker::Bridge;
 use super::{Service, log};
 use crate::journal::events;
 use crate::protocol::bridge::{
-    Admit, Admitted, Auth, Failed, MAX_FRAME, Network, Next, Prepare, Prepared, Refused, Replied,
-    Run, RunTools, Setup, Streamed,
+    Admit, Admitted, Auth, Failed, MAX_FRAME, Network, Next, Prepare, Prepared, Refused, Replied, Run, RunTools, Setup,
+    Streamed,
 };
 use crate::protocol::rpc::Message;
 use crate::protocol::{
-    AttemptId, AttemptState, Basis, Block, Code, Delta, Error, EventKind, Method, OFFLINE,
-    ReadArtifact, Result, SessionId, Source, ToolCall,
+    AttemptId, AttemptState, Basis, Block, Code, Delta, Error, EventKind, Method, OFFLINE, ReadArtifact, Result,
+    SessionId, Source, ToolCall,
 };
 use crate::session::live::Position;
-use crate::session::{
-    Scope, admission, attempt, budget, checked, context, prompt, queue, retry, store, task,
-};
+use crate::session::{Scope, admission, attempt, budget, checked, context, prompt, queue, retry, store, task};
 use crate::{provider, tools};
 
 const PARALLEL_TOOLS: usize = 8;
@@ -42,12 +40,7 @@ struct Turn<'a> {
 /// Runs an open attempt until it is settled, or until a plan's checks are due, which the next call runs.
 ///
 /// The worker is kept only if it ended its work by itself.
-pub async fn drive(
-    service: &Arc<Service>,
-    session: SessionId,
-    id: AttemptId,
-    mut bridge: Bridge,
-) -> Option<Bridge> {
+pub async fn drive(service: &Arc<Service>, session: SessionId, id: AttemptId, mut bridge: Bridge) -> Option<Bridge> {
     let scope = match service.scope(session, id, bridge.worker.epoch) {
         Ok(scope) => scope,
         Err(error) => {
@@ -73,11 +66,7 @@ pub async fn drive(
         tools: None,
     };
     let revoked = service.journal.wait(session, |tx| {
-        Ok((!matches!(
-            attempt::state(tx, id)?,
-            AttemptState::Running | AttemptState::Completed
-        ))
-        .then_some(()))
+        Ok((!matches!(attempt::state(tx, id)?, AttemptState::Running | AttemptState::Completed)).then_some(()))
     });
     let error = tokio::select! {
         biased;
@@ -90,57 +79,29 @@ pub async fn drive(
     drop(bridge);
     if let Some(tools) = turn.tools.take() {
         let error = error.clone();
-        if service
-            .journal
-            .write(move |tx| stop(tx, session, id, error))
-            .await
-            .is_err()
-        {
+        if service.journal.write(move |tx| stop(tx, session, id, error)).await.is_err() {
             tools.abort();
         }
         let _ = tools.await;
     }
-    end(
-        service,
-        session,
-        id,
-        turn.checkpoints.take_unsaved(&turn.scope),
-        error,
-    )
-    .await;
+    end(service, session, id, turn.checkpoints.take_unsaved(&turn.scope), error).await;
     None
 }
 
 /// With no error, someone else has decided the outcome.
-pub fn stop(
-    tx: &crate::journal::Tx,
-    session: SessionId,
-    id: AttemptId,
-    error: Option<Error>,
-) -> Result<()> {
+pub fn stop(tx: &crate::journal::Tx, session: SessionId, id: AttemptId, error: Option<Error>) -> Result<()> {
     match error {
-        Some(error) if error.code == Code::Interrupted => {
-            attempt::interrupt(tx, session, id, &error.message)
+        Some(error) if error.code == Code::Interrupted => attempt::interrupt(tx, session, id, &error.message),
+        Some(error) if error.code == Code::ContextFull => {
+            attempt::stop(tx, id, AttemptState::Failed, Some(context::full(session, error.message)))
         }
-        Some(error) if error.code == Code::ContextFull => attempt::stop(
-            tx,
-            id,
-            AttemptState::Failed,
-            Some(context::full(session, error.message)),
-        ),
         Some(error) => attempt::stop(tx, id, AttemptState::Failed, Some(error)),
         None => Ok(()),
     }
 }
 
 /// Settles an attempt that did not complete. It keeps trying, as a full disk may be given room.
-pub async fn end(
-    service: &Service,
-    session: SessionId,
-    id: AttemptId,
-    unsaved: Vec<Delta>,
-    error: Option<Error>,
-) {
+pub async fn end(service: &Service, session: SessionId, id: AttemptId, unsaved: Vec<Delta>, error: Option<Error>) {
     let mut pause = Duration::from_secs(1);
     loop {
         let (unsaved, error) = (unsaved.clone(), error.clone());
@@ -166,12 +127,7 @@ impl Turn<'_> {
         if self.run_command(bridge).await? || self.run_tools(bridge).await? == Next::Done {
             return Ok(());
         }
-        let Scope {
-            session,
-            attempt,
-            env,
-            ..
-        } = &self.scope;
+        let Scope { session, attempt, env, .. } = &self.scope;
         bridge
             .notify(Run {
                 attempt: *attempt,
@@ -205,13 +161,10 @@ impl Turn<'_> {
                             tools::mcp::prepare(&self.scope).await;
                             Message::response(id, Ok(self.prepare(message.params()?)?))
                         }
-                        Admit::NAME => {
-                            Message::response(id, Ok(self.admit(message.params()?).await?))
+                        Admit::NAME => Message::response(id, Ok(self.admit(message.params()?).await?)),
+                        ReadArtifact::NAME => {
+                            Message::response(id, self.scope.journal.artifacts.chunk(&message.params()?))
                         }
-                        ReadArtifact::NAME => Message::response(
-                            id,
-                            self.scope.journal.artifacts.chunk(&message.params()?),
-                        ),
                         unknown => {
                             return Err(Error::internal(format!("The worker called {unknown:?}")));
                         }
@@ -230,10 +183,7 @@ impl Turn<'_> {
     fn prepare(&mut self, Prepare { after }: Prepare) -> Result<Prepared> {
         let (journal, id) = (self.scope.journal.clone(), self.scope.session.id);
         let (session, mut page) = journal.read(|tx| {
-            Ok((
-                store::get(tx, id)?,
-                events::after(tx, id, after.max(context::start(tx, id)?), u32::MAX)?,
-            ))
+            Ok((store::get(tx, id)?, events::after(tx, id, after.max(context::start(tx, id)?), u32::MAX)?))
         })?;
         self.scope.session = session;
         let cursor = page.events.last().map_or(after, |event| event.cursor);
@@ -246,43 +196,22 @@ impl Turn<'_> {
             page.events.clear();
         }
         let setup = if page.more { None } else { Some(self.setup()?) };
-        Ok(Prepared {
-            events: page.events,
-            large,
-            cursor,
-            setup,
-        })
+        Ok(Prepared { events: page.events, large, cursor, setup })
     }
 
     fn setup(&mut self) -> Result<Setup> {
         let session = &self.scope.session;
         let limits = provider::limits(&session.route);
-        let plan = self
-            .scope
-            .journal
-            .read(|tx| budget::of(tx, self.scope.attempt))?;
+        let plan = self.scope.journal.read(|tx| budget::of(tx, self.scope.attempt))?;
         let bound = plan.and_then(|plan| plan.limits.output_token_bound);
         let auto = bound
             .unwrap_or(admission::default_output_tokens(session.access))
             .min(limits.max_output_tokens.unwrap_or(u32::MAX));
-        self.max_output_tokens = limits.caps_output.then(|| {
-            session
-                .route
-                .max_output_tokens
-                .unwrap_or(auto)
-                .min(bound.unwrap_or(u32::MAX))
-        });
-        let facts = self
-            .scope
-            .journal
-            .read(|tx| task::get(tx, session.id))?
-            .facts;
+        self.max_output_tokens =
+            limits.caps_output.then(|| session.route.max_output_tokens.unwrap_or(auto).min(bound.unwrap_or(u32::MAX)));
+        let facts = self.scope.journal.read(|tx| task::get(tx, session.id))?.facts;
         let system = prompt::system(session, &self.scope.env) + &task::for_prompt(&facts);
-        let setup = Setup {
-            system,
-            tools: tools::specs(&self.scope),
-            max_output_tokens: self.max_output_tokens,
-        };
+        let setup = Setup { system, tools: tools::specs(&self.scope), max_output_tokens: self.max_output_tokens };
         let size = serde_json::to_vec(&setup)?.len();
         self.setup_tokens = context::tokens(size);
         if size > MAX_FRAME - events::PAGE_BYTES - 1024 {
@@ -296,16 +225,9 @@ impl Turn<'_> {
     }
 
     async fn admit(&mut self, request: Admit) -> Result<Admitted> {
-        let Scope {
-            session,
-            attempt,
-            journal,
-            config,
-            ..
-        } = &self.scope;
-        let within_cap = self
-            .max_output_tokens
-            .is_none_or(|cap| request.max_output_tokens.is_some_and(|asked| asked <= cap));
+        let Scope { session, attempt, journal, config, .. } = &self.scope;
+        let within_cap =
+            self.max_output_tokens.is_none_or(|cap| request.max_output_tokens.is_some_and(|asked| asked <= cap));
         if request.model != session.route.model || !within_cap {
             return Err(Error::internal(
                 "A request's model or output cap differs from the session's route, so it was not sent",
@@ -330,9 +252,7 @@ impl Turn<'_> {
         let route = &self.scope.session.route;
         match provider::authenticate(route, &self.scope.env, request).await {
             Err(error) if error.code == Code::NoCredential => {
-                provider::authenticate(route, &self.service.env, request)
-                    .await
-                    .map_err(|_| error)
+                provider::authenticate(route, &self.service.env, request).await.map_err(|_| error)
             }
             outcome => outcome,
         }
@@ -360,27 +280,10 @@ impl Turn<'_> {
 
     async fn replied(&mut self, reply: Replied) -> Result<Next> {
         self.retries = 0;
-        let Scope {
-            session,
-            attempt,
-            journal,
-            live,
-            ..
-        } = &self.scope;
-        let basis = if session.route.provider == OFFLINE {
-            Basis::Known
-        } else {
-            Basis::Estimated
-        };
-        let cost = reply
-            .tokens
-            .and_then(|tokens| provider::cost(&session.route, &tokens))
-            .map(|usd| (usd, basis));
-        let next = if Block::calls_of(&reply.blocks).next().is_some() {
-            Next::Tools
-        } else {
-            Next::Done
-        };
+        let Scope { session, attempt, journal, live, .. } = &self.scope;
+        let basis = if session.route.provider == OFFLINE { Basis::Known } else { Basis::Estimated };
+        let cost = reply.tokens.and_then(|tokens| provider::cost(&session.route, &tokens)).map(|usd| (usd, basis));
+        let next = if Block::calls_of(&reply.blocks).next().is_some() { Next::Tools } else { Next::Done };
         let (session, attempt) = (session.id, *attempt);
         let committed = journal.write(move |tx| {
             admission::answer(tx, session, attempt, reply, cost)?;
@@ -403,23 +306,15 @@ impl Turn<'_> {
         let Some(text) = journal.read(|tx| attempt::command(tx, attempt))? else {
             return Ok(false);
         };
-        journal
-            .write(move |tx| attempt::call_command(tx, session, attempt, &text))
-            .await?;
+        journal.write(move |tx| attempt::call_command(tx, session, attempt, &text)).await?;
         self.run_tools(bridge).await?;
-        journal
-            .write(move |tx| attempt::finish(tx, attempt, AttemptState::Completed, None))
-            .await?;
+        journal.write(move |tx| attempt::finish(tx, attempt, AttemptState::Completed, None)).await?;
         Ok(true)
     }
 
     /// Runs the calls that have no result, then gives way to an instruction that steers.
     async fn run_tools(&mut self, bridge: &mut Bridge) -> Result<Next> {
-        let (journal, session, attempt) = (
-            &self.scope.journal,
-            self.scope.session.id,
-            self.scope.attempt,
-        );
+        let (journal, session, attempt) = (&self.scope.journal, self.scope.session.id, self.scope.attempt);
         let calls = journal.read(|tx| attempt::unanswered_calls(tx, attempt))?;
         if calls.is_empty() {
             return Ok(Next::Request);
@@ -434,19 +329,15 @@ impl Turn<'_> {
         if !journal.read(|tx| queue::is_steered(tx, session))? {
             return Ok(Next::Request);
         }
-        journal
-            .write(move |tx| attempt::finish(tx, attempt, AttemptState::Completed, None))
-            .await?;
+        journal.write(move |tx| attempt::finish(tx, attempt, AttemptState::Completed, None)).await?;
         Ok(Next::Done)
     }
 }
 
 /// Runs calls in order, except that neighbours which are independent run together.
 async fn run_calls(scope: Scope, calls: Vec<ToolCall>) -> Result<()> {
-    let groups: Vec<_> = calls
-        .chunk_by(|a, b| tools::is_parallel(a) && tools::is_parallel(b))
-        .map(<[_]>::to_vec)
-        .collect();
+    let groups: Vec<_> =
+        calls.chunk_by(|a, b| tools::is_parallel(a) && tools::is_parallel(b)).map(<[_]>::to_vec).collect();
     for group in groups {
         stream::iter(group)
             .map(Ok)
@@ -459,25 +350,16 @@ async fn run_calls(scope: Scope, calls: Vec<ToolCall>) -> Result<()> {
 async fn run_call(mut scope: Scope, call: ToolCall) -> Result<()> {
     let (session, attempt) = (scope.session.id, scope.attempt);
     let state;
-    (state, scope.session) = scope
-        .journal
-        .read(|tx| Ok((attempt::state(tx, attempt)?, store::get(tx, session)?)))?;
+    (state, scope.session) = scope.journal.read(|tx| Ok((attempt::state(tx, attempt)?, store::get(tx, session)?)))?;
     if state.is_final() {
         return Ok(());
     }
-    if scope
-        .journal
-        .read(|tx| attempt::command(tx, attempt))?
-        .is_some()
-    {
+    if scope.journal.read(|tx| attempt::command(tx, attempt))?.is_some() {
         scope.session.access = crate::protocol::Access::Full;
     }
     let output = tools::run(&scope, &call).await;
     let source = Source::Output(call.id.clone());
-    scope
-        .journal
-        .write(move |tx| attempt::answer(tx, session, attempt, call.id, output))
-        .await?;
+    scope.journal.write(move |tx| attempt::answer(tx, session, attempt, call.id, output)).await?;
     scope.live.close(session, |open| *open == source);
     Ok(())
 }

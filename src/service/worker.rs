@@ -24,19 +24,11 @@ pub struct Bridge {
 
 /// The image that this service runs, which on Linux outlives an upgrade of the file.
 fn own_image() -> std::io::Result<PathBuf> {
-    if cfg!(target_os = "linux") {
-        Ok("/proc/self/exe".into())
-    } else {
-        std::env::current_exe()
-    }
+    if cfg!(target_os = "linux") { Ok("/proc/self/exe".into()) } else { std::env::current_exe() }
 }
 
 fn lost() -> Error {
-    Error::new(
-        Code::Interrupted,
-        "The worker ended unexpectedly",
-        "Try again.",
-    )
+    Error::new(Code::Interrupted, "The worker ended unexpectedly", "Try again.")
 }
 
 impl Bridge {
@@ -56,10 +48,7 @@ impl Bridge {
                 .spawn()?;
             ours.set_nonblocking(true)?;
             let (reader, writer) = tokio::net::UnixStream::from_std(ours)?.into_split();
-            let worker = Worker {
-                pid: process.id().unwrap_or_default(),
-                epoch,
-            };
+            let worker = Worker { pid: process.id().unwrap_or_default(), epoch };
             std::io::Result::Ok(Self {
                 worker,
                 reader: Reader::new(reader, MAX_FRAME),
@@ -87,15 +76,8 @@ impl Bridge {
             let Piece { text, last } = message.params()?;
             self.pieces.push_str(&text);
             if self.pieces.len() > MAX_MESSAGE {
-                let message = format!(
-                    "The worker's message is longer than {} MiB",
-                    MAX_MESSAGE >> 20
-                );
-                return Err(Error::new(
-                    Code::ProviderError,
-                    message,
-                    "Ask for less at once.",
-                ));
+                let message = format!("The worker's message is longer than {} MiB", MAX_MESSAGE >> 20);
+                return Err(Error::new(Code::ProviderError, message, "Ask for less at once."));
             }
             if last {
                 return Ok(serde_json::from_str(&std::mem::take(&mut self.pieces))?);
@@ -104,10 +86,7 @@ impl Bridge {
     }
 
     pub async fn send(&mut self, message: Message) -> Result<()> {
-        self.writer
-            .write_all(&message.to_line()?)
-            .await
-            .map_err(|_| lost())
+        self.writer.write_all(&message.to_line()?).await.map_err(|_| lost())
     }
 
     pub async fn notify(&mut self, notification: impl Method) -> Result<()> {

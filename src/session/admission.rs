@@ -10,15 +10,13 @@ use crate::journal::{Json, Time, Tx, events};
 use crate::operation;
 use crate::protocol::bridge::{Admit, Replied};
 use crate::protocol::{
-    Access, AdmissionId, AttemptId, Basis, Block, Code, Config, Delta, Error, EventKind, Result,
-    SessionId, Source, Stop, SumUsage, Totals, Usage, UsageEntry, UsageGroup, UsageKey,
+    Access, AdmissionId, AttemptId, Basis, Block, Code, Config, Delta, Error, EventKind, Result, SessionId, Source,
+    Stop, SumUsage, Totals, Usage, UsageEntry, UsageGroup, UsageKey,
 };
 
 /// How many requests one attempt may make.
 pub fn budget(access: Access, config: &Config) -> u32 {
-    config
-        .requests_per_attempt
-        .map_or(if access == Access::Read { 16 } else { 200 }, u32::from)
+    config.requests_per_attempt.map_or(if access == Access::Read { 16 } else { 200 }, u32::from)
 }
 
 /// The output cap of a route that leaves it to `auto`.
@@ -28,28 +26,16 @@ pub fn default_output_tokens(access: Access) -> u32 {
 
 /// The requests that an attempt has made, or reserved for children.
 pub fn spent(tx: &Tx, session: SessionId, attempt: AttemptId) -> Result<u32> {
-    let made: u32 = tx.one(
-        "SELECT count(*) FROM admissions WHERE attempt_id = ?",
-        (attempt,),
-        |row| row.get(0),
-    )?;
+    let made: u32 = tx.one("SELECT count(*) FROM admissions WHERE attempt_id = ?", (attempt,), |row| row.get(0))?;
     Ok(made + super::child::reserved(tx, session, attempt)?)
 }
 
-pub fn admit(
-    tx: &Tx,
-    session: SessionId,
-    attempt: AttemptId,
-    request: &Admit,
-    budget: u32,
-) -> Result<AdmissionId> {
+pub fn admit(tx: &Tx, session: SessionId, attempt: AttemptId, request: &Admit, budget: u32) -> Result<AdmissionId> {
     attempt::require_running(tx, attempt)?;
     operation::require_known(tx, session)?;
     // A plan's limits replace the attempt's own, but not a child's reservation.
     let plan = super::budget::of(tx, attempt)?;
-    if (plan.is_none() || super::child::optional(tx, session)?.is_some())
-        && spent(tx, session, attempt)? >= budget
-    {
+    if (plan.is_none() || super::child::optional(tx, session)?.is_some()) && spent(tx, session, attempt)? >= budget {
         let hint = format!(
             "Grant as many again with `salaam session continue {} --attempt {}`.",
             session.short(),
@@ -67,15 +53,7 @@ pub fn admit(
                SELECT ?, ?, ?, ?, ?, ?, (route ->> 'provider') || '/' || (route ->> 'model'), cwd FROM sessions WHERE id = ?";
     tx.run(
         sql,
-        (
-            id,
-            attempt,
-            Time(tx.now),
-            &request.digest.0,
-            request.size as i64,
-            request.max_output_tokens,
-            session,
-        ),
+        (id, attempt, Time(tx.now), &request.digest.0, request.size as i64, request.max_output_tokens, session),
     )?;
     plan.map_or(Ok(()), |plan| plan.charge(tx, session, id, request))?;
     Ok(id)
@@ -83,11 +61,7 @@ pub fn admit(
 
 /// The attempt's request that is in flight.
 pub fn unanswered(tx: &Tx, attempt: AttemptId) -> Result<Option<AdmissionId>> {
-    tx.optional(
-        "SELECT id FROM admissions WHERE attempt_id = ? AND NOT answered",
-        (attempt,),
-        |row| row.get(0),
-    )
+    tx.optional("SELECT id FROM admissions WHERE attempt_id = ? AND NOT answered", (attempt,), |row| row.get(0))
 }
 
 /// Saves streamed text, so that a crash keeps it.
@@ -118,11 +92,7 @@ pub fn partial(tx: &Tx, id: AdmissionId) -> Result<Vec<Block>> {
                WHERE admission_id = ? GROUP BY reasoning ORDER BY reasoning DESC";
     tx.all(sql, (id,), |row| {
         let text = row.get(1)?;
-        Ok(if row.get(0)? {
-            Block::Reasoning { text, seal: None }
-        } else {
-            Block::Text { text }
-        })
+        Ok(if row.get(0)? { Block::Reasoning { text, seal: None } } else { Block::Text { text } })
     })
 }
 
@@ -134,18 +104,11 @@ pub fn answer(
     reply: Replied,
     cost: Option<(f64, Basis)>,
 ) -> Result<()> {
-    let Replied {
-        id,
-        blocks,
-        stop,
-        tokens,
-    } = reply;
+    let Replied { id, blocks, stop, tokens } = reply;
     let (cost_usd, basis) = cost.map_or((None, Basis::Unknown), |(usd, basis)| (Some(usd), basis));
     let sql = "UPDATE admissions SET answered = 1, tokens = ?, cost_usd = ?, basis = ? WHERE id = ? AND attempt_id = ? AND NOT answered";
     if tx.run(sql, (tokens.map(Json), cost_usd, basis, id, attempt))? == 0 {
-        return Err(Error::internal(
-            "The worker answered a request that is not in flight",
-        ));
+        return Err(Error::internal("The worker answered a request that is not in flight"));
     }
     tx.run("DELETE FROM checkpoints WHERE admission_id = ?", (id,))?;
     store::add_usage(
@@ -155,16 +118,7 @@ pub fn answer(
         Some(tokens.map_or(0, |tokens| tokens.total())).filter(|_| stop != Stop::Incomplete),
     )?;
     if stop != Stop::Incomplete || !blocks.is_empty() {
-        events::append(
-            tx,
-            session,
-            &EventKind::Reply {
-                attempt,
-                id,
-                blocks,
-                stop,
-            },
-        )?;
+        events::append(tx, session, &EventKind::Reply { attempt, id, blocks, stop })?;
     }
     Ok(())
 }
@@ -180,19 +134,8 @@ pub fn answer_in_part(
     let next = AdmissionId::random();
     tx.run("DELETE FROM checkpoints WHERE admission_id = ?", (id,))?;
     tx.run("UPDATE admissions SET id = ? WHERE id = ?", (next, id))?;
-    let stop = Block::calls_of(&blocks)
-        .next()
-        .map_or(Stop::Finished, |_| Stop::ToolCalls);
-    events::append(
-        tx,
-        session,
-        &EventKind::Reply {
-            attempt,
-            id,
-            blocks,
-            stop,
-        },
-    )?;
+    let stop = Block::calls_of(&blocks).next().map_or(Stop::Finished, |_| Stop::ToolCalls);
+    events::append(tx, session, &EventKind::Reply { attempt, id, blocks, stop })?;
     Ok(next)
 }
 
@@ -201,18 +144,7 @@ pub fn abandon(tx: &Tx, session: SessionId, attempt: AttemptId) -> Result<()> {
     let Some(id) = unanswered(tx, attempt)? else {
         return Ok(());
     };
-    answer(
-        tx,
-        session,
-        attempt,
-        Replied {
-            id,
-            blocks: partial(tx, id)?,
-            stop: Stop::Incomplete,
-            tokens: None,
-        },
-        None,
-    )
+    answer(tx, session, attempt, Replied { id, blocks: partial(tx, id)?, stop: Stop::Incomplete, tokens: None }, None)
 }
 
 pub fn usage(tx: &Tx, session: SessionId) -> Result<Usage> {
@@ -240,35 +172,17 @@ pub fn usage(tx: &Tx, session: SessionId) -> Result<Usage> {
 pub fn sum(tx: &Tx, SumUsage { by, days }: &SumUsage, zone: TimeZone) -> Result<Vec<UsageGroup>> {
     let today = zone.to_datetime(tx.now).date();
     let first = days.map(|days| today.saturating_sub(i64::from(days.get() - 1).days()));
-    let since = first
-        .and_then(|day| zone.to_timestamp(day.into()).ok())
-        .unwrap_or(Timestamp::UNIX_EPOCH);
+    let since = first.and_then(|day| zone.to_timestamp(day.into()).ok()).unwrap_or(Timestamp::UNIX_EPOCH);
     let mut groups: BTreeMap<_, Totals> = BTreeMap::new();
     let sql = "SELECT at, model, folder, tokens, cost_usd, basis FROM admissions WHERE at >= ?";
     tx.each(sql, (Time(since),), |row| {
         let key = (
-            by.contains(&UsageKey::Day)
-                .then_some(zone.to_datetime(row.get::<_, Time>(0)?.0).date()),
-            by.contains(&UsageKey::Model)
-                .then(|| row.get(1))
-                .transpose()?,
-            by.contains(&UsageKey::Folder)
-                .then(|| row.get(2))
-                .transpose()?,
+            by.contains(&UsageKey::Day).then_some(zone.to_datetime(row.get::<_, Time>(0)?.0).date()),
+            by.contains(&UsageKey::Model).then(|| row.get(1)).transpose()?,
+            by.contains(&UsageKey::Folder).then(|| row.get(2)).transpose()?,
         );
-        groups
-            .entry(key)
-            .or_default()
-            .add(row.get::<_, Json<_>>(3)?.0, row.get(4)?, row.get(5)?);
+        groups.entry(key).or_default().add(row.get::<_, Json<_>>(3)?.0, row.get(4)?, row.get(5)?);
         Ok(true)
     })?;
-    Ok(groups
-        .into_iter()
-        .map(|((day, model, folder), totals)| UsageGroup {
-            day,
-            model,
-            folder,
-            totals,
-        })
-        .collect())
+    Ok(groups.into_iter().map(|((day, model, folder), totals)| UsageGroup { day, model, folder, totals }).collect())
 }

@@ -16,18 +16,13 @@ pub struct AgentSession {
 pub fn get(tx: &Tx, session: SessionId) -> Result<Option<AgentSession>> {
     let sql = "SELECT id, told, cost_usd FROM agent_sessions WHERE session_id = ?";
     tx.optional(sql, (session,), |row| {
-        Ok(AgentSession {
-            id: row.get(0)?,
-            told: Cursor(row.get(1)?),
-            cost_usd: row.get(2)?,
-        })
+        Ok(AgentSession { id: row.get(0)?, told: Cursor(row.get(1)?), cost_usd: row.get(2)? })
     })
 }
 
 pub fn set(tx: &Tx, session: SessionId, agent: &AgentSession) -> Result<()> {
     let sql = "INSERT OR REPLACE INTO agent_sessions (session_id, id, told, cost_usd) VALUES (?, ?, ?, ?)";
-    tx.run(sql, (session, &agent.id, agent.told.0, agent.cost_usd))
-        .map(drop)
+    tx.run(sql, (session, &agent.id, agent.told.0, agent.cost_usd)).map(drop)
 }
 
 /// What has been spent since the last report. A total that falls has begun again from nothing.
@@ -35,19 +30,8 @@ pub fn spend(tx: &Tx, session: SessionId, total_usd: f64) -> Result<f64> {
     let Some(before) = get(tx, session)? else {
         return Ok(total_usd);
     };
-    let spent = if total_usd < before.cost_usd {
-        total_usd
-    } else {
-        total_usd - before.cost_usd
-    };
-    set(
-        tx,
-        session,
-        &AgentSession {
-            cost_usd: total_usd,
-            ..before
-        },
-    )?;
+    let spent = if total_usd < before.cost_usd { total_usd } else { total_usd - before.cost_usd };
+    set(tx, session, &AgentSession { cost_usd: total_usd, ..before })?;
     Ok(spent)
 }
 

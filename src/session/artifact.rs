@@ -19,19 +19,10 @@ fn artifact(row: &Row) -> rusqlite::Result<Artifact> {
 }
 
 /// The bytes must be on disk already.
-pub fn register(
-    tx: &Tx,
-    session: SessionId,
-    name: &str,
-    sha256: &Digest,
-    size: usize,
-) -> Result<Artifact> {
+pub fn register(tx: &Tx, session: SessionId, name: &str, sha256: &Digest, size: usize) -> Result<Artifact> {
     let id = ArtifactId::random();
     let sql = "INSERT INTO artifacts (id, session_id, name, sha256, size, created_at) VALUES (?, ?, ?, ?, ?, ?)";
-    tx.run(
-        sql,
-        (id, session, name, &sha256.0, size as i64, Time(tx.now)),
-    )?;
+    tx.run(sql, (id, session, name, &sha256.0, size as i64, Time(tx.now)))?;
     get(tx, id)
 }
 
@@ -44,9 +35,5 @@ pub fn find(tx: &Tx, typed: &str) -> Result<Artifact> {
 }
 
 pub fn list(tx: &Tx, session: Option<SessionId>) -> Result<Vec<Artifact>> {
-    tx.all(
-        &format!("{SELECT} WHERE ?1 IS NULL OR session_id = ?1 ORDER BY rowid"),
-        (session,),
-        artifact,
-    )
+    tx.all(&format!("{SELECT} WHERE ?1 IS NULL OR session_id = ?1 ORDER BY rowid"), (session,), artifact)
 }

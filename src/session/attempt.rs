@@ -10,8 +10,8 @@ use super::{admission, queue, store};
 use crate::journal::{Json, Tx, events};
 use crate::operation;
 use crate::protocol::{
-    AdmissionId, Attachment, Attempt, AttemptId, AttemptState, Block, Code, Cursor, Error,
-    EventKind, Result, SessionId, Stop, ToolCall, ToolOutput,
+    AdmissionId, Attachment, Attempt, AttemptId, AttemptState, Block, Code, Cursor, Error, EventKind, Result,
+    SessionId, Stop, ToolCall, ToolOutput,
 };
 
 const SELECT: &str = "SELECT id, session_id, request_id, state, text, error, continues, accepted_after, started, ended, open, plan_id FROM attempts";
@@ -49,26 +49,12 @@ fn load(tx: &Tx, id: AttemptId) -> Result<Stored> {
     tx.one(&format!("{SELECT} WHERE id = ?"), (id,), stored)
 }
 
-fn with_reply(
-    tx: &Tx,
-    Stored {
-        mut attempt,
-        started,
-        ended,
-        open,
-    }: Stored,
-) -> Result<Attempt> {
+fn with_reply(tx: &Tx, Stored { mut attempt, started, ended, open }: Stored) -> Result<Attempt> {
     let Some(started) = started else {
         return Ok(attempt);
     };
     let mut replies = Vec::new();
-    for event in events::of_type(
-        tx,
-        attempt.session_id,
-        "reply",
-        started,
-        ended.unwrap_or(events::END),
-    )? {
+    for event in events::of_type(tx, attempt.session_id, "reply", started, ended.unwrap_or(events::END))? {
         if let EventKind::Reply { blocks, .. } = event.kind {
             replies.push(Block::text_of(&blocks));
         }
@@ -92,32 +78,19 @@ pub fn find(tx: &Tx, typed: &str) -> Result<Attempt> {
 pub fn find_in(tx: &Tx, session: SessionId, typed: &str) -> Result<Attempt> {
     let attempt = find(tx, typed)?;
     if attempt.session_id != session {
-        let hint = format!(
-            "`salaam session inspect {}` shows this session's attempts.",
-            session.short()
-        );
-        return Err(Error::new(
-            Code::NotFound,
-            format!("The attempt {} belongs to another session", attempt.id),
-            hint,
-        ));
+        let hint = format!("`salaam session inspect {}` shows this session's attempts.", session.short());
+        return Err(Error::new(Code::NotFound, format!("The attempt {} belongs to another session", attempt.id), hint));
     }
     Ok(attempt)
 }
 
 pub fn list(tx: &Tx, session: SessionId) -> Result<Vec<Attempt>> {
-    let rows = tx.all(
-        &format!("{SELECT} WHERE session_id = ? ORDER BY rowid"),
-        (session,),
-        stored,
-    )?;
+    let rows = tx.all(&format!("{SELECT} WHERE session_id = ? ORDER BY rowid"), (session,), stored)?;
     rows.into_iter().map(|row| with_reply(tx, row)).collect()
 }
 
 pub fn state(tx: &Tx, id: AttemptId) -> Result<AttemptState> {
-    tx.one("SELECT state FROM attempts WHERE id = ?", (id,), |row| {
-        row.get(0)
-    })
+    tx.one("SELECT state FROM attempts WHERE id = ?", (id,), |row| row.get(0))
 }
 
 /// The cursor of the event that started it.
@@ -143,45 +116,25 @@ pub(super) fn copy(
 pub fn require_running(tx: &Tx, id: AttemptId) -> Result<()> {
     match state(tx, id)? {
         AttemptState::Running => Ok(()),
-        state => Err(Error::new(
-            Code::Cancelled,
-            format!("The attempt is {state}"),
-            "Nothing more runs for it.",
-        )),
+        state => Err(Error::new(Code::Cancelled, format!("The attempt is {state}"), "Nothing more runs for it.")),
     }
 }
 
 pub fn open(tx: &Tx, session: SessionId) -> Result<Option<AttemptId>> {
-    tx.optional(
-        "SELECT id FROM attempts WHERE session_id = ? AND open",
-        (session,),
-        |row| row.get(0),
-    )
+    tx.optional("SELECT id FROM attempts WHERE session_id = ? AND open", (session,), |row| row.get(0))
 }
 
 pub fn all_open(tx: &Tx) -> Result<Vec<(SessionId, AttemptId)>> {
-    tx.all(
-        "SELECT session_id, id FROM attempts WHERE open",
-        (),
-        |row| Ok((row.get(0)?, row.get(1)?)),
-    )
+    tx.all("SELECT session_id, id FROM attempts WHERE open", (), |row| Ok((row.get(0)?, row.get(1)?)))
 }
 
 /// The interruption that nobody has continued yet.
 pub fn blocking(tx: &Tx, session: SessionId) -> Result<Option<AttemptId>> {
-    tx.optional(
-        "SELECT id FROM attempts WHERE session_id = ? AND blocks",
-        (session,),
-        |row| row.get(0),
-    )
+    tx.optional("SELECT id FROM attempts WHERE session_id = ? AND blocks", (session,), |row| row.get(0))
 }
 
 pub(super) fn sessions_with_queue(tx: &Tx) -> Result<Vec<SessionId>> {
-    tx.all(
-        "SELECT DISTINCT session_id FROM attempts WHERE state = 'queued'",
-        (),
-        |row| row.get(0),
-    )
+    tx.all("SELECT DISTINCT session_id FROM attempts WHERE state = 'queued'", (), |row| row.get(0))
 }
 
 /// The queued attempt whose turn is next, and whether it steers.
@@ -192,29 +145,19 @@ pub(super) fn next(tx: &Tx, session: SessionId) -> Result<Option<(AttemptId, boo
 }
 
 /// The instruction that joined the queue last, with its text and attachments.
-pub fn last_queued(
-    tx: &Tx,
-    session: SessionId,
-) -> Result<Option<(AttemptId, String, Vec<Attachment>)>> {
+pub fn last_queued(tx: &Tx, session: SessionId) -> Result<Option<(AttemptId, String, Vec<Attachment>)>> {
     let sql = "SELECT id, text, attachments FROM attempts WHERE session_id = ? AND state = 'queued' ORDER BY rowid DESC LIMIT 1";
-    tx.optional(sql, (session,), |row| {
-        Ok((row.get(0)?, row.get(1)?, row.get::<_, Json<_>>(2)?.0))
-    })
+    tx.optional(sql, (session,), |row| Ok((row.get(0)?, row.get(1)?, row.get::<_, Json<_>>(2)?.0)))
 }
 
 /// Makes an attempt a `!command`. It belongs in the commit that accepts the attempt.
 pub fn mark_command(tx: &Tx, id: AttemptId) -> Result<()> {
-    tx.run("UPDATE attempts SET command = 1 WHERE id = ?", (id,))
-        .map(drop)
+    tx.run("UPDATE attempts SET command = 1 WHERE id = ?", (id,)).map(drop)
 }
 
 /// The attempt's text, if it is a `!command`. This alone says that a call has the user's authority.
 pub fn command(tx: &Tx, id: AttemptId) -> Result<Option<String>> {
-    tx.optional(
-        "SELECT text FROM attempts WHERE id = ? AND command",
-        (id,),
-        |row| row.get(0),
-    )
+    tx.optional("SELECT text FROM attempts WHERE id = ? AND command", (id,), |row| row.get(0))
 }
 
 pub fn command_in(text: &str) -> &str {
@@ -226,12 +169,7 @@ pub fn call_command(tx: &Tx, session: SessionId, attempt: AttemptId, text: &str)
     require_running(tx, attempt)?;
     // The user can stop it, so it gets all the time that the tool allows.
     let arguments = serde_json::json!({"command": command_in(text), "timeout_seconds": u32::MAX});
-    let call = ToolCall {
-        id: attempt.to_string(),
-        name: "shell".into(),
-        arguments: arguments.to_string(),
-        seal: None,
-    };
+    let call = ToolCall { id: attempt.to_string(), name: "shell".into(), arguments: arguments.to_string(), seal: None };
     let reply = EventKind::Reply {
         attempt,
         id: AdmissionId::random(),
@@ -243,28 +181,11 @@ pub fn call_command(tx: &Tx, session: SessionId, attempt: AttemptId, text: &str)
 
 pub(super) fn insert(tx: &Tx, session: SessionId, instruction: &Instruction) -> Result<AttemptId> {
     let id = AttemptId::random();
-    let sql = "INSERT INTO attempts (id, session_id, request_id, state, steer, continues, accepted_after, attachments, text)
+    let sql =
+        "INSERT INTO attempts (id, session_id, request_id, state, steer, continues, accepted_after, attachments, text)
                VALUES (?, ?, ?, 'queued', ?, ?, ?, ?, ?)";
-    let Instruction {
-        request_id,
-        text,
-        attachments,
-        continues,
-        steer,
-    } = instruction;
-    tx.run(
-        sql,
-        (
-            id,
-            session,
-            request_id,
-            steer,
-            continues,
-            events::latest(tx, session)?.0,
-            Json(attachments),
-            text,
-        ),
-    )?;
+    let Instruction { request_id, text, attachments, continues, steer } = instruction;
+    tx.run(sql, (id, session, request_id, steer, continues, events::latest(tx, session)?.0, Json(attachments), text))?;
     if let Some(earlier) = *continues {
         unblock(tx, earlier)?;
         super::checked::continued(tx, session, earlier, id, text)?;
@@ -274,31 +195,20 @@ pub(super) fn insert(tx: &Tx, session: SessionId, instruction: &Instruction) -> 
 
 /// Lets the queue past an interruption.
 pub fn unblock(tx: &Tx, id: AttemptId) -> Result<()> {
-    tx.run(
-        "UPDATE attempts SET blocks = 0 WHERE id = ? AND blocks",
-        (id,),
-    )
-    .map(drop)
+    tx.run("UPDATE attempts SET blocks = 0 WHERE id = ? AND blocks", (id,)).map(drop)
 }
 
 pub(super) fn start(tx: &Tx, session: SessionId, id: AttemptId) -> Result<()> {
-    let event = tx.one(
-        "SELECT text, attachments, continues FROM attempts WHERE id = ?",
-        (id,),
-        |row| {
-            Ok(EventKind::AttemptStarted {
-                attempt: id,
-                text: row.get(0)?,
-                attachments: row.get::<_, Json<_>>(1)?.0,
-                continues: row.get(2)?,
-            })
-        },
-    )?;
+    let event = tx.one("SELECT text, attachments, continues FROM attempts WHERE id = ?", (id,), |row| {
+        Ok(EventKind::AttemptStarted {
+            attempt: id,
+            text: row.get(0)?,
+            attachments: row.get::<_, Json<_>>(1)?.0,
+            continues: row.get(2)?,
+        })
+    })?;
     let started = store::record(tx, session, &event)?;
-    tx.run(
-        "UPDATE attempts SET state = 'running', open = 1, started = ? WHERE id = ?",
-        (started.0, id),
-    )?;
+    tx.run("UPDATE attempts SET state = 'running', open = 1, started = ? WHERE id = ?", (started.0, id))?;
     store::set_latest(tx, session, id)
 }
 
@@ -309,24 +219,13 @@ pub fn stop(tx: &Tx, id: AttemptId, state: AttemptState, error: Option<Error>) -
         return Ok(());
     }
     let sql = "UPDATE attempts SET state = ?, blocks = ?, error = ? WHERE id = ?";
-    tx.run(
-        sql,
-        (state, state == AttemptState::Interrupted, Json(&error), id),
-    )?;
+    tx.run(sql, (state, state == AttemptState::Interrupted, Json(&error), id))?;
     tx.touch(attempt.session_id);
     super::checked::stopped(tx, attempt.session_id, id, state, error.as_ref())?;
     if open {
         operation::revoke(tx, attempt.session_id)?;
     } else {
-        store::record(
-            tx,
-            attempt.session_id,
-            &EventKind::AttemptEnded {
-                attempt: id,
-                state,
-                error,
-            },
-        )?;
+        store::record(tx, attempt.session_id, &EventKind::AttemptEnded { attempt: id, state, error })?;
     }
     Ok(())
 }
@@ -342,22 +241,13 @@ pub fn interrupt(tx: &Tx, session: SessionId, id: AttemptId, cause: &str) -> Res
         tx,
         id,
         AttemptState::Interrupted,
-        Some(Error::new(
-            Code::Interrupted,
-            format!("{cause} before the attempt finished"),
-            hint,
-        )),
+        Some(Error::new(Code::Interrupted, format!("{cause} before the attempt finished"), hint)),
     )
 }
 
 /// Closes a stopped attempt's history, keeping what had arrived, and starts the next one.
 pub fn settle(tx: &Tx, id: AttemptId) -> Result<()> {
-    let Stored {
-        attempt,
-        open: true,
-        ..
-    } = load(tx, id)?
-    else {
+    let Stored { attempt, open: true, .. } = load(tx, id)? else {
         return Ok(());
     };
     let session = attempt.session_id;
@@ -368,34 +258,21 @@ pub fn settle(tx: &Tx, id: AttemptId) -> Result<()> {
             answer(tx, session, id, call.id, output)?;
             continue;
         }
-        let text = format!(
-            "This call has no result, because the attempt ended first ({}).",
-            attempt.state
-        );
+        let text = format!("This call has no result, because the attempt ended first ({}).", attempt.state);
         answer(
             tx,
             session,
             id,
             call.id,
-            ToolOutput {
-                is_error: true,
-                ..ToolOutput::new(text, attempt.state.to_string())
-            },
+            ToolOutput { is_error: true, ..ToolOutput::new(text, attempt.state.to_string()) },
         )?;
     }
     let ended = store::record(
         tx,
         session,
-        &EventKind::AttemptEnded {
-            attempt: id,
-            state: attempt.state,
-            error: attempt.error,
-        },
+        &EventKind::AttemptEnded { attempt: id, state: attempt.state, error: attempt.error },
     )?;
-    tx.run(
-        "UPDATE attempts SET open = 0, ended = ? WHERE id = ?",
-        (ended.0, id),
-    )?;
+    tx.run("UPDATE attempts SET open = 0, ended = ? WHERE id = ?", (ended.0, id))?;
     super::child::deliver(tx, session)?;
     queue::advance(tx, session)
 }
@@ -409,18 +286,15 @@ pub fn finish(tx: &Tx, id: AttemptId, state: AttemptState, error: Option<Error>)
 /// An open attempt's tool calls that have no result yet.
 pub fn unanswered_calls(tx: &Tx, id: AttemptId) -> Result<Vec<ToolCall>> {
     let sql = "SELECT session_id, started FROM attempts WHERE id = ? AND open";
-    let Some((session, started)) =
-        tx.optional(sql, (id,), |row| Ok((row.get(0)?, Cursor(row.get(1)?))))?
-    else {
+    let Some((session, started)) = tx.optional(sql, (id,), |row| Ok((row.get(0)?, Cursor(row.get(1)?))))? else {
         return Ok(Vec::new());
     };
     let (replies, since) = match events::last_of_type(tx, session, "reply", started)? {
         None => return Ok(Vec::new()),
         // An external agent goes on talking while its calls run.
-        Some(_) if store::get(tx, session)?.route.agent().is_some() => (
-            events::of_type(tx, session, "reply", started, events::END)?,
-            started,
-        ),
+        Some(_) if store::get(tx, session)?.route.agent().is_some() => {
+            (events::of_type(tx, session, "reply", started, events::END)?, started)
+        }
         Some(last) => {
             let since = last.cursor;
             (vec![last], since)
@@ -438,21 +312,6 @@ pub fn unanswered_calls(tx: &Tx, id: AttemptId) -> Result<Vec<ToolCall>> {
     Ok(calls)
 }
 
-pub fn answer(
-    tx: &Tx,
-    session: SessionId,
-    attempt: AttemptId,
-    call_id: String,
-    output: ToolOutput,
-) -> Result<()> {
-    events::append(
-        tx,
-        session,
-        &EventKind::ToolResult {
-            attempt,
-            call_id,
-            output,
-        },
-    )
-    .map(drop)
+pub fn answer(tx: &Tx, session: SessionId, attempt: AttemptId, call_id: String, output: ToolOutput) -> Result<()> {
+    events::append(tx, session, &EventKind::ToolResult { attempt, call_id, output }).map(drop)
 }

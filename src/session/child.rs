@@ -7,15 +7,16 @@ use super::queue::{self, Instruction};
 use super::{admission, artifact, attempt, store};
 use crate::journal::{Json, Tx, events};
 use crate::protocol::{
-    Access, AttemptId, AttemptState, Child, ChildResult, Code, Cursor, Digest, Error, EventKind,
-    RequestId, Result, Session, SessionId, Stop,
+    Access, AttemptId, AttemptState, Child, ChildResult, Code, Cursor, Digest, Error, EventKind, RequestId, Result,
+    Session, SessionId, Stop,
 };
 
 /// All that a child can be given.
 pub const TOOLS: [&str; 4] = ["list", "read", "salaam_probe", "search"];
 pub const MAX_REQUESTS: u32 = 8;
 const MAX_ACTIVE: usize = 2;
-const SELECT: &str = "SELECT id, parent_id, step_key, attempt_id, state, tools, requests, result_id, acknowledged FROM children";
+const SELECT: &str =
+    "SELECT id, parent_id, step_key, attempt_id, state, tools, requests, result_id, acknowledged FROM children";
 
 /// A step key stays bound to these for the life of the parent.
 #[derive(Serialize)]
@@ -53,24 +54,20 @@ pub fn find(tx: &Tx, typed: &str) -> Result<Child> {
 }
 
 pub fn list(tx: &Tx, parent: SessionId) -> Result<Vec<Child>> {
-    tx.all(
-        &format!("{SELECT} WHERE parent_id = ? ORDER BY rowid"),
-        (parent,),
-        child,
-    )
+    tx.all(&format!("{SELECT} WHERE parent_id = ? ORDER BY rowid"), (parent,), child)
 }
 
 pub fn active(tx: &Tx, parent: SessionId) -> Result<Vec<Child>> {
-    tx.all(
-        &format!("{SELECT} WHERE parent_id = ? AND state = 'running'"),
-        (parent,),
-        child,
-    )
+    tx.all(&format!("{SELECT} WHERE parent_id = ? AND state = 'running'"), (parent,), child)
 }
 
 /// The requests that an attempt has handed to children. They are never given back.
 pub fn reserved(tx: &Tx, parent: SessionId, attempt: AttemptId) -> Result<u32> {
-    tx.one("SELECT coalesce(sum(requests), 0) FROM children WHERE parent_id = ? AND parent_attempt = ?", (parent, attempt), |row| row.get(0))
+    tx.one(
+        "SELECT coalesce(sum(requests), 0) FROM children WHERE parent_id = ? AND parent_attempt = ?",
+        (parent, attempt),
+        |row| row.get(0),
+    )
 }
 
 /// Starts the child of this step, or finds the one that it already has.
@@ -86,9 +83,7 @@ pub fn spawn(
     store::require_parent(parent)?;
     let digest = Digest::of_json(&inputs)?;
     let sql = "SELECT id, inputs FROM children WHERE parent_id = ? AND step_key = ?";
-    if let Some((id, bound)) = tx.optional(sql, (parent.id, step_key), |row| {
-        Ok((row.get(0)?, Digest(row.get(1)?)))
-    })? {
+    if let Some((id, bound)) = tx.optional(sql, (parent.id, step_key), |row| Ok((row.get(0)?, Digest(row.get(1)?))))? {
         let conflict = || {
             Error::new(
                 Code::RequestConflict,
@@ -96,11 +91,7 @@ pub fn spawn(
                 "Use a new step key for a new task.",
             )
         };
-        return if bound == digest {
-            get(tx, id)
-        } else {
-            Err(conflict())
-        };
+        return if bound == digest { get(tx, id) } else { Err(conflict()) };
     }
     if active(tx, parent.id)?.len() >= MAX_ACTIVE {
         return Err(Error::new(
@@ -111,37 +102,16 @@ pub fn spawn(
     }
     let plan = super::budget::of(tx, attempt)?;
     let left = match &plan {
-        Some(plan) => plan
-            .require_room_for_child(tx, parent.id)
-            .and_then(|()| plan.requests_left(tx))?,
+        Some(plan) => plan.require_room_for_child(tx, parent.id).and_then(|()| plan.requests_left(tx))?,
         None => budget.saturating_sub(admission::spent(tx, parent.id, attempt)?),
     };
     if inputs.requests > left {
-        let message = format!(
-            "The child needs {} requests, and this attempt has {left} left",
-            inputs.requests
-        );
-        return Err(Error::new(
-            Code::BudgetExhausted,
-            message,
-            "Reserve fewer, or do the work yourself.",
-        ));
+        let message = format!("The child needs {} requests, and this attempt has {left} left", inputs.requests);
+        return Err(Error::new(Code::BudgetExhausted, message, "Reserve fewer, or do the work yourself."));
     }
-    let draft = store::draft(
-        SessionId::random(),
-        step_key,
-        parent.cwd.clone(),
-        Access::Read,
-        parent.route.clone(),
-        tx.now,
-    )?;
-    let session = store::create(
-        tx,
-        &Session {
-            parent: Some(parent.id),
-            ..draft
-        },
-    )?;
+    let draft =
+        store::draft(SessionId::random(), step_key, parent.cwd.clone(), Access::Read, parent.route.clone(), tx.now)?;
+    let session = store::create(tx, &Session { parent: Some(parent.id), ..draft })?;
     let instruction = Instruction {
         request_id: RequestId::random(),
         text: inputs.instruction,
@@ -150,23 +120,13 @@ pub fn spawn(
         steer: false,
     };
     let own_attempt = queue::enqueue(tx, &session, instruction)?;
-    plan.map_or(Ok(()), |plan| {
-        super::checked::enlist(tx, plan.plan, own_attempt)
-    })?;
-    let sql = "INSERT INTO children (id, parent_id, parent_attempt, step_key, inputs, attempt_id, state, tools, requests)
+    plan.map_or(Ok(()), |plan| super::checked::enlist(tx, plan.plan, own_attempt))?;
+    let sql =
+        "INSERT INTO children (id, parent_id, parent_attempt, step_key, inputs, attempt_id, state, tools, requests)
                VALUES (?, ?, ?, ?, ?, ?, 'running', ?, ?)";
     tx.run(
         sql,
-        (
-            session.id,
-            parent.id,
-            attempt,
-            step_key,
-            &digest.0,
-            own_attempt,
-            Json(inputs.tools),
-            inputs.requests,
-        ),
+        (session.id, parent.id, attempt, step_key, &digest.0, own_attempt, Json(inputs.tools), inputs.requests),
     )?;
     announce(tx, session.id)
 }
@@ -174,13 +134,7 @@ pub fn spawn(
 /// Puts the child, as it is now, into its parent's history.
 fn announce(tx: &Tx, id: SessionId) -> Result<Child> {
     let child = get(tx, id)?;
-    events::append(
-        tx,
-        child.parent_id,
-        &EventKind::ChildChanged {
-            child: child.clone(),
-        },
-    )?;
+    events::append(tx, child.parent_id, &EventKind::ChildChanged { child: child.clone() })?;
     Ok(child)
 }
 
@@ -196,25 +150,11 @@ pub(super) fn deliver(tx: &Tx, session: SessionId) -> Result<()> {
     });
     let mut text = ended.reply;
     let last = events::last_of_type(tx, session, "reply", Cursor::default())?;
-    if last.is_some_and(|event| {
-        matches!(
-            event.kind,
-            EventKind::Reply {
-                stop: Stop::OutputLimit,
-                ..
-            }
-        )
-    }) {
+    if last.is_some_and(|event| matches!(event.kind, EventKind::Reply { stop: Stop::OutputLimit, .. })) {
         text.push_str("\n\n[This answer was cut off by the output limit.]");
     }
-    let result = ChildResult {
-        schema_version: 1,
-        child_id: child.id,
-        attempt_id: ended.id,
-        state: ended.state,
-        text,
-        error,
-    };
+    let result =
+        ChildResult { schema_version: 1, child_id: child.id, attempt_id: ended.id, state: ended.state, text, error };
     let bytes = serde_json::to_vec(&result)?;
     let stored = artifact::register(
         tx,
@@ -223,51 +163,30 @@ pub(super) fn deliver(tx: &Tx, session: SessionId) -> Result<()> {
         &tx.artifacts.put(&bytes)?,
         bytes.len(),
     )?;
-    tx.run(
-        "UPDATE children SET state = ?, result_id = ? WHERE id = ?",
-        (ended.state, stored.id, child.id),
-    )?;
+    tx.run("UPDATE children SET state = ?, result_id = ? WHERE id = ?", (ended.state, stored.id, child.id))?;
     attempt::unblock(tx, ended.id)?;
     announce(tx, child.id).map(drop)
 }
 
 pub fn result(tx: &Tx, child: &Child) -> Result<ChildResult> {
     let id = child.result_id.ok_or_else(|| still_running(child))?;
-    Ok(serde_json::from_slice(
-        &tx.artifacts.get(&artifact::get(tx, id)?.sha256)?,
-    )?)
+    Ok(serde_json::from_slice(&tx.artifacts.get(&artifact::get(tx, id)?.sha256)?)?)
 }
 
 fn still_running(child: &Child) -> Error {
-    let hint = format!(
-        "Watch it with `salaam attach {} --observe`, and ask again when it has ended.",
-        child.id.short()
-    );
-    Error::new(
-        Code::InvalidState,
-        format!("The child {:?} has no result yet", child.step_key),
-        hint,
-    )
+    let hint =
+        format!("Watch it with `salaam attach {} --observe`, and ask again when it has ended.", child.id.short());
+    Error::new(Code::InvalidState, format!("The child {:?} has no result yet", child.step_key), hint)
 }
 
 /// Idempotent. `result` is the result's ID, or a prefix of it.
 pub fn acknowledge(tx: &Tx, child: &Child, result: &str) -> Result<Child> {
     let id = child.result_id.ok_or_else(|| still_running(child))?;
     if result.is_empty() || !id.to_string().starts_with(&result.to_ascii_lowercase()) {
-        let hint = format!(
-            "`salaam children inspect {}` shows its result_id.",
-            child.id.short()
-        );
-        return Err(Error::new(
-            Code::NotFound,
-            format!("{result:?} is not this child's result"),
-            hint,
-        ));
+        let hint = format!("`salaam children inspect {}` shows its result_id.", child.id.short());
+        return Err(Error::new(Code::NotFound, format!("{result:?} is not this child's result"), hint));
     }
-    match tx.run(
-        "UPDATE children SET acknowledged = 1 WHERE id = ? AND NOT acknowledged",
-        (child.id,),
-    )? {
+    match tx.run("UPDATE children SET acknowledged = 1 WHERE id = ? AND NOT acknowledged", (child.id,))? {
         0 => get(tx, child.id),
         _ => announce(tx, child.id),
     }
@@ -275,7 +194,5 @@ pub fn acknowledge(tx: &Tx, child: &Child, result: &str) -> Result<Child> {
 
 /// Revokes every active child of a session.
 pub fn cancel_all(tx: &Tx, parent: SessionId) -> Result<()> {
-    active(tx, parent)?
-        .iter()
-        .try_for_each(|child| attempt::stop(tx, child.attempt_id, AttemptState::Cancelled, None))
+    active(tx, parent)?.iter().try_for_each(|child| attempt::stop(tx, child.attempt_id, AttemptState::Cancelled, None))
 }

@@ -28,20 +28,11 @@ impl Environments {
     }
 
     pub fn get(&self, tx: &Tx, session: SessionId) -> Result<Option<Env>> {
-        let stored = tx.optional(
-            "SELECT variables FROM environments WHERE session_id = ?",
-            (session,),
-            |row| row.get::<_, Json<Env>>(0),
-        )?;
+        let stored = tx.optional("SELECT variables FROM environments WHERE session_id = ?", (session,), |row| {
+            row.get::<_, Json<Env>>(0)
+        })?;
         Ok(stored.map(|Json(mut env)| {
-            env.0.extend(
-                self.secrets
-                    .lock()
-                    .get(&session)
-                    .cloned()
-                    .unwrap_or_default()
-                    .0,
-            );
+            env.0.extend(self.secrets.lock().get(&session).cloned().unwrap_or_default().0);
             env
         }))
     }

@@ -6,8 +6,8 @@ use super::{attempt, store};
 use crate::journal::{Tx, events};
 use crate::operation::{self, approval};
 use crate::protocol::{
-    AdmissionId, ApprovalState, AttemptId, AttemptState, Block, Code, Error, EventKind,
-    OperationId, OperationState, RequestId, Result, Session, Stop, ToolCall,
+    AdmissionId, ApprovalState, AttemptId, AttemptState, Block, Code, Error, EventKind, OperationId, OperationState,
+    RequestId, Result, Session, Stop, ToolCall,
 };
 
 const RENEWAL: &str = "The approval expired before I saw it. Ask me again.";
@@ -21,25 +21,14 @@ pub fn expire(tx: &Tx, operation: OperationId) -> Result<()> {
     let session = waiting.session_id;
     operation::withdraw(tx, session, ApprovalState::Expired)?;
     store::set_hold(tx, session, Some(Hold::Cancel))?;
-    attempt::stop(
-        tx,
-        waiting.attempt_id,
-        AttemptState::Cancelled,
-        Some(approval::expired(session)),
-    )
+    attempt::stop(tx, waiting.attempt_id, AttemptState::Cancelled, Some(approval::expired(session)))
 }
 
 /// Starts an attempt whose first reply is the saved calls, so that they are judged and bound afresh.
 pub fn renew(tx: &Tx, session: &Session, request_id: RequestId) -> Result<AttemptId> {
-    let latest = session
-        .latest
-        .as_ref()
-        .filter(|_| session.has_expired_approval());
+    let latest = session.latest.as_ref().filter(|_| session.has_expired_approval());
     let Some(expired) = latest.map(|latest| latest.id) else {
-        let hint = format!(
-            "Send a new instruction with `salaam session submit {} --text TEXT`.",
-            session.id.short()
-        );
+        let hint = format!("Send a new instruction with `salaam session submit {} --text TEXT`.", session.id.short());
         return Err(Error::new(
             Code::InvalidState,
             "The session's last attempt did not end with an expired approval",
@@ -62,22 +51,12 @@ pub fn renew(tx: &Tx, session: &Session, request_id: RequestId) -> Result<Attemp
     if session.route.agent().is_some() {
         return Ok(id);
     }
-    let fresh = |(index, call)| {
-        Block::ToolCall(ToolCall {
-            id: format!("again_{}_{index}", id.short()),
-            ..call
-        })
-    };
+    let fresh = |(index, call)| Block::ToolCall(ToolCall { id: format!("again_{}_{index}", id.short()), ..call });
     let blocks = calls.into_iter().enumerate().map(fresh).collect();
     events::append(
         tx,
         session.id,
-        &EventKind::Reply {
-            attempt: id,
-            id: AdmissionId::random(),
-            blocks,
-            stop: Stop::ToolCalls,
-        },
+        &EventKind::Reply { attempt: id, id: AdmissionId::random(), blocks, stop: Stop::ToolCalls },
     )?;
     Ok(id)
 }

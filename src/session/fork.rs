@@ -13,12 +13,7 @@ pub fn copy(tx: &Tx, from: &Session, to: SessionId, before: Option<AttemptId>) -
         Some(first_left_out) => attempt::started(tx, first_left_out)?,
         None => None,
     };
-    let mut fork = Fork {
-        tx,
-        to,
-        attempts: HashMap::new(),
-        started: Cursor::default(),
-    };
+    let mut fork = Fork { tx, to, attempts: HashMap::new(), started: Cursor::default() };
     let mut cursor = Cursor::default();
     loop {
         let page = events::after(tx, from.id, cursor, u32::MAX)?;
@@ -32,9 +27,7 @@ pub fn copy(tx: &Tx, from: &Session, to: SessionId, before: Option<AttemptId>) -
             break;
         }
     }
-    ledger::copy(tx, from.id, to, |attempt| {
-        fork.attempts.get(&attempt).copied()
-    })?;
+    ledger::copy(tx, from.id, to, |attempt| fork.attempts.get(&attempt).copied())?;
     super::task::copy(tx, from.id, to)?;
     let text = format!("Forked from {} ({})", from.name, from.id.short());
     store::record(tx, to, &EventKind::Notice { text }).map(drop)
@@ -66,9 +59,7 @@ impl Fork<'_> {
             _ => {}
         }
         let original = match &mut kind {
-            EventKind::AttemptStarted {
-                attempt, continues, ..
-            } => {
+            EventKind::AttemptStarted { attempt, continues, .. } => {
                 *continues = continues.and_then(|earlier| self.attempts.get(&earlier).copied());
                 self.attempts.insert(*attempt, AttemptId::random());
                 Some(attempt)

@@ -40,25 +40,15 @@ impl Live {
     pub fn push(&self, session: SessionId, Delta { source, text }: Delta) {
         let Streams { opened, by_session } = &mut *self.streams.lock();
         let streams = by_session.entry(session).or_default();
-        let index = streams
-            .iter()
-            .position(|stream| stream.source == source)
-            .unwrap_or_else(|| {
-                *opened += 1;
-                streams.push(Stream {
-                    serial: *opened,
-                    source,
-                    dropped: 0,
-                    text: String::new(),
-                });
-                streams.len() - 1
-            });
+        let index = streams.iter().position(|stream| stream.source == source).unwrap_or_else(|| {
+            *opened += 1;
+            streams.push(Stream { serial: *opened, source, dropped: 0, text: String::new() });
+            streams.len() - 1
+        });
         let stream = &mut streams[index];
         stream.text.push_str(&text);
         if matches!(stream.source, Source::Output(_)) && stream.text.len() > 2 * OUTPUT_TAIL {
-            let cut = stream
-                .text
-                .ceil_char_boundary(stream.text.len() - OUTPUT_TAIL);
+            let cut = stream.text.ceil_char_boundary(stream.text.len() - OUTPUT_TAIL);
             stream.text.drain(..cut);
             stream.dropped += cut;
         }
@@ -71,17 +61,10 @@ impl Live {
         let streams = self.streams.lock();
         let mut deltas = Vec::new();
         for stream in streams.by_session.get(&session).into_iter().flatten() {
-            let from = before
-                .get(&stream.serial)
-                .map_or(0, |seen| seen.saturating_sub(stream.dropped));
-            position
-                .0
-                .insert(stream.serial, stream.dropped + stream.text.len());
+            let from = before.get(&stream.serial).map_or(0, |seen| seen.saturating_sub(stream.dropped));
+            position.0.insert(stream.serial, stream.dropped + stream.text.len());
             if from < stream.text.len() {
-                deltas.push(Delta {
-                    source: stream.source.clone(),
-                    text: stream.text[from..].to_owned(),
-                });
+                deltas.push(Delta { source: stream.source.clone(), text: stream.text[from..].to_owned() });
             }
         }
         deltas

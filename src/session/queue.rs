@@ -4,8 +4,7 @@ use super::store::Hold;
 use super::{attempt, store};
 use crate::journal::Tx;
 use crate::protocol::{
-    Attachment, AttemptId, AttemptState, Code, Error, EventKind, RequestId, Result, Session,
-    SessionId, SessionState,
+    Attachment, AttemptId, AttemptState, Code, Error, EventKind, RequestId, Result, Session, SessionId, SessionState,
 };
 
 pub const CONTINUE: &str = "Continue.";
@@ -22,13 +21,7 @@ pub struct Instruction {
 impl Instruction {
     /// Goes on from an attempt, with nothing new to say.
     pub fn continuing(request_id: RequestId, attempt: AttemptId) -> Self {
-        Self {
-            request_id,
-            text: CONTINUE.into(),
-            attachments: Vec::new(),
-            continues: Some(attempt),
-            steer: false,
-        }
+        Self { request_id, text: CONTINUE.into(), attachments: Vec::new(), continues: Some(attempt), steer: false }
     }
 }
 
@@ -51,11 +44,7 @@ pub fn enqueue(tx: &Tx, session: &Session, instruction: Instruction) -> Result<A
         store::record(
             tx,
             session.id,
-            &EventKind::AttemptQueued {
-                attempt: id,
-                text: instruction.text,
-                steer: instruction.steer,
-            },
+            &EventKind::AttemptQueued { attempt: id, text: instruction.text, steer: instruction.steer },
         )?;
     }
     Ok(id)
@@ -63,15 +52,8 @@ pub fn enqueue(tx: &Tx, session: &Session, instruction: Instruction) -> Result<A
 
 pub fn require_unarchived(session: &Session) -> Result<()> {
     if session.state == SessionState::Archived {
-        let hint = format!(
-            "Bring it back with `salaam session archive {} --undo`.",
-            session.id.short()
-        );
-        return Err(Error::new(
-            Code::InvalidState,
-            "The session is archived",
-            hint,
-        ));
+        let hint = format!("Bring it back with `salaam session archive {} --undo`.", session.id.short());
+        return Err(Error::new(Code::InvalidState, "The session is archived", hint));
     }
     Ok(())
 }
@@ -81,10 +63,9 @@ pub fn continuable(tx: &Tx, session: &Session, typed: &str) -> Result<AttemptId>
     let named = attempt::find_in(tx, session.id, typed)?;
     let (problem, hint) = match attempt::blocking(tx, session.id)? {
         Some(blocking) if blocking == named.id => return Ok(named.id),
-        Some(blocking) => (
-            "is not the one that was interrupted",
-            format!("Continue it with `--attempt {}`.", blocking.short()),
-        ),
+        Some(blocking) => {
+            ("is not the one that was interrupted", format!("Continue it with `--attempt {}`.", blocking.short()))
+        }
         None => {
             let problem = match named.state {
                 AttemptState::Failed | AttemptState::Cancelled => return Ok(named.id),
@@ -94,18 +75,11 @@ pub fn continuable(tx: &Tx, session: &Session, typed: &str) -> Result<AttemptId>
             };
             (
                 problem,
-                format!(
-                    "Send a new instruction with `salaam session submit {} --text TEXT`.",
-                    session.id.short()
-                ),
+                format!("Send a new instruction with `salaam session submit {} --text TEXT`.", session.id.short()),
             )
         }
     };
-    Err(Error::new(
-        Code::InvalidState,
-        format!("The attempt {} {problem}", named.id.short()),
-        hint,
-    ))
+    Err(Error::new(Code::InvalidState, format!("The attempt {} {problem}", named.id.short()), hint))
 }
 
 /// Starts the next attempt, if the session is free to.
@@ -152,9 +126,5 @@ pub fn hold_for_restart(tx: &Tx) -> Result<()> {
 
 /// A controller has arrived, which ends a restart's hold but not a cancellation's.
 pub fn release_after_restart(tx: &Tx, session: SessionId) -> Result<()> {
-    if store::hold(tx, session)? == Some(Hold::Restart) {
-        release(tx, session)
-    } else {
-        Ok(())
-    }
+    if store::hold(tx, session)? == Some(Hold::Restart) { release(tx, session) } else { Ok(()) }
 }

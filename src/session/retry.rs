@@ -21,11 +21,6 @@ pub fn decide(Refused { error, wait }: Refused, earlier: u8, config: &Config) ->
     if earlier >= allowed || pause > LONGEST_PAUSE {
         return Err(error);
     }
-    let notice = format!(
-        "{}. Retry {} of {allowed} in {} s.",
-        error.message,
-        earlier + 1,
-        pause.as_secs_f64().ceil()
-    );
+    let notice = format!("{}. Retry {} of {allowed} in {} s.", error.message, earlier + 1, pause.as_secs_f64().ceil());
     Ok(Retry { pause, notice })
 }

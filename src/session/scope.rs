@@ -27,23 +27,19 @@ pub struct Scope {
 impl Scope {
     /// How many model requests the attempt may make.
     pub fn budget(&self) -> u32 {
-        self.child.as_ref().map_or_else(
-            || super::admission::budget(self.session.access, &self.config),
-            |child| child.requests,
-        )
+        self.child
+            .as_ref()
+            .map_or_else(|| super::admission::budget(self.session.access, &self.config), |child| child.requests)
     }
 
     pub fn may_call(&self, tool: &str) -> bool {
-        self.child
-            .as_ref()
-            .is_none_or(|child| child.tools.iter().any(|granted| granted == tool))
+        self.child.as_ref().is_none_or(|child| child.tools.iter().any(|granted| granted == tool))
     }
 
     /// Resolves once the attempt's outcome is decided, and its work must wind down.
     pub async fn stopped(&self) {
-        let decided = self.journal.wait(self.session.id, |tx| {
-            Ok(attempt::state(tx, self.attempt)?.is_final().then_some(()))
-        });
+        let decided =
+            self.journal.wait(self.session.id, |tx| Ok(attempt::state(tx, self.attempt)?.is_final().then_some(())));
         // Work whose authority cannot be read has none.
         let _ = decided.await;
     }

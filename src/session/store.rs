@@ -7,8 +7,8 @@ use rusqlite::Row;
 use crate::journal::{Json, Time, Tx, commands, events, only};
 use crate::operation;
 use crate::protocol::{
-    Access, ApprovalState, Code, Cursor, Error, EventKind, Latest, ListSessions, Result, Route,
-    Session, SessionId, SessionState, states,
+    Access, ApprovalState, Code, Cursor, Error, EventKind, Latest, ListSessions, Result, Route, Session, SessionId,
+    SessionState, states,
 };
 
 const MAX_NAME: usize = 200;
@@ -48,11 +48,7 @@ const UNSETTLED: &str = "
 
 fn session(row: &Row) -> rusqlite::Result<Session> {
     let latest = match row.get(13)? {
-        Some(id) => Some(Latest {
-            id,
-            state: row.get(14)?,
-            error: row.get::<_, Json<_>>(15)?.0,
-        }),
+        Some(id) => Some(Latest { id, state: row.get(14)?, error: row.get::<_, Json<_>>(15)?.0 }),
         None => None,
     };
     let plan = match row.get("plan")? {
@@ -86,9 +82,7 @@ fn session(row: &Row) -> rusqlite::Result<Session> {
         worker: None,
         controller: None,
         parent: row.get("parent_id")?,
-        context_window: row
-            .get::<_, Option<i64>>("context_window")?
-            .map(i64::unsigned_abs),
+        context_window: row.get::<_, Option<i64>>("context_window")?.map(i64::unsigned_abs),
         attempts: None,
     })
 }
@@ -99,11 +93,7 @@ pub fn optional(tx: &Tx, id: SessionId) -> Result<Option<Session>> {
 
 pub fn get(tx: &Tx, id: SessionId) -> Result<Session> {
     optional(tx, id)?.ok_or_else(|| {
-        Error::new(
-            Code::NotFound,
-            format!("There is no session {id}"),
-            "`salaam session list` shows the sessions.",
-        )
+        Error::new(Code::NotFound, format!("There is no session {id}"), "`salaam session list` shows the sessions.")
     })
 }
 
@@ -117,22 +107,11 @@ pub fn find(tx: &Tx, typed: &str) -> Result<Session> {
         (typed,),
         |row| row.get(0),
     )?;
-    get(
-        tx,
-        if named.is_empty() {
-            tx.find_id("sessions", "session", typed)?
-        } else {
-            only(named, "session", typed)?
-        },
-    )
+    get(tx, if named.is_empty() { tx.find_id("sessions", "session", typed)? } else { only(named, "session", typed)? })
 }
 
 pub fn list(tx: &Tx, filter: &ListSessions) -> Result<Vec<Session>> {
-    let folder = if filter.cwd.is_some() {
-        "cwd = ?1"
-    } else {
-        "?1 IS NULL"
-    };
+    let folder = if filter.cwd.is_some() { "cwd = ?1" } else { "?1 IS NULL" };
     let chosen = format!(
         "SELECT rowid FROM sessions WHERE {folder} AND (?2 OR NOT archived) AND (?4 OR parent_id IS NULL) ORDER BY updated_at DESC LIMIT ?3"
     );
@@ -143,11 +122,8 @@ pub fn list(tx: &Tx, filter: &ListSessions) -> Result<Vec<Session>> {
         filter.limit.map_or(-1, i64::from),
         filter.children,
     );
-    let mut sessions = tx.all(
-        &format!("{SELECT} WHERE s.rowid IN (SELECT * FROM ({chosen}) {unsettled})"),
-        params,
-        session,
-    )?;
+    let mut sessions =
+        tx.all(&format!("{SELECT} WHERE s.rowid IN (SELECT * FROM ({chosen}) {unsettled})"), params, session)?;
     sessions.sort_by_key(|session| std::cmp::Reverse((session.updated_at, session.cursor)));
     Ok(sessions)
 }
@@ -156,11 +132,7 @@ pub fn list(tx: &Tx, filter: &ListSessions) -> Result<Vec<Session>> {
 pub fn each_name(tx: &Tx, mut visit: impl FnMut(SessionId, &str, &str)) -> Result<()> {
     let sql = "SELECT id, name, cwd FROM sessions WHERE parent_id IS NULL ORDER BY rowid DESC";
     tx.each(sql, (), |row| {
-        visit(
-            row.get(0)?,
-            row.get_ref(1)?.as_str()?,
-            row.get_ref(2)?.as_str()?,
-        );
+        visit(row.get(0)?, row.get_ref(1)?.as_str()?, row.get_ref(2)?.as_str()?);
         Ok(true)
     })
 }
@@ -222,22 +194,13 @@ pub fn create(tx: &Tx, draft: &Session) -> Result<Session> {
             draft.context_window.map(|tokens| tokens as i64),
         ),
     )?;
-    events::append(
-        tx,
-        draft.id,
-        &EventKind::SessionCreated {
-            name: draft.name.clone(),
-        },
-    )?;
+    events::append(tx, draft.id, &EventKind::SessionCreated { name: draft.name.clone() })?;
     get(tx, draft.id)
 }
 
 /// Appends an event that changes the session, and moves it to its next revision.
 pub fn record(tx: &Tx, id: SessionId, event: &EventKind) -> Result<Cursor> {
-    tx.run(
-        "UPDATE sessions SET revision = revision + 1, updated_at = ? WHERE id = ?",
-        (Time(tx.now), id),
-    )?;
+    tx.run("UPDATE sessions SET revision = revision + 1, updated_at = ? WHERE id = ?", (Time(tx.now), id))?;
     events::append(tx, id, event)
 }
 
@@ -249,10 +212,8 @@ fn tidy_name(name: &str) -> Result<String> {
             "Choose a shorter one.",
         ));
     }
-    let words: Vec<_> = name
-        .split(|c: char| c.is_whitespace() || c.is_control())
-        .filter(|word| !word.is_empty())
-        .collect();
+    let words: Vec<_> =
+        name.split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty()).collect();
     Ok(words.join(" "))
 }
 
@@ -260,16 +221,11 @@ fn tidy_name(name: &str) -> Result<String> {
 pub fn name_from(instruction: &str) -> String {
     let mut line = instruction.trim().lines().next().unwrap_or_default();
     // The words after an image's label say more than the label does.
-    while let Some((_, words)) =
-        (line.strip_prefix("[Image ")).and_then(|rest| rest.split_once("] "))
-    {
+    while let Some((_, words)) = (line.strip_prefix("[Image ")).and_then(|rest| rest.split_once("] ")) {
         line = words.trim_start();
     }
     match line.char_indices().nth(DERIVED_NAME) {
-        Some((end, _)) => line[..end]
-            .rsplit_once(' ')
-            .map_or(&line[..end], |(words, _)| words)
-            .to_owned(),
+        Some((end, _)) => line[..end].rsplit_once(' ').map_or(&line[..end], |(words, _)| words).to_owned(),
         None => line.to_owned(),
     }
 }
@@ -290,28 +246,15 @@ pub fn set_access(tx: &Tx, id: SessionId, access: Access) -> Result<()> {
 
 pub fn set_folder(tx: &Tx, session: &Session, cwd: &Path) -> Result<()> {
     require_idle(session, "moved")?;
-    tx.run(
-        "UPDATE sessions SET cwd = ? WHERE id = ?",
-        (cwd.to_string_lossy(), session.id),
-    )?;
-    record(
-        tx,
-        session.id,
-        &EventKind::Notice {
-            text: format!("The folder is now {}", cwd.display()),
-        },
-    )
-    .map(drop)
+    tx.run("UPDATE sessions SET cwd = ? WHERE id = ?", (cwd.to_string_lossy(), session.id))?;
+    record(tx, session.id, &EventKind::Notice { text: format!("The folder is now {}", cwd.display()) }).map(drop)
 }
 
 pub fn set_archived(tx: &Tx, session: &Session, archived: bool) -> Result<()> {
     if archived {
         require_idle(session, "archived")?;
     }
-    tx.run(
-        "UPDATE sessions SET archived = ? WHERE id = ?",
-        (archived, session.id),
-    )?;
+    tx.run("UPDATE sessions SET archived = ? WHERE id = ?", (archived, session.id))?;
     record(tx, session.id, &EventKind::SessionArchived { archived }).map(drop)
 }
 
@@ -331,78 +274,40 @@ pub fn require_parent(session: &Session) -> Result<()> {
     let Some(parent) = session.parent else {
         return Ok(());
     };
-    let hint = format!(
-        "A child does one task for its parent. Use the session {} instead.",
-        parent.short()
-    );
-    Err(Error::new(
-        Code::InvalidState,
-        "This session is a child",
-        hint,
-    ))
+    let hint = format!("A child does one task for its parent. Use the session {} instead.", parent.short());
+    Err(Error::new(Code::InvalidState, "This session is a child", hint))
 }
 
 pub fn set_context_window(tx: &Tx, id: SessionId, window: Option<u64>) -> Result<()> {
     let sql = "UPDATE sessions SET context_window = ?1 WHERE id = ?2 AND context_window IS NOT ?1";
-    tx.run(sql, (window.map(|tokens| tokens as i64), id))
-        .map(drop)
+    tx.run(sql, (window.map(|tokens| tokens as i64), id)).map(drop)
 }
 
 /// `done` completes "cannot be …".
 pub fn require_idle(session: &Session, done: &str) -> Result<()> {
     if matches!(session.state, SessionState::Running | SessionState::Waiting) {
-        let hint = format!(
-            "Wait for it, or stop it with `salaam session cancel {}`.",
-            session.id.short()
-        );
-        return Err(Error::new(
-            Code::InvalidState,
-            format!("The session is working, so it cannot be {done}"),
-            hint,
-        ));
+        let hint = format!("Wait for it, or stop it with `salaam session cancel {}`.", session.id.short());
+        return Err(Error::new(Code::InvalidState, format!("The session is working, so it cannot be {done}"), hint));
     }
     Ok(())
 }
 
 pub(super) fn hold(tx: &Tx, id: SessionId) -> Result<Option<Hold>> {
-    tx.one("SELECT hold FROM sessions WHERE id = ?", (id,), |row| {
-        row.get(0)
-    })
+    tx.one("SELECT hold FROM sessions WHERE id = ?", (id,), |row| row.get(0))
 }
 
 pub(super) fn set_hold(tx: &Tx, id: SessionId, hold: Option<Hold>) -> Result<()> {
-    tx.run(
-        "UPDATE sessions SET hold = ?1 WHERE id = ?2 AND hold IS NOT ?1",
-        (hold, id),
-    )
-    .map(drop)
+    tx.run("UPDATE sessions SET hold = ?1 WHERE id = ?2 AND hold IS NOT ?1", (hold, id)).map(drop)
 }
 
-pub(super) fn set_latest(
-    tx: &Tx,
-    id: SessionId,
-    attempt: crate::protocol::AttemptId,
-) -> Result<()> {
-    tx.run(
-        "UPDATE sessions SET latest_attempt = ? WHERE id = ?",
-        (attempt, id),
-    )
-    .map(drop)
+pub(super) fn set_latest(tx: &Tx, id: SessionId, attempt: crate::protocol::AttemptId) -> Result<()> {
+    tx.run("UPDATE sessions SET latest_attempt = ? WHERE id = ?", (attempt, id)).map(drop)
 }
 
-pub fn add_usage(
-    tx: &Tx,
-    id: SessionId,
-    cost_usd: Option<f64>,
-    context_tokens: Option<u64>,
-) -> Result<()> {
+pub fn add_usage(tx: &Tx, id: SessionId, cost_usd: Option<f64>, context_tokens: Option<u64>) -> Result<()> {
     let sql = "UPDATE sessions SET cost_usd = cost_usd + coalesce(?1, 0), unpriced = unpriced + (?1 IS NULL),
                context_tokens = coalesce(?2, context_tokens) WHERE id = ?3 RETURNING parent_id";
-    match tx.one(
-        sql,
-        (cost_usd, context_tokens.map(|tokens| tokens as i64), id),
-        |row| row.get(0),
-    )? {
+    match tx.one(sql, (cost_usd, context_tokens.map(|tokens| tokens as i64), id), |row| row.get(0))? {
         Some(parent) => add_usage(tx, parent, cost_usd, None).map(|()| tx.touch(parent)),
         None => Ok(()),
     }

@@ -27,12 +27,7 @@ pub fn for_session(tx: &Tx, session: SessionId, facts: &[Fact]) -> Result<Vec<Ne
         EventKind::AttemptEnded { attempt, state, .. } if state != AttemptState::Completed => {
             stopped.insert(attempt);
         }
-        EventKind::AttemptStarted {
-            attempt,
-            text,
-            continues,
-            ..
-        } => {
+        EventKind::AttemptStarted { attempt, text, continues, .. } => {
             // An instruction has ended as its latest continuation did.
             let link = *latest_link.get_or_insert(attempt);
             if continues.is_none() {
@@ -50,9 +45,9 @@ pub fn for_session(tx: &Tx, session: SessionId, facts: &[Fact]) -> Result<Vec<Ne
                 kept.into_iter().rev().for_each(&mut note_instruction);
                 return false;
             }
-            EventKind::ToolResult {
-                call_id, output, ..
-            } if output.diff.is_some() && !output.is_error => drop(edits.insert(call_id)),
+            EventKind::ToolResult { call_id, output, .. } if output.diff.is_some() && !output.is_error => {
+                drop(edits.insert(call_id))
+            }
             EventKind::Reply { blocks, .. } => {
                 let targets = Block::calls_of(&blocks).filter(|call| edits.remove(&call.id));
                 files.extend(
@@ -71,8 +66,7 @@ pub fn for_session(tx: &Tx, session: SessionId, facts: &[Fact]) -> Result<Vec<Ne
 
     let mut suggestions = Vec::new();
     let mut suggest = |kind, text: String, replaces: Option<&Fact>| {
-        if !facts.iter().any(|fact| fact.text == text)
-            && !suggestions.iter().any(|other: &NewFact| other.text == text)
+        if !facts.iter().any(|fact| fact.text == text) && !suggestions.iter().any(|other: &NewFact| other.text == text)
         {
             suggestions.push(NewFact {
                 kind,
@@ -89,14 +83,8 @@ pub fn for_session(tx: &Tx, session: SessionId, facts: &[Fact]) -> Result<Vec<Ne
     }
     instructions.truncate(INSTRUCTIONS);
     // New ones replace the oldest, so that compacting again and again cannot fill the window with them.
-    let asked: Vec<_> = facts
-        .iter()
-        .filter(|fact| fact.text.starts_with(ASKED))
-        .collect();
-    let mut oldest = asked
-        .iter()
-        .copied()
-        .take((asked.len() + instructions.len()).saturating_sub(INSTRUCTIONS));
+    let asked: Vec<_> = facts.iter().filter(|fact| fact.text.starts_with(ASKED)).collect();
+    let mut oldest = asked.iter().copied().take((asked.len() + instructions.len()).saturating_sub(INSTRUCTIONS));
     for (text, was_stopped) in instructions.into_iter().rev() {
         let (kind, end) = match was_stopped {
             true => (FactKind::Outstanding, " (stopped before its end)"),
@@ -106,29 +94,14 @@ pub fn for_session(tx: &Tx, session: SessionId, facts: &[Fact]) -> Result<Vec<Ne
     }
     let starting = |prefix| facts.iter().find(|fact| fact.text.starts_with(prefix));
     if !files.is_empty() {
-        let earlier = starting(CHANGED)
-            .into_iter()
-            .flat_map(|fact| fact.text[CHANGED.len()..].split(", "));
+        let earlier = starting(CHANGED).into_iter().flat_map(|fact| fact.text[CHANGED.len()..].split(", "));
         let mut seen = BTreeSet::new();
-        let latest: Vec<_> = files
-            .iter()
-            .map(String::as_str)
-            .chain(earlier)
-            .filter(|path| seen.insert(*path))
-            .take(FILES)
-            .collect();
-        suggest(
-            FactKind::Completed,
-            format!("{CHANGED}{}", latest.join(", ")),
-            starting(CHANGED),
-        );
+        let latest: Vec<_> =
+            files.iter().map(String::as_str).chain(earlier).filter(|path| seen.insert(*path)).take(FILES).collect();
+        suggest(FactKind::Completed, format!("{CHANGED}{}", latest.join(", ")), starting(CHANGED));
     }
     if !reply.is_empty() {
-        suggest(
-            FactKind::Outstanding,
-            format!("{REPLIED}{reply}"),
-            starting(REPLIED),
-        );
+        suggest(FactKind::Outstanding, format!("{REPLIED}{reply}"), starting(REPLIED));
     }
     Ok(suggestions)
 }
@@ -136,8 +109,6 @@ pub fn for_session(tx: &Tx, session: SessionId, facts: &[Fact]) -> Result<Vec<Ne
 /// The start of `text`, on one line.
 fn excerpt(text: &str, bytes: usize) -> String {
     let text = text.trim();
-    let words: Vec<_> = text[..text.floor_char_boundary(bytes)]
-        .split_whitespace()
-        .collect();
+    let words: Vec<_> = text[..text.floor_char_boundary(bytes)].split_whitespace().collect();
     words.join(" ") + if text.len() > bytes { "…" } else { "" }
 }

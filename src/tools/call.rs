@@ -10,8 +10,8 @@ use crate::operation::policy::Ruling;
 use crate::operation::store::{self as operations, Step};
 use crate::operation::{self, Proposal, approval, seen};
 use crate::protocol::{
-    Action, ApprovalState, Code, Delta, Effect, Error, Operation, OperationId, OperationState,
-    ReceiptSource, Resolution, Result, Source, ToolOutput,
+    Action, ApprovalState, Code, Delta, Effect, Error, Operation, OperationId, OperationState, ReceiptSource,
+    Resolution, Result, Source, ToolOutput,
 };
 use crate::session::{Scope, attempt, expiry, store};
 use crate::workspace::record::{Before, Reach, Recorder};
@@ -49,23 +49,12 @@ impl Deref for Call {
 
 impl Call {
     pub fn new(scope: Scope, id: String, tool: String, arguments: serde_json::Value) -> Self {
-        Self {
-            scope,
-            id,
-            tool,
-            arguments,
-        }
+        Self { scope, id, tool, arguments }
     }
 
     /// Shows text while the call runs. Its result replaces it.
     pub fn output(&self, text: &str) {
-        self.live.push(
-            self.session.id,
-            Delta {
-                source: Source::Output(self.id.clone()),
-                text: text.into(),
-            },
-        );
+        self.live.push(self.session.id, Delta { source: Source::Output(self.id.clone()), text: text.into() });
     }
 
     /// Resolves when the call must wind down.
@@ -87,15 +76,8 @@ impl Call {
 
     /// Leave for an action that changes nothing. It is recorded only if it has to ask.
     pub async fn permit(&self, action: Action) -> Result<()> {
-        if self
-            .journal
-            .read(|tx| operation::judge(tx, &self.session, &action))?
-            != Ruling::Run
-        {
-            self.operate(action, async {
-                Outcome::Succeeded(ToolOutput::new("", "allowed"))
-            })
-            .await?;
+        if self.journal.read(|tx| operation::judge(tx, &self.session, &action))? != Ruling::Run {
+            self.operate(action, async { Outcome::Succeeded(ToolOutput::new("", "allowed")) }).await?;
         }
         Ok(())
     }
@@ -107,20 +89,12 @@ impl Call {
             return Ok(());
         }
         let session = self.session.id;
-        self.journal
-            .write(move |tx| operation::dispatch(tx, &store::get(tx, session)?, id))
-            .await?
+        self.journal.write(move |tx| operation::dispatch(tx, &store::get(tx, session)?, id)).await?
     }
 
     /// Polls `work` only once the action is allowed and its intent is on disk, and records the files that it changes.
-    pub async fn operate(
-        &self,
-        action: Action,
-        work: impl Future<Output = Outcome>,
-    ) -> Result<ToolOutput> {
-        let ruling = self
-            .journal
-            .read(|tx| operation::judge(tx, &self.session, &action))?;
+    pub async fn operate(&self, action: Action, work: impl Future<Output = Outcome>) -> Result<ToolOutput> {
+        let ruling = self.journal.read(|tx| operation::judge(tx, &self.session, &action))?;
         let before = match ruling {
             Ruling::Run => self.look(&action).await?,
             Ruling::Ask(_) => None,
@@ -147,7 +121,9 @@ impl Call {
         };
         let explain = async {
             tokio::time::sleep(SLOW_SNAPSHOT).await;
-            self.output("Saving a snapshot of the folder, so that this can be undone. Only the first one reads every file.\n");
+            self.output(
+                "Saving a snapshot of the folder, so that this can be undone. Only the first one reads every file.\n",
+            );
             std::future::pending().await
         };
         tokio::select! {
@@ -172,26 +148,15 @@ impl Call {
             tool: self.tool.clone(),
             arguments: self.arguments.clone(),
             action,
-            by_user: self
-                .journal
-                .read(|tx| attempt::command(tx, attempt))?
-                .is_some(),
+            by_user: self.journal.read(|tx| attempt::command(tx, attempt))?.is_some(),
         };
-        let seconds = self
-            .config
-            .approval_timeout_seconds
-            .map_or(APPROVAL_TIMEOUT_SECONDS, Into::into);
+        let seconds = self.config.approval_timeout_seconds.map_or(APPROVAL_TIMEOUT_SECONDS, Into::into);
         let proposed = self.journal.write(move |tx| {
             attempt::require_running(tx, attempt)?;
             let timeout = Duration::from_secs(seconds.into());
             let operation = operation::propose(tx, &store::get(tx, session)?, proposal, timeout)?;
             let before = before.filter(|_| operation.state == OperationState::Dispatching);
-            Ok((
-                operation,
-                before
-                    .map(|before| before.open(tx, session, attempt))
-                    .transpose()?,
-            ))
+            Ok((operation, before.map(|before| before.open(tx, session, attempt)).transpose()?))
         });
         let (operation, recorder) = proposed.await?;
         if operation.state == OperationState::Prepared {
@@ -207,31 +172,22 @@ impl Call {
             match (approval.state, left) {
                 (ApprovalState::Pending, Ok(left)) => {
                     let ended = self.journal.wait(self.session.id, |tx| {
-                        Ok(approval::state(tx, id)?
-                            .filter(|state| *state != ApprovalState::Pending))
+                        Ok(approval::state(tx, id)?.filter(|state| *state != ApprovalState::Pending))
                     });
-                    tokio::time::timeout(left.min(CLOCK_CHECK), ended)
-                        .await
-                        .ok()
-                        .transpose()?;
+                    tokio::time::timeout(left.min(CLOCK_CHECK), ended).await.ok().transpose()?;
                 }
-                (ApprovalState::Pending, Err(_)) => {
-                    self.journal.write(move |tx| expiry::expire(tx, id)).await?
-                }
+                (ApprovalState::Pending, Err(_)) => self.journal.write(move |tx| expiry::expire(tx, id)).await?,
                 (ApprovalState::Approved, _) => return Ok(()),
                 (ApprovalState::Denied, _) => {
-                    let said = approval.message.map_or(
-                        "Do not try it another way. Do without, or ask them.".into(),
-                        |message| format!("They said: {message}"),
-                    );
+                    let said = approval
+                        .message
+                        .map_or("Do not try it another way. Do without, or ask them.".into(), |message| {
+                            format!("They said: {message}")
+                        });
                     return Err(Error::new(Code::Denied, "Denied by the user", said));
                 }
                 (ApprovalState::Expired, _) => {
-                    return Err(Error::new(
-                        Code::ApprovalExpired,
-                        "The approval expired",
-                        "Nothing was done.",
-                    ));
+                    return Err(Error::new(Code::ApprovalExpired, "The approval expired", "Nothing was done."));
                 }
                 (ApprovalState::Invalidated, _) => return Err(operation::withdrawn()),
             }
@@ -241,28 +197,19 @@ impl Call {
     /// Commits the intent, unless the operation needed no approval and so has it already.
     pub(super) async fn dispatch(&self, operation: &Operation) -> Result<Option<Recorder>> {
         let before = self.look(&operation.action).await?;
-        let (session, attempt, id, state) =
-            (self.session.id, self.attempt, operation.id, operation.state);
+        let (session, attempt, id, state) = (self.session.id, self.attempt, operation.id, operation.state);
         let dispatched = self.journal.write(move |tx| {
             if state == OperationState::Prepared
                 && let Err(refusal) = operation::dispatch(tx, &store::get(tx, session)?, id)?
             {
                 return Ok(Err(refusal));
             }
-            before
-                .map(|before| before.open(tx, session, attempt))
-                .transpose()
-                .map(Ok)
+            before.map(|before| before.open(tx, session, attempt)).transpose().map(Ok)
         });
         dispatched.await?
     }
 
-    pub(super) async fn settle(
-        &self,
-        id: OperationId,
-        outcome: Outcome,
-        effect: Option<Effect>,
-    ) -> Result<ToolOutput> {
+    pub(super) async fn settle(&self, id: OperationId, outcome: Outcome, effect: Option<Effect>) -> Result<ToolOutput> {
         self.settle_with(id, outcome, effect, |_| Ok(())).await
     }
 

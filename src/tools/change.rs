@@ -47,39 +47,21 @@ pub async fn run(
 ) -> Result<ToolOutput> {
     let place = Place::resolve(&call.session.cwd, path, &call.env)?;
     let session = call.session.id;
-    let seen = call
-        .journal
-        .read(|tx| seen::get(tx, session, &place.real))?;
+    let seen = call.journal.read(|tx| seen::get(tx, session, &place.real))?;
     // Whether a search matches says what a file holds, so a guarded or denied file needs leave to be read first.
     call.permit(Action::Read {
         path: place.real.clone(),
-        concern: place
-            .read_concern()
-            .filter(|_| seen.is_none() && place.real.exists()),
+        concern: place.read_concern().filter(|_| seen.is_none() && place.real.exists()),
     })
     .await?;
 
     let (real, shown) = (place.real.clone(), place.shown.clone());
     let change = spawn_blocking(move || plan(&real, &shown, seen, rewrite)).await??;
-    let Change {
-        before,
-        after,
-        bytes,
-        diff,
-        summary,
-        known,
-    } = change;
+    let Change { before, after, bytes, diff, summary, known } = change;
     if before.as_ref() == Some(&after) {
-        return Ok(ToolOutput::new(
-            format!("{} already has this content.", place.shown),
-            "no change",
-        ));
+        return Ok(ToolOutput::new(format!("{} already has this content.", place.shown), "no change"));
     }
-    let verb = if before.is_some() {
-        "Changed"
-    } else {
-        "Created"
-    };
+    let verb = if before.is_some() { "Changed" } else { "Created" };
     let output = ToolOutput {
         diff: Some(kept_diff(&diff)),
         ..ToolOutput::new(format!("{verb} {} ({summary}).", place.shown), summary)
@@ -93,8 +75,7 @@ pub async fn run(
     };
     let work = async {
         let real = place.real.clone();
-        let applied =
-            async { spawn_blocking(move || file::replace(&real, before, &bytes)).await? }.await;
+        let applied = async { spawn_blocking(move || file::replace(&real, before, &bytes)).await? }.await;
         match applied {
             Ok(()) => Outcome::Succeeded(output),
             Err(error) => Outcome::Failed(error.into()),
@@ -103,10 +84,7 @@ pub async fn run(
     let output = call.operate(action, work).await?;
     if known && !output.is_error {
         // The call's result is committed after this, so there is no need to wait for it.
-        drop(
-            call.journal
-                .write(move |tx| seen::set(tx, session, &place.real, &after)),
-        );
+        drop(call.journal.write(move |tx| seen::set(tx, session, &place.real, &after)));
     }
     Ok(output)
 }
@@ -126,37 +104,20 @@ fn plan(
     };
     let bytes = rewrite(old.clone().map(|bytes| Current { bytes, seen }))?;
 
-    let (old_text, new_text) = (
-        String::from_utf8_lossy(old.as_deref().unwrap_or_default()),
-        String::from_utf8_lossy(&bytes),
-    );
+    let (old_text, new_text) =
+        (String::from_utf8_lossy(old.as_deref().unwrap_or_default()), String::from_utf8_lossy(&bytes));
     let lines = Diff::of(&old_text, &new_text);
     let label = shown.replace(['\n', '\r'], " ");
-    let from = if old.is_some() {
-        format!("a/{label}")
-    } else {
-        "/dev/null".into()
-    };
+    let from = if old.is_some() { format!("a/{label}") } else { "/dev/null".into() };
     let diff = lines.unified(&from, &format!("b/{label}"));
     if diff.len() > MAX_DIFF {
         let message = format!("The diff of this change is over {} MiB", MAX_DIFF >> 20);
-        return Err(Error::new(
-            Code::TooLarge,
-            message,
-            "Change less at once, or use a command.",
-        ));
+        return Err(Error::new(Code::TooLarge, message, "Change less at once, or use a command."));
     }
     let (added, removed) = lines.counts();
     let summary = format!("+{added} −{removed}");
     let known = seen == Seen::AsItIs || old.as_ref().is_none_or(Vec::is_empty);
-    Ok(Change {
-        before,
-        after: Digest::of(&bytes),
-        diff,
-        summary,
-        known,
-        bytes,
-    })
+    Ok(Change { before, after: Digest::of(&bytes), diff, summary, known, bytes })
 }
 
 /// The part of a diff that the transcript keeps.

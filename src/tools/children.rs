@@ -25,8 +25,7 @@ pub struct Spawn {
 
 impl Tool for Spawn {
     const NAME: &str = "spawn_child";
-    const DESCRIPTION: &str =
-        "Start a read-only agent on a separate question. Two can run at once.";
+    const DESCRIPTION: &str = "Start a read-only agent on a separate question. Two can run at once.";
 
     async fn run(self, call: &Call) -> Result<ToolOutput> {
         let requests = self.requests.unwrap_or(DEFAULT_REQUESTS);
@@ -34,30 +33,18 @@ impl Tool for Spawn {
             || self.step_key.trim().is_empty()
             || self.instruction.trim().is_empty()
         {
-            let message = format!(
-                "A child needs a step key, an instruction and 1 to {MAX_REQUESTS} requests"
-            );
-            return Err(Error::new(
-                Code::InvalidInput,
-                message,
-                "Nothing was started.",
-            ));
+            let message = format!("A child needs a step key, an instruction and 1 to {MAX_REQUESTS} requests");
+            return Err(Error::new(Code::InvalidInput, message, "Nothing was started."));
         }
-        let asked = |tool: &&str| {
-            self.tools
-                .as_ref()
-                .is_none_or(|asked| asked.iter().any(|name| name == tool))
-        };
+        let asked = |tool: &&str| self.tools.as_ref().is_none_or(|asked| asked.iter().any(|name| name == tool));
         let inputs = Inputs {
             tools: TOOLS.into_iter().filter(asked).map(String::from).collect(),
             instruction: self.instruction,
             requests,
         };
         let (parent, attempt, budget) = (call.session.clone(), call.attempt, call.budget());
-        let child = call
-            .journal
-            .write(move |tx| child::spawn(tx, &parent, attempt, budget, &self.step_key, inputs))
-            .await?;
+        let child =
+            call.journal.write(move |tx| child::spawn(tx, &parent, attempt, budget, &self.step_key, inputs)).await?;
         call.journal.read(|tx| report(tx, &child))
     }
 }
@@ -70,22 +57,15 @@ pub struct Inspect {
 
 impl Tool for Inspect {
     const NAME: &str = "inspect_child";
-    const DESCRIPTION: &str =
-        "Show a child's state and any result, without waiting or acknowledging.";
+    const DESCRIPTION: &str = "Show a child's state and any result, without waiting or acknowledging.";
     const PARALLEL: bool = true;
 
     async fn run(self, call: &Call) -> Result<ToolOutput> {
         call.journal.read(|tx| match &self.child_id {
             Some(typed) => report(tx, &own_child(tx, call.session.id, typed)?),
             None => {
-                let inbox: Vec<_> = child::list(tx, call.session.id)?
-                    .iter()
-                    .map(entry)
-                    .collect();
-                Ok(ToolOutput::new(
-                    json!(inbox).to_string(),
-                    format!("{} in the inbox", inbox.len()),
-                ))
+                let inbox: Vec<_> = child::list(tx, call.session.id)?.iter().map(entry).collect();
+                Ok(ToolOutput::new(json!(inbox).to_string(), format!("{} in the inbox", inbox.len())))
             }
         })
     }
@@ -99,7 +79,8 @@ pub struct Consume {
 
 impl Tool for Consume {
     const NAME: &str = "consume_child_result";
-    const DESCRIPTION: &str = "Wait for a child to end, then return and acknowledge its result. Waiting is free: do not poll.";
+    const DESCRIPTION: &str =
+        "Wait for a child to end, then return and acknowledge its result. Waiting is free: do not poll.";
     const PARALLEL: bool = true;
 
     async fn run(self, call: &Call) -> Result<ToolOutput> {
@@ -113,9 +94,7 @@ impl Tool for Consume {
             () = call.cancelled() => return Err(Error::new(Code::Cancelled, "The wait was stopped", "Any result stays in the inbox.")),
             ended = ended => ended?,
         };
-        call.journal
-            .write(move |tx| report(tx, &child::acknowledge(tx, &child, &result.to_string())?))
-            .await
+        call.journal.write(move |tx| report(tx, &child::acknowledge(tx, &child, &result.to_string())?)).await
     }
 }
 
@@ -124,14 +103,9 @@ fn own_child(tx: &Tx, parent: SessionId, typed: &str) -> Result<Child> {
     if let Some(child) = children.iter().find(|child| child.step_key == typed) {
         return Ok(child.clone());
     }
-    let matches = children
-        .iter()
-        .map(|child| child.id)
-        .filter(|id| id.to_string().starts_with(typed));
-    let id = only(matches.collect(), "child", typed).map_err(|error| Error {
-        hint: "inspect_child with no arguments lists yours.".into(),
-        ..error
-    })?;
+    let matches = children.iter().map(|child| child.id).filter(|id| id.to_string().starts_with(typed));
+    let id = only(matches.collect(), "child", typed)
+        .map_err(|error| Error { hint: "inspect_child with no arguments lists yours.".into(), ..error })?;
     child::get(tx, id)
 }
 
@@ -143,9 +117,7 @@ fn report(tx: &Tx, child: &Child) -> Result<ToolOutput> {
     let mut text = entry(child).to_string();
     if child.result_id.is_some() {
         let result = child::result(tx, child)?;
-        let error = result
-            .error
-            .map(|error| format!("\n\n{}. {}", error.message, error.hint));
+        let error = result.error.map(|error| format!("\n\n{}. {}", error.message, error.hint));
         text = format!("{text}\n\n{}{}", result.text, error.unwrap_or_default());
     }
     Ok(ToolOutput::new(text.trim_end(), child.state.to_string()))

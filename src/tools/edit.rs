@@ -19,17 +19,11 @@ pub struct Edit {
 
 impl Tool for Edit {
     const NAME: &str = "edit";
-    const DESCRIPTION: &str =
-        "Replace text in an existing file. Write line endings as \\n: the file keeps its own.";
+    const DESCRIPTION: &str = "Replace text in an existing file. Write line endings as \\n: the file keeps its own.";
     const ACCESS: Access = Access::Ask;
 
     async fn run(self, call: &Call) -> Result<ToolOutput> {
-        let Self {
-            path,
-            old_string,
-            new_string,
-            replace_all,
-        } = self;
+        let Self { path, old_string, new_string, replace_all } = self;
         let missing = Error::new(
             Code::NotFound,
             format!("{path} does not exist"),

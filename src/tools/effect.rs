@@ -18,8 +18,7 @@ pub struct Effect {
 
 impl Tool for Effect {
     const NAME: &str = "salaam_effect";
-    const DESCRIPTION: &str =
-        "Apply the external effect for a target, once the user approves. It cannot be undone.";
+    const DESCRIPTION: &str = "Apply the external effect for a target, once the user approves. It cannot be undone.";
     const PARALLEL: bool = true;
 
     fn is_offered(scope: &Scope) -> bool {
@@ -38,11 +37,7 @@ impl Tool for Effect {
         let version = version(call, &connector, &target).await?;
         let (operation, _) = call
             .authorize(
-                Action::Effect {
-                    target: target.clone(),
-                    version: version.clone(),
-                    connector: connector.clone(),
-                },
+                Action::Effect { target: target.clone(), version: version.clone(), connector: connector.clone() },
                 None,
             )
             .await?;
@@ -58,9 +53,7 @@ impl Tool for Effect {
             .await
             .and_then(|now| if now == version { Ok(()) } else { Err(moved()) });
         if let Err(error) = rechecked {
-            return call
-                .settle(operation.id, Outcome::Failed(error.into()), None)
-                .await;
+            return call.settle(operation.id, Outcome::Failed(error.into()), None).await;
         }
 
         call.dispatch(&operation).await?;
@@ -72,10 +65,7 @@ impl Tool for Effect {
         };
         let (outcome, receipt) = match written {
             Written::Receipt(receipt) => (
-                Outcome::Succeeded(ToolOutput::new(
-                    format!("The effect on {target} succeeded."),
-                    "receipt verified",
-                )),
+                Outcome::Succeeded(ToolOutput::new(format!("The effect on {target} succeeded."), "receipt verified")),
                 Some(receipt),
             ),
             Written::Refused => (Outcome::Failed(moved().into()), None),
@@ -83,13 +73,7 @@ impl Tool for Effect {
                 let text = format!(
                     "The effect on {target} went to the connector, and its outcome is unknown: {why}. Do not repeat it."
                 );
-                (
-                    Outcome::Unknown(ToolOutput {
-                        is_error: true,
-                        ..ToolOutput::new(text, "outcome unknown")
-                    }),
-                    None,
-                )
+                (Outcome::Unknown(ToolOutput { is_error: true, ..ToolOutput::new(text, "outcome unknown") }), None)
             }
         };
         call.settle(operation.id, outcome, receipt).await

@@ -13,9 +13,7 @@ use super::command::{Command, End, Finished, Output};
 use super::walk::shortened;
 use super::{Call, Tool};
 use crate::journal::events;
-use crate::protocol::{
-    Access, Code, Error, EventKind, Result, SessionId, SessionState, ToolOutput,
-};
+use crate::protocol::{Access, Code, Error, EventKind, Result, SessionId, SessionState, ToolOutput};
 use crate::session::store;
 
 const MAX_RUNNING_IN_SESSION: usize = 8;
@@ -46,26 +44,17 @@ pub struct Job {
 
 impl Tool for Job {
     const NAME: &str = "job";
-    const DESCRIPTION: &str =
-        "Get a background job's state and its output since you last asked, or stop it.";
+    const DESCRIPTION: &str = "Get a background job's state and its output since you last asked, or stop it.";
     const ACCESS: Access = Access::Ask;
 
     async fn run(self, call: &Call) -> Result<ToolOutput> {
-        let job = JOBS
-            .lock()
-            .get(&self.id)
-            .filter(|job| job.session == call.session.id)
-            .cloned();
+        let job = JOBS.lock().get(&self.id).filter(|job| job.session == call.session.id).cloned();
         let job = job.ok_or_else(|| {
             let hint = format!(
                 "Jobs end when the service does. Running now: {}.",
                 titles(call.session.id).unwrap_or("none".into())
             );
-            Error::new(
-                Code::NotFound,
-                format!("This session has no job {}", self.id),
-                hint,
-            )
+            Error::new(Code::NotFound, format!("This session has no job {}", self.id), hint)
         })?;
         let mut seconds = self.wait_seconds.unwrap_or(0).min(MAX_WAIT_SECONDS);
         if self.stop == Some(true) {
@@ -82,20 +71,9 @@ impl Tool for Job {
         Ok(match job.ended.borrow().clone() {
             Some((end, notes)) => {
                 let report = Finished { end, output, notes }.report();
-                ToolOutput {
-                    is_error: report.is_error && end != End::Stopped,
-                    ..report
-                }
+                ToolOutput { is_error: report.is_error && end != End::Stopped, ..report }
             }
-            None => ToolOutput::new(
-                format!(
-                    "{}[job {} is running: {}]",
-                    output.text(),
-                    self.id,
-                    job.title
-                ),
-                "running",
-            ),
+            None => ToolOutput::new(format!("{}[job {} is running: {}]", output.text(), self.id, job.title), "running"),
         })
     }
 }
@@ -108,20 +86,12 @@ impl Background {
 
 /// How many jobs run in one session, or in all.
 pub fn running(session: Option<SessionId>) -> usize {
-    JOBS.lock()
-        .values()
-        .filter(|job| job.is_running() && session.is_none_or(|session| job.session == session))
-        .count()
+    JOBS.lock().values().filter(|job| job.is_running() && session.is_none_or(|session| job.session == session)).count()
 }
 
 /// Resolves once none of the jobs that a session has now is running.
 pub async fn all_ended(session: SessionId) {
-    let own: Vec<_> = JOBS
-        .lock()
-        .values()
-        .filter(|job| job.session == session)
-        .cloned()
-        .collect();
+    let own: Vec<_> = JOBS.lock().values().filter(|job| job.session == session).cloned().collect();
     for job in own {
         let _ = job.ended.subscribe().wait_for(Option::is_some).await;
     }
@@ -131,15 +101,8 @@ pub(super) fn check_room(session: SessionId) -> Result<()> {
     if running(Some(session)) < MAX_RUNNING_IN_SESSION {
         return Ok(());
     }
-    let hint = format!(
-        "Stop one with the job tool: {}.",
-        titles(session).unwrap_or_default()
-    );
-    Err(Error::new(
-        Code::TooLarge,
-        format!("A session runs at most {MAX_RUNNING_IN_SESSION} jobs"),
-        hint,
-    ))
+    let hint = format!("Stop one with the job tool: {}.", titles(session).unwrap_or_default());
+    Err(Error::new(Code::TooLarge, format!("A session runs at most {MAX_RUNNING_IN_SESSION} jobs"), hint))
 }
 
 pub(super) async fn start(call: &Call, command: Command) -> Result<ToolOutput> {
@@ -159,12 +122,9 @@ pub(super) async fn start(call: &Call, command: Command) -> Result<ToolOutput> {
         let disowned = journal.wait(session, |tx| {
             let session = store::get(tx, session)?;
             // A plan's jobs must neither answer its checks nor outlast its limits.
-            let plan_is_past_work = session.plan.is_some_and(|plan| {
-                plan.checking || plan.state != crate::protocol::PlanState::Running
-            });
-            Ok((session.access == Access::Read
-                || session.state == SessionState::Archived
-                || plan_is_past_work)
+            let plan_is_past_work =
+                session.plan.is_some_and(|plan| plan.checking || plan.state != crate::protocol::PlanState::Running);
+            Ok((session.access == Access::Read || session.state == SessionState::Archived || plan_is_past_work)
                 .then_some(()))
         });
         let stop = async {
@@ -173,34 +133,21 @@ pub(super) async fn start(call: &Call, command: Command) -> Result<ToolOutput> {
                 _ = disowned => {}
             }
         };
-        let Finished { end, notes, .. } = process
-            .finish(|text| job.unread.lock().push(text), stop)
-            .await;
+        let Finished { end, notes, .. } = process.finish(|text| job.unread.lock().push(text), stop).await;
         let mut text = format!("Job {id} ended ({}): {}", end.summary(), job.title);
         // The model may never ask, and a note can be about a file that was renamed.
         text.extend(notes.iter().map(|note| format!("\nSandbox: {note}")));
         job.ended.send_replace(Some((end, notes)));
-        journal
-            .write(move |tx| events::append(tx, session, &EventKind::Notice { text }))
-            .await
-            .ok();
+        journal.write(move |tx| events::append(tx, session, &EventKind::Notice { text })).await.ok();
     });
-    Ok(ToolOutput::new(
-        format!("Started job {id}. The job tool gives its output, and stops it."),
-        format!("job {id}"),
-    ))
+    Ok(ToolOutput::new(format!("Started job {id}. The job tool gives its output, and stops it."), format!("job {id}")))
 }
 
 fn register(job: Arc<Background>) -> u64 {
     let mut jobs = JOBS.lock();
     let id = jobs.last_key_value().map_or(1, |(last, _)| last + 1);
-    let stale: Vec<u64> = jobs
-        .iter()
-        .rev()
-        .filter(|(_, job)| !job.is_running())
-        .skip(MAX_ENDED)
-        .map(|(id, _)| *id)
-        .collect();
+    let stale: Vec<u64> =
+        jobs.iter().rev().filter(|(_, job)| !job.is_running()).skip(MAX_ENDED).map(|(id, _)| *id).collect();
     jobs.retain(|id, _| !stale.contains(id));
     jobs.insert(id, job);
     id
@@ -208,18 +155,12 @@ fn register(job: Arc<Background>) -> u64 {
 
 fn titles(session: SessionId) -> Option<String> {
     let jobs = JOBS.lock();
-    let own = jobs
-        .iter()
-        .filter(|(_, job)| job.session == session && job.is_running());
-    own.map(|(id, job)| format!("{id} ({})", job.title))
-        .reduce(|all, next| format!("{all}, {next}"))
+    let own = jobs.iter().filter(|(_, job)| job.session == session && job.is_running());
+    own.map(|(id, job)| format!("{id} ({})", job.title)).reduce(|all, next| format!("{all}, {next}"))
 }
 
 /// Models often quote an ID.
 fn number_or_text<'de, D: Deserializer<'de>>(input: D) -> Result<u64, D::Error> {
     let written = serde_json::Value::deserialize(input)?.to_string();
-    written
-        .trim_matches('"')
-        .parse()
-        .map_err(|_| serde::de::Error::custom("id must be a job's number"))
+    written.trim_matches('"').parse().map_err(|_| serde::de::Error::custom("id must be a job's number"))
 }

@@ -33,15 +33,8 @@ impl Tool for List {
         let glob = self.glob.filter(|glob| !glob.is_empty());
         let walk = Walk::new(call, &place, glob.as_deref())?;
         let is_shallow = glob.is_none() && place.real.is_dir();
-        let mut names = walk
-            .run(call, move |walk| {
-                if is_shallow {
-                    entries(&place)
-                } else {
-                    Ok(matching(walk))
-                }
-            })
-            .await??;
+        let mut names =
+            walk.run(call, move |walk| if is_shallow { entries(&place) } else { Ok(matching(walk)) }).await??;
         if names.is_empty() {
             let text = if is_shallow {
                 "[The folder is empty.]"
@@ -54,37 +47,17 @@ impl Tool for List {
         names.sort_unstable();
         if total > MAX_SHOWN {
             names.truncate(MAX_SHOWN);
-            let or_more = if total >= MAX_COLLECTED {
-                " or more"
-            } else {
-                ""
-            };
-            names.push(format!(
-                "[{MAX_SHOWN} of {total}{or_more}. Narrow it with path or glob.]"
-            ));
+            let or_more = if total >= MAX_COLLECTED { " or more" } else { "" };
+            names.push(format!("[{MAX_SHOWN} of {total}{or_more}. Narrow it with path or glob.]"));
         }
-        Ok(ToolOutput::new(
-            names.join("\n"),
-            counted(total, "entry", "entries"),
-        ))
+        Ok(ToolOutput::new(names.join("\n"), counted(total, "entry", "entries")))
     }
 }
 
 fn entries(place: &Place) -> Result<Vec<String>> {
-    let entries = place
-        .real
-        .read_dir()
-        .map_err(walk::unreadable(place))?
-        .flatten()
-        .take(MAX_COLLECTED);
+    let entries = place.real.read_dir().map_err(walk::unreadable(place))?.flatten().take(MAX_COLLECTED);
     Ok(entries
-        .map(|entry| {
-            format!(
-                "{}{}",
-                entry.file_name().display(),
-                if entry.path().is_dir() { "/" } else { "" }
-            )
-        })
+        .map(|entry| format!("{}{}", entry.file_name().display(), if entry.path().is_dir() { "/" } else { "" }))
         .collect())
 }
 

@@ -94,20 +94,8 @@ const fn entry<T: Tool>() -> Entry {
         parallel: T::PARALLEL,
         clip: T::CLIP,
         is_offered: T::is_offered,
-        spec: || ToolSpec {
-            name: T::NAME.into(),
-            description: T::DESCRIPTION.into(),
-            parameters: schema::<T>(),
-        },
-        run: |call| {
-            async {
-                T::deserialize(&call.arguments)
-                    .map_err(bad_arguments)?
-                    .run(call)
-                    .await
-            }
-            .boxed()
-        },
+        spec: || ToolSpec { name: T::NAME.into(), description: T::DESCRIPTION.into(), parameters: schema::<T>() },
+        run: |call| async { T::deserialize(&call.arguments).map_err(bad_arguments)?.run(call).await }.boxed(),
     }
 }
 
@@ -125,10 +113,7 @@ fn schema<T: JsonSchema>() -> Value {
             schema.insert("type".into(), kind);
         }
     });
-    let mut schema = settings
-        .with_transform(plain)
-        .into_generator()
-        .into_root_schema_for::<T>();
+    let mut schema = settings.with_transform(plain).into_generator().into_root_schema_for::<T>();
     schema.remove("description");
     schema.to_value()
 }
@@ -146,8 +131,7 @@ fn is_offered(entry: &Entry, scope: &Scope) -> bool {
 }
 
 pub fn specs(scope: &Scope) -> Vec<ToolSpec> {
-    static SPECS: LazyLock<Vec<ToolSpec>> =
-        LazyLock::new(|| TABLE.iter().map(|entry| (entry.spec)()).collect());
+    static SPECS: LazyLock<Vec<ToolSpec>> = LazyLock::new(|| TABLE.iter().map(|entry| (entry.spec)()).collect());
     TABLE
         .iter()
         .zip(&*SPECS)
@@ -158,15 +142,11 @@ pub fn specs(scope: &Scope) -> Vec<ToolSpec> {
 }
 
 pub fn is_parallel(call: &ToolCall) -> bool {
-    TABLE
-        .iter()
-        .any(|entry| entry.name == call.name && entry.parallel)
+    TABLE.iter().any(|entry| entry.name == call.name && entry.parallel)
 }
 
 pub async fn run(scope: &Scope, call: &ToolCall) -> ToolOutput {
-    let entry = TABLE
-        .iter()
-        .find(|entry| entry.name == call.name && scope.may_call(entry.name));
+    let entry = TABLE.iter().find(|entry| entry.name == call.name && scope.may_call(entry.name));
     let output = match entry {
         Some(entry) if scope.session.access < entry.access => Err(policy::read_only()),
         Some(entry) => async { (entry.run)(&parsed(scope, call)?).await }.await,
@@ -174,11 +154,7 @@ pub async fn run(scope: &Scope, call: &ToolCall) -> ToolOutput {
             async { mcp::run(&parsed(scope, call)?).await }.await
         }
         None => {
-            let names: Vec<_> = TABLE
-                .iter()
-                .filter(|entry| is_offered(entry, scope))
-                .map(|entry| entry.name)
-                .collect();
+            let names: Vec<_> = TABLE.iter().filter(|entry| is_offered(entry, scope)).map(|entry| entry.name).collect();
             Err(Error::new(
                 Code::NotFound,
                 format!("There is no tool {:?}", call.name),
@@ -187,9 +163,7 @@ pub async fn run(scope: &Scope, call: &ToolCall) -> ToolOutput {
         }
     };
     let mut output = output.unwrap_or_else(ToolOutput::from);
-    output
-        .summary
-        .truncate(output.summary.floor_char_boundary(MAX_SUMMARY));
+    output.summary.truncate(output.summary.floor_char_boundary(MAX_SUMMARY));
     let pages = !output.is_error && entry.is_some_and(|entry| !entry.clip);
     if !pages {
         clip(scope, &mut output).await;
@@ -204,46 +178,27 @@ pub async fn run(scope: &Scope, call: &ToolCall) -> ToolOutput {
 pub async fn clip(scope: &Scope, output: &mut ToolOutput) {
     if output.text.len() > MAX_TEXT && output.artifact.is_none() {
         let shortened = head_and_tail(&output.text);
-        let (whole, artifacts) = (
-            std::mem::replace(&mut output.text, shortened),
-            scope.journal.artifacts.clone(),
-        );
+        let (whole, artifacts) = (std::mem::replace(&mut output.text, shortened), scope.journal.artifacts.clone());
         // A full disk costs the artifact, not the result.
-        output.artifact = tokio::task::spawn_blocking(move || artifacts.put(whole.as_bytes()).ok())
-            .await
-            .ok()
-            .flatten();
+        output.artifact =
+            tokio::task::spawn_blocking(move || artifacts.put(whole.as_bytes()).ok()).await.ok().flatten();
     }
 }
 
 fn parsed(scope: &Scope, call: &ToolCall) -> Result<Call> {
-    let arguments: serde_json::Map<_, _> =
-        serde_json::from_str(&call.arguments).map_err(bad_arguments)?;
-    Ok(Call::new(
-        scope.clone(),
-        call.id.clone(),
-        call.name.clone(),
-        arguments.into(),
-    ))
+    let arguments: serde_json::Map<_, _> = serde_json::from_str(&call.arguments).map_err(bad_arguments)?;
+    Ok(Call::new(scope.clone(), call.id.clone(), call.name.clone(), arguments.into()))
 }
 
 /// Cuts at line ends where there are any near.
 fn head_and_tail(text: &str) -> String {
     let near = MAX_TEXT / 8;
     let head = &text[..text.floor_char_boundary(MAX_TEXT / 2)];
-    let head = head
-        .rsplit_once('\n')
-        .filter(|(_, rest)| rest.len() < near)
-        .map_or(head, |(lines, _)| lines);
+    let head = head.rsplit_once('\n').filter(|(_, rest)| rest.len() < near).map_or(head, |(lines, _)| lines);
     let tail = &text[text.ceil_char_boundary(text.len() - MAX_TEXT / 2)..];
-    let tail = tail
-        .split_once('\n')
-        .filter(|(rest, _)| rest.len() < near)
-        .map_or(tail, |(_, lines)| lines);
+    let tail = tail.split_once('\n').filter(|(rest, _)| rest.len() < near).map_or(tail, |(_, lines)| lines);
     let left_out = text.len() - head.len() - tail.len();
-    format!(
-        "{head}\n[{left_out} bytes are left out here. Ask for less at once to see them.]\n{tail}"
-    )
+    format!("{head}\n[{left_out} bytes are left out here. Ask for less at once to see them.]\n{tail}")
 }
 
 #[cfg(test)]
@@ -254,30 +209,15 @@ mod tests {
     fn a_schema_names_one_type_for_each_field() {
         let schema = schema::<edit::Edit>();
         assert_eq!(schema["properties"]["replace_all"]["type"], "boolean");
-        assert_eq!(
-            schema["required"],
-            serde_json::json!(["path", "old_string", "new_string"])
-        );
+        assert_eq!(schema["required"], serde_json::json!(["path", "old_string", "new_string"]));
     }
 
     #[test]
     fn shortened_text_keeps_whole_lines_and_characters() {
-        let lines: String = (0..20_000)
-            .map(|number| format!("<é {number}>\n"))
-            .collect();
+        let lines: String = (0..20_000).map(|number| format!("<é {number}>\n")).collect();
         let short = head_and_tail(&lines);
-        assert!(
-            short.starts_with("<é 0>\n")
-                && short.ends_with("<é 19999>\n")
-                && short.len() < MAX_TEXT + 100
-        );
-        assert_eq!(
-            short
-                .lines()
-                .filter(|line| !(line.starts_with('<') && line.ends_with('>')))
-                .count(),
-            1
-        );
+        assert!(short.starts_with("<é 0>\n") && short.ends_with("<é 19999>\n") && short.len() < MAX_TEXT + 100);
+        assert_eq!(short.lines().filter(|line| !(line.starts_with('<') && line.ends_with('>'))).count(), 1);
         assert!(head_and_tail(&"€".repeat(MAX_TEXT)).ends_with('€'));
     }
 }

@@ -24,18 +24,10 @@ pub async fn instructions(scope: &Scope, call: &ToolCall) -> Result<String> {
     let (session, cwd) = (scope.session.id, &scope.session.cwd);
     let file = Place::resolve(cwd, &path, &scope.env)?.real;
     let mut text = String::new();
-    for found in standing::near(&file, cwd, &scope.env)
-        .into_iter()
-        .filter(|found| found.real != file)
-    {
+    for found in standing::near(&file, cwd, &scope.env).into_iter().filter(|found| found.real != file) {
         let (real, digest) = (found.real.clone(), seen::digest_of(&found.real));
         let Some(digest) = digest else { continue };
-        if scope
-            .journal
-            .read(|tx| seen::get(tx, session, &real))?
-            .as_ref()
-            == Some(&digest)
-        {
+        if scope.journal.read(|tx| seen::get(tx, session, &real))?.as_ref() == Some(&digest) {
             continue;
         }
         // Of reads that run together, one brings them.

@@ -49,19 +49,13 @@ impl Tool for Review {
     async fn run(self, call: &Call) -> Result<ToolOutput> {
         let target = checked(self.target)?;
         let output = ToolOutput::new(format!("The review of {target} was approved."), "approved");
-        call.operate(Action::Review { target }, async {
-            Outcome::Succeeded(output)
-        })
-        .await
+        call.operate(Action::Review { target }, async { Outcome::Succeeded(output) }).await
     }
 }
 
 /// A name that fits on a line and in one segment of a URL.
 pub fn checked(target: String) -> Result<String> {
-    if matches!(target.trim(), "" | "." | "..")
-        || target.len() > MAX_TARGET
-        || target.contains(char::is_control)
-    {
+    if matches!(target.trim(), "" | "." | "..") || target.len() > MAX_TARGET || target.contains(char::is_control) {
         return Err(Error::new(
             Code::InvalidInput,
             "The target is not a name",

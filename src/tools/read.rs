@@ -37,8 +37,7 @@ impl Tool for Read {
     async fn run(self, call: &Call) -> Result<ToolOutput> {
         let place = walk::permitted(call, &self.path).await?;
         let (real, artifacts) = (place.real.clone(), call.journal.artifacts.clone());
-        let (output, goes_on) =
-            tokio::task::spawn_blocking(move || self.open(&place, &artifacts)).await??;
+        let (output, goes_on) = tokio::task::spawn_blocking(move || self.open(&place, &artifacts)).await??;
         if !goes_on {
             call.saw(&real).await;
         }
@@ -50,22 +49,14 @@ impl Read {
     /// Also says whether the file goes on after this page.
     fn open(&self, place: &Place, artifacts: &Artifacts) -> Result<(ToolOutput, bool)> {
         let failed = walk::unreadable(place);
-        let refusal = |problem: &str, hint: &str| {
-            Error::new(
-                Code::InvalidInput,
-                format!("{} {problem}", place.shown),
-                hint,
-            )
-        };
+        let refusal =
+            |problem: &str, hint: &str| Error::new(Code::InvalidInput, format!("{} {problem}", place.shown), hint);
         let file = place::open(&place.real).map_err(&failed)?;
         let metadata = file.metadata().map_err(&failed)?;
         if metadata.is_dir() {
             return Err(refusal("is a folder", "Use list to see what it holds."));
         } else if !metadata.is_file() {
-            return Err(refusal(
-                "is a pipe or a device",
-                "Only regular files can be read.",
-            ));
+            return Err(refusal("is a pipe or a device", "Only regular files can be read."));
         }
         let mut reader = BufReader::new(file);
         let start = reader.fill_buf().map_err(&failed)?;
@@ -79,10 +70,7 @@ impl Read {
             }
             return Ok((picture(place, reader, artifacts)?, false));
         } else if is_utf16 {
-            return Err(refusal(
-                "is UTF-16 text",
-                "Use search on it, or convert it with iconv.",
-            ));
+            return Err(refusal("is UTF-16 text", "Use search on it, or convert it with iconv."));
         } else if start.contains(&0) {
             return Err(refusal(
                 &format!("is a binary file of {} bytes", metadata.len()),
@@ -91,37 +79,24 @@ impl Read {
         } else if start.starts_with(b"\xef\xbb\xbf") {
             reader.consume(3);
         }
-        self.page(reader, metadata.len() <= MAX_COUNTED_BYTES)
-            .map_err(failed)
+        self.page(reader, metadata.len() <= MAX_COUNTED_BYTES).map_err(failed)
     }
 
     fn page(&self, mut reader: impl BufRead, count_rest: bool) -> io::Result<(ToolOutput, bool)> {
         let first = self.offset.unwrap_or(1).max(1);
-        let limit = self
-            .limit
-            .filter(|limit| *limit > 0)
-            .unwrap_or(MAX_LINES)
-            .min(MAX_LINES);
+        let limit = self.limit.filter(|limit| *limit > 0).unwrap_or(MAX_LINES).min(MAX_LINES);
         let mut last = skip_lines(&mut reader, first - 1)?;
         let (mut text, mut line, mut shown) = (String::new(), Vec::new(), 0);
         while shown < limit && text.len() < MAX_PAGE_BYTES {
             line.clear();
-            if reader
-                .by_ref()
-                .take(MAX_LINE_BYTES as u64 + 4)
-                .read_until(b'\n', &mut line)?
-                == 0
-            {
+            if reader.by_ref().take(MAX_LINE_BYTES as u64 + 4).read_until(b'\n', &mut line)? == 0 {
                 break;
             }
             if !line.ends_with(b"\n") {
                 reader.skip_until(b'\n')?;
             }
             (last, shown) = (last + 1, shown + 1);
-            let content = shortened(
-                String::from_utf8_lossy(&line).trim_end_matches(['\n', '\r']),
-                MAX_LINE_BYTES,
-            );
+            let content = shortened(String::from_utf8_lossy(&line).trim_end_matches(['\n', '\r']), MAX_LINE_BYTES);
             text.push_str(&format!("{last}\t{content}\n"));
         }
         let goes_on = !reader.fill_buf()?.is_empty();
@@ -130,20 +105,11 @@ impl Read {
         } else if shown == 0 {
             text = format!("[The file has only {}.]", counted(last, "line", "lines"));
         } else if goes_on {
-            let total = if count_rest {
-                format!(" of {}", last + skip_lines(&mut reader, usize::MAX)?)
-            } else {
-                String::new()
-            };
-            text.push_str(&format!(
-                "[Lines {first}-{last}{total}. Go on with offset {}.]",
-                last + 1
-            ));
+            let total =
+                if count_rest { format!(" of {}", last + skip_lines(&mut reader, usize::MAX)?) } else { String::new() };
+            text.push_str(&format!("[Lines {first}-{last}{total}. Go on with offset {}.]", last + 1));
         }
-        Ok((
-            ToolOutput::new(text, counted(shown, "line", "lines")),
-            goes_on,
-        ))
+        Ok((ToolOutput::new(text, counted(shown, "line", "lines")), goes_on))
     }
 }
 
@@ -157,10 +123,7 @@ fn skip_lines(reader: &mut impl BufRead, most: usize) -> io::Result<usize> {
 
 fn picture(place: &Place, reader: BufReader<File>, artifacts: &Artifacts) -> Result<ToolOutput> {
     let mut bytes = Vec::new();
-    reader
-        .take(image::MAX_SOURCE)
-        .read_to_end(&mut bytes)
-        .map_err(walk::unreadable(place))?;
+    reader.take(image::MAX_SOURCE).read_to_end(&mut bytes).map_err(walk::unreadable(place))?;
     let image = stored_image(bytes, artifacts)?;
     let size = format!("{}×{}", image.width, image.height);
     Ok(ToolOutput {
@@ -170,10 +133,8 @@ fn picture(place: &Place, reader: BufReader<File>, artifacts: &Artifacts) -> Res
 }
 
 pub(super) fn stored_image(bytes: Vec<u8>, artifacts: &Artifacts) -> Result<Image> {
-    let fitted = image::fit(bytes).map_err(|error| Error {
-        hint: "Tell the user that the image is damaged.".into(),
-        ..error
-    })?;
+    let fitted = image::fit(bytes)
+        .map_err(|error| Error { hint: "Tell the user that the image is damaged.".into(), ..error })?;
     Ok(Image {
         artifact: artifacts.put(&fitted.bytes)?,
         media_type: fitted.media_type.into(),

@@ -37,24 +37,20 @@ struct Match {
 
 impl Tool for Search {
     const NAME: &str = "search";
-    const DESCRIPTION: &str = "Search file contents, giving path:line:text. Skips binary files, secret files and what Git ignores.";
+    const DESCRIPTION: &str =
+        "Search file contents, giving path:line:text. Skips binary files, secret files and what Git ignores.";
     const PARALLEL: bool = true;
 
     async fn run(self, call: &Call) -> Result<ToolOutput> {
-        let matcher = RegexMatcherBuilder::new()
-            .multi_line(true)
-            .crlf(true)
-            .line_terminator(Some(b'\n'))
-            .build(&self.pattern);
+        let matcher =
+            RegexMatcherBuilder::new().multi_line(true).crlf(true).line_terminator(Some(b'\n')).build(&self.pattern);
         let matcher = matcher.map_err(|cause| {
             let hint = r"A match lies within one line. Put a backslash before a literal ( ) [ { . * + ? | or \.";
             Error::new(Code::InvalidInput, format!("Bad pattern: {cause}"), hint)
         })?;
         let place = walk::permitted(call, self.path.as_deref().unwrap_or_default()).await?;
         let walk = Walk::new(call, &place, self.glob.as_deref())?;
-        let mut matches = walk
-            .run(call, move |walk| find(walk, &matcher, &place.real))
-            .await?;
+        let mut matches = walk.run(call, move |walk| find(walk, &matcher, &place.real)).await?;
         if matches.is_empty() {
             return Ok(ToolOutput::new("[No match.]", "no match"));
         }
@@ -66,9 +62,7 @@ impl Tool for Search {
             .collect();
         let mut summary = counted(matches.len(), "match", "matches");
         if matches.len() > MAX_MATCHES {
-            lines.push(format!(
-                "[Stopped at {MAX_MATCHES} matches. Narrow the pattern, path or glob.]"
-            ));
+            lines.push(format!("[Stopped at {MAX_MATCHES} matches. Narrow the pattern, path or glob.]"));
             summary = format!("over {MAX_MATCHES} matches");
         }
         Ok(ToolOutput::new(lines.join("\n"), summary))
@@ -85,10 +79,7 @@ fn find(walk: &Walk, matcher: &RegexMatcher, permitted: &Path) -> Vec<Match> {
             .heap_limit(Some(MAX_BUFFER_BYTES))
             .build();
         move |entry: &ignore::DirEntry, shown: &Path| {
-            let (real, is_regular) = (
-                entry.path(),
-                entry.file_type().is_some_and(|kind| kind.is_file()),
-            );
+            let (real, is_regular) = (entry.path(), entry.file_type().is_some_and(|kind| kind.is_file()));
             if !is_regular || secret::is_secret_entry(real, false) && real != permitted {
                 return true;
             }
@@ -96,11 +87,7 @@ fn find(walk: &Walk, matcher: &RegexMatcher, permitted: &Path) -> Vec<Match> {
             let sink = sinks::Lossy(|number, line| {
                 let line = shortened(line.trim_end_matches(['\n', '\r']), MAX_LINE_BYTES);
                 let mut matches = matches.lock();
-                matches.push(Match {
-                    file: shown.display().to_string(),
-                    number,
-                    line,
-                });
+                matches.push(Match { file: shown.display().to_string(), number, line });
                 wants_more = matches.len() <= MAX_MATCHES;
                 Ok(wants_more)
             });

@@ -40,16 +40,8 @@ impl Tool for Shell {
     async fn run(self, call: &Call) -> Result<ToolOutput> {
         Command::check_text(&self.command)?;
         let background = self.background.unwrap_or(false);
-        let default = if background {
-            MAX_SECONDS
-        } else {
-            DEFAULT_SECONDS
-        };
-        let seconds = self
-            .timeout_seconds
-            .filter(|seconds| *seconds > 0)
-            .unwrap_or(default)
-            .min(MAX_SECONDS);
+        let default = if background { MAX_SECONDS } else { DEFAULT_SECONDS };
+        let seconds = self.timeout_seconds.filter(|seconds| *seconds > 0).unwrap_or(default).min(MAX_SECONDS);
         if background {
             job::check_room(call.session.id)?;
         }
@@ -58,26 +50,18 @@ impl Tool for Shell {
         } else {
             match sandbox::available(&call.state).await {
                 Ok(()) => Confinement::Sandboxed,
-                Err(error) => {
-                    Confinement::Unavailable(format!("{}. {}", error.message, error.hint))
-                }
+                Err(error) => Confinement::Unavailable(format!("{}. {}", error.message, error.hint)),
             }
         };
         let grants = match confinement {
             Confinement::Sandboxed => Some(Grants {
                 network: self.network.unwrap_or(false),
                 write_paths: self.write_paths(call)?,
-                ..call
-                    .journal
-                    .read(|tx| Grants::by_rules(tx, &call.session))?
+                ..call.journal.read(|tx| Grants::by_rules(tx, &call.session))?
             }),
             _ => None,
         };
-        let Grants {
-            network,
-            write_paths,
-            ..
-        } = grants.clone().unwrap_or_default();
+        let Grants { network, write_paths, .. } = grants.clone().unwrap_or_default();
         let cwd = call.session.cwd.clone();
         let action = Action::Command {
             command: self.command.clone(),
@@ -123,11 +107,7 @@ impl Shell {
             let place = Place::resolve(&call.session.cwd, path, &call.env)?;
             if place.outside && !place.real.exists() {
                 let hint = "Name the nearest folder above it that exists in write_paths.";
-                return Err(Error::new(
-                    Code::NotFound,
-                    format!("{} does not exist", place.shown),
-                    hint,
-                ));
+                return Err(Error::new(Code::NotFound, format!("{} does not exist", place.shown), hint));
             }
             if place.write_concern().is_some() && !paths.contains(&place.real) {
                 paths.push(place.real);
@@ -138,9 +118,7 @@ impl Shell {
 }
 
 async fn to_its_end(call: &Call, command: Command) -> Result<Outcome> {
-    let finished = command
-        .run(|text| call.output(&text), call.cancelled())
-        .await?;
+    let finished = command.run(|text| call.output(&text), call.cancelled()).await?;
     let report = finished.report();
     Ok(match finished.end {
         End::Exited(_) | End::Signalled(_) => Outcome::Succeeded(report),

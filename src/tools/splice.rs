@@ -19,10 +19,7 @@ struct Unix {
 
 impl Unix {
     fn of(real: &[u8]) -> Self {
-        let mut unix = Self {
-            bytes: Vec::with_capacity(real.len()),
-            shortened: Vec::new(),
-        };
+        let mut unix = Self { bytes: Vec::with_capacity(real.len()), shortened: Vec::new() };
         let mut done = 0;
         for at in memmem::find_iter(real, b"\r\n") {
             unix.bytes.extend_from_slice(&real[done..at]);
@@ -39,9 +36,7 @@ impl Unix {
 
     /// Whether the line at `offset` ends in CRLF. An unfinished last line follows the one before it.
     fn is_crlf(&self, feeds: &[usize], offset: usize) -> bool {
-        let feed = feeds
-            .get(feeds.partition_point(|&feed| feed < offset))
-            .or(feeds.last());
+        let feed = feeds.get(feeds.partition_point(|&feed| feed < offset)).or(feeds.last());
         feed.is_some_and(|feed| self.shortened.binary_search(feed).is_ok())
     }
 }
@@ -50,10 +45,7 @@ impl Unix {
 pub fn replace(file: &[u8], old: &str, new: &str, all: bool, limit: usize) -> Result<Vec<u8>> {
     let (old, new) = (old.replace("\r\n", "\n"), new.replace("\r\n", "\n"));
     if old.is_empty() {
-        return Err(invalid(
-            "old_string is empty",
-            "Quote the text to replace. To make a file, use write.",
-        ));
+        return Err(invalid("old_string is empty", "Quote the text to replace. To make a file, use write."));
     }
     if old == new {
         return Err(invalid(
@@ -62,10 +54,7 @@ pub fn replace(file: &[u8], old: &str, new: &str, all: bool, limit: usize) -> Re
         ));
     }
     if file.starts_with(b"\xff\xfe") || file.starts_with(b"\xfe\xff") {
-        return Err(invalid(
-            "The file is UTF-16 text",
-            "Change it with a command, through iconv.",
-        ));
+        return Err(invalid("The file is UTF-16 text", "Change it with a command, through iconv."));
     }
     if old.contains(char::REPLACEMENT_CHARACTER) && str::from_utf8(file).is_err() {
         return Err(not_utf8());
@@ -88,11 +77,7 @@ pub fn replace(file: &[u8], old: &str, new: &str, all: bool, limit: usize) -> Re
     let mut done = 0;
     for start in starts {
         result.extend_from_slice(&file[done..unix.real(start + cut.start)]);
-        result.extend_from_slice(if unix.is_crlf(&feeds, start + cut.start) {
-            &added_crlf
-        } else {
-            added
-        });
+        result.extend_from_slice(if unix.is_crlf(&feeds, start + cut.start) { &added_crlf } else { added });
         done = unix.real(start + cut.end);
     }
     result.extend_from_slice(&file[done..]);
@@ -102,36 +87,20 @@ pub fn replace(file: &[u8], old: &str, new: &str, all: bool, limit: usize) -> Re
 /// New content for a whole file, with the byte order mark and the CRLF endings that the file had.
 pub fn in_style_of(file: &[u8], content: &str) -> Vec<u8> {
     let crlf = memmem::find_iter(file, b"\r\n").count();
-    let is_crlf =
-        crlf > 0 && crlf == memchr::memchr_iter(b'\n', file).count() && !content.contains('\r');
+    let is_crlf = crlf > 0 && crlf == memchr::memchr_iter(b'\n', file).count() && !content.contains('\r');
     let content = content.as_bytes();
-    let mark = if file.starts_with(BOM) && !content.starts_with(BOM) {
-        BOM
-    } else {
-        b""
-    };
-    if is_crlf {
-        [mark, &with_crlf(content)].concat()
-    } else {
-        [mark, content].concat()
-    }
+    let mark = if file.starts_with(BOM) && !content.starts_with(BOM) { BOM } else { b"" };
+    if is_crlf { [mark, &with_crlf(content)].concat() } else { [mark, content].concat() }
 }
 
 fn with_crlf(text: &[u8]) -> Vec<u8> {
-    text.split(|&byte| byte == b'\n')
-        .collect::<Vec<_>>()
-        .join(&b"\r\n"[..])
+    text.split(|&byte| byte == b'\n').collect::<Vec<_>>().join(&b"\r\n"[..])
 }
 
 /// The part of `old` to cut and the part of `new` to put there, without what both start and end with.
 fn difference<'a>(old: &[u8], new: &'a [u8]) -> (Range<usize>, &'a [u8]) {
     let head = old.iter().zip(new).take_while(|(a, b)| a == b).count();
-    let tail = old[head..]
-        .iter()
-        .rev()
-        .zip(new[head..].iter().rev())
-        .take_while(|(a, b)| a == b)
-        .count();
+    let tail = old[head..].iter().rev().zip(new[head..].iter().rev()).take_while(|(a, b)| a == b).count();
     (head..old.len() - tail, &new[head..new.len() - tail])
 }
 
@@ -139,23 +108,15 @@ fn find(text: &[u8], feeds: &[usize], old: &str, all: bool) -> Result<Vec<usize>
     let mut starts: Vec<usize> = memmem::find_iter(text, old).collect();
     if let ([only], false) = (&starts[..], all) {
         let after = only + 1;
-        starts.extend(
-            memmem::find(&text[after..], old.as_bytes()).map(|overlapping| after + overlapping),
-        );
+        starts.extend(memmem::find(&text[after..], old.as_bytes()).map(|overlapping| after + overlapping));
     }
     match starts.len() {
         0 => Err(not_found(&String::from_utf8_lossy(text), old)),
         count if count > 1 && !all => {
             let line = |start: &usize| (feeds.partition_point(|feed| feed < start) + 1).to_string();
             let lines: Vec<_> = starts.iter().take(10).map(line).collect();
-            let message = format!(
-                "old_string occurs {count} times, at lines {}",
-                lines.join(", ")
-            );
-            Err(invalid(
-                message,
-                "Quote more of the text around the one you mean, or set replace_all.",
-            ))
+            let message = format!("old_string occurs {count} times, at lines {}", lines.join(", "));
+            Err(invalid(message, "Quote more of the text around the one you mean, or set replace_all."))
         }
         _ => Ok(starts),
     }
@@ -175,11 +136,7 @@ fn not_found(text: &str, old: &str) -> Error {
             .map(|(_, wanted)| wanted.len())
             .sum()
     };
-    let Some(start) = (0..lines.len())
-        .rev()
-        .max_by_key(|&start| score(start))
-        .filter(|&start| score(start) > 0)
-    else {
+    let Some(start) = (0..lines.len()).rev().max_by_key(|&start| score(start)).filter(|&start| score(start) > 0) else {
         return invalid(
             "old_string is not in the file",
             "Read the file again and copy the text exactly, without line numbers.",
@@ -187,19 +144,9 @@ fn not_found(text: &str, old: &str) -> Error {
     };
     let mut quoted = lines[start..lines.len().min(start + wanted.len())].join("\n");
     quoted.truncate(quoted.floor_char_boundary(MAX_QUOTED));
-    let tabs = if quoted.contains('\t') && !old.contains('\t') {
-        " The file has tabs there."
-    } else {
-        ""
-    };
-    let message = format!(
-        "old_string is not in the file\nThe nearest text starts at line {}:\n{quoted}",
-        start + 1
-    );
-    invalid(
-        message,
-        format!("Copy it exactly, white space included.{tabs}"),
-    )
+    let tabs = if quoted.contains('\t') && !old.contains('\t') { " The file has tabs there." } else { "" };
+    let message = format!("old_string is not in the file\nThe nearest text starts at line {}:\n{quoted}", start + 1);
+    invalid(message, format!("Copy it exactly, white space included.{tabs}"))
 }
 
 pub fn not_utf8() -> Error {
@@ -223,10 +170,7 @@ mod tests {
     #[test]
     fn bytes_outside_the_change_stay() {
         let edit = |file: &[u8], old, new| replace(file, old, new, false, 1 << 20).unwrap();
-        assert_eq!(
-            edit(b"a\r\nb\nc\r\n", "a\nb\nc", "a\nB\nB\nc"),
-            b"a\r\nB\nB\nc\r\n"
-        );
+        assert_eq!(edit(b"a\r\nb\nc\r\n", "a\nb\nc", "a\nB\nB\nc"), b"a\r\nB\nB\nc\r\n");
         assert_eq!(edit(b"a\r\nb", "b", "b\nc"), b"a\r\nb\r\nc");
         assert_eq!(edit(b"caf\xe9 = 1\n", "1", "é"), b"caf\xe9 = \xc3\xa9\n");
     }

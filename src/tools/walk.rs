@@ -19,11 +19,7 @@ use crate::workspace::secret;
 pub async fn permitted(call: &Call, path: &str) -> Result<Place> {
     let place = Place::resolve(&call.session.cwd, path, &call.env)?;
     let holds = |skill: &Skill| place.real == skill.file || place.real.starts_with(&skill.folder);
-    let is_skill = || {
-        library::skills(&call.session.cwd, &call.env)
-            .iter()
-            .any(holds)
-    };
+    let is_skill = || library::skills(&call.session.cwd, &call.env).iter().any(holds);
     call.permit(Action::Read {
         path: place.real.clone(),
         concern: place.read_concern().filter(|_| place.secret || !is_skill()),
@@ -50,11 +46,7 @@ pub fn unreadable(place: &Place) -> impl Fn(std::io::Error) -> Error {
 /// Cuts a line that is too long to be worth its tokens.
 pub fn shortened(line: &str, bytes: usize) -> String {
     let start = &line[..line.floor_char_boundary(bytes)];
-    if start.len() < line.len() {
-        format!("{start}… [line cut]")
-    } else {
-        line.into()
-    }
+    if start.len() < line.len() { format!("{start}… [line cut]") } else { line.into() }
 }
 
 pub fn counted(count: usize, one: &str, many: &str) -> String {
@@ -72,20 +64,14 @@ pub struct Walk {
 
 impl Walk {
     pub fn new(call: &Call, place: &Place, glob: Option<&str>) -> Result<Self> {
-        let denials = call
-            .journal
-            .read(|tx| rule::patterns(tx, &call.session, Verdict::Deny))?;
+        let denials = call.journal.read(|tx| rule::patterns(tx, &call.session, Verdict::Deny))?;
         let denied = denials.into_iter().filter_map(|pattern| match pattern {
             Pattern::Read { path } => Some(path),
             _ => None,
         });
         place.real.metadata().map_err(unreadable(place))?;
         let compile = |glob: &str| {
-            let anchored = if glob.contains('/') {
-                glob.trim_start_matches("./").into()
-            } else {
-                format!("**/{glob}")
-            };
+            let anchored = if glob.contains('/') { glob.trim_start_matches("./").into() } else { format!("**/{glob}") };
             let built = GlobBuilder::new(&anchored).literal_separator(true).build();
             built.map_err(|cause| {
                 Error::new(
@@ -95,17 +81,10 @@ impl Walk {
                 )
             })
         };
-        let glob = glob
-            .filter(|glob| !glob.is_empty())
-            .map(compile)
-            .transpose()?;
+        let glob = glob.filter(|glob| !glob.is_empty()).map(compile).transpose()?;
         Ok(Self {
             root: place.real.clone(),
-            shown: if place.shown == "." {
-                PathBuf::new()
-            } else {
-                place.shown.clone().into()
-            },
+            shown: if place.shown == "." { PathBuf::new() } else { place.shown.clone().into() },
             glob: glob.map(|glob| glob.compile_matcher()),
             denied: denied.collect(),
             stopped: Arc::default(),
@@ -131,27 +110,18 @@ impl Walk {
     /// Gives each thread a visitor, which gets a file and its path as shown, and returns false to end the walk.
     pub fn each<V: FnMut(&DirEntry, &Path) -> bool + Send>(&self, visitor: impl Fn() -> V) {
         let (mut builder, denied) = (WalkBuilder::new(&self.root), self.denied.clone());
-        builder
-            .hidden(false)
-            .require_git(false)
-            .filter_entry(move |entry| {
-                let is_folder = entry.file_type().is_some_and(|kind| kind.is_dir());
-                entry.file_name() != ".git"
-                    && !denied.iter().any(|path| path == entry.path())
-                    && !(is_folder && secret::is_secret_entry(entry.path(), true))
-            });
+        builder.hidden(false).require_git(false).filter_entry(move |entry| {
+            let is_folder = entry.file_type().is_some_and(|kind| kind.is_dir());
+            entry.file_name() != ".git"
+                && !denied.iter().any(|path| path == entry.path())
+                && !(is_folder && secret::is_secret_entry(entry.path(), true))
+        });
         builder.build_parallel().run(|| {
             let mut visit = visitor();
             Box::new(move |entry| {
-                let file = entry
-                    .ok()
-                    .and_then(|entry| Some((self.select(&entry)?, entry)));
+                let file = entry.ok().and_then(|entry| Some((self.select(&entry)?, entry)));
                 let wants_more = file.is_none_or(|(shown, entry)| visit(&entry, &shown));
-                if wants_more && !self.stopped.load(Ordering::Relaxed) {
-                    WalkState::Continue
-                } else {
-                    WalkState::Quit
-                }
+                if wants_more && !self.stopped.load(Ordering::Relaxed) { WalkState::Continue } else { WalkState::Quit }
             })
         });
     }
@@ -163,9 +133,6 @@ impl Walk {
         }
         let below = entry.path().strip_prefix(&self.root).ok()?;
         let shown = self.shown.join(below);
-        self.glob
-            .as_ref()
-            .is_none_or(|glob| glob.is_match(below) || glob.is_match(&shown))
-            .then_some(shown)
+        self.glob.as_ref().is_none_or(|glob| glob.is_match(below) || glob.is_match(&shown)).then_some(shown)
     }
 }

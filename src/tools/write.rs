@@ -15,7 +15,8 @@ pub struct Write {
 
 impl Tool for Write {
     const NAME: &str = "write";
-    const DESCRIPTION: &str = "Create a file and its folders, or replace all of a file that you have read. Prefer edit for a partial change.";
+    const DESCRIPTION: &str =
+        "Create a file and its folders, or replace all of a file that you have read. Prefer edit for a partial change.";
     const ACCESS: Access = Access::Ask;
 
     async fn run(self, call: &Call) -> Result<ToolOutput> {
@@ -38,8 +39,7 @@ impl Write {
         };
         let problem = match file.seen {
             Seen::AsItIs
-                if self.content.contains(char::REPLACEMENT_CHARACTER)
-                    && str::from_utf8(&file.bytes).is_err() =>
+                if self.content.contains(char::REPLACEMENT_CHARACTER) && str::from_utf8(&file.bytes).is_err() =>
             {
                 return Err(splice::not_utf8());
             }

@@ -24,8 +24,7 @@ pub struct Bridge {
 impl Bridge {
     /// The future reads the bridge, and ends when the service is gone: even in the middle of a reply.
     pub fn on_stdin() -> Result<(Self, impl Future<Output = ()>)> {
-        let socket =
-            std::os::unix::net::UnixStream::from(std::io::stdin().as_fd().try_clone_to_owned()?);
+        let socket = std::os::unix::net::UnixStream::from(std::io::stdin().as_fd().try_clone_to_owned()?);
         if socket.peer_addr().is_err() {
             return Err(Error::new(
                 Code::InvalidInput,
@@ -42,15 +41,7 @@ impl Bridge {
                 && sender.send(message).await.is_ok()
             {}
         };
-        Ok((
-            Self {
-                writer,
-                inbox,
-                notifications: VecDeque::new(),
-                calls: 0,
-            },
-            closed,
-        ))
+        Ok((Self { writer, inbox, notifications: VecDeque::new(), calls: 0 }, closed))
     }
 
     pub async fn notification(&mut self) -> Result<Message> {
@@ -79,15 +70,8 @@ impl Bridge {
     pub async fn artifact(&mut self, artifact: &Digest) -> Result<Vec<u8>> {
         let (mut bytes, mut next) = (Vec::new(), Some(0));
         while let Some(offset) = next {
-            let chunk = self
-                .call(&ReadArtifact {
-                    artifact: artifact.clone(),
-                    offset,
-                })
-                .await?;
-            BASE64_STANDARD
-                .decode_vec(chunk.base64, &mut bytes)
-                .map_err(Error::internal)?;
+            let chunk = self.call(&ReadArtifact { artifact: artifact.clone(), offset }).await?;
+            BASE64_STANDARD.decode_vec(chunk.base64, &mut bytes).map_err(Error::internal)?;
             next = chunk.next;
         }
         Ok(bytes)
@@ -102,10 +86,7 @@ impl Bridge {
         while !rest.is_empty() {
             // Quoting JSON at most doubles it.
             let (text, after) = rest.split_at(rest.floor_char_boundary(MAX_FRAME / 3));
-            let piece = Piece {
-                text: text.into(),
-                last: after.is_empty(),
-            };
+            let piece = Piece { text: text.into(), last: after.is_empty() };
             self.write(&Message::call(None, &piece)?.to_line()?).await?;
             rest = after;
         }
@@ -122,9 +103,5 @@ impl Bridge {
 }
 
 fn gone() -> Error {
-    Error::new(
-        Code::Disconnected,
-        "The service closed the bridge",
-        "It starts another worker when one is needed.",
-    )
+    Error::new(Code::Disconnected, "The service closed the bridge", "It starts another worker when one is needed.")
 }

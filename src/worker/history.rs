@@ -6,8 +6,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 
 use crate::protocol::{
-    Attachment, Block, Code, Digest, EventKind, OperationState, Route, Seal, Stop, ToolCall,
-    ToolOutput, Wire,
+    Attachment, Block, Code, Digest, EventKind, OperationState, Route, Seal, Stop, ToolCall, ToolOutput, Wire,
 };
 use crate::provider::registry::MISTRAL;
 use crate::provider::{self, catalog, route, wire};
@@ -18,8 +17,7 @@ const KEPT_OF_OVERSIZED: usize = 16 << 10;
 const ASSUMED_CONTEXT: u64 = 100_000;
 const BYTES_PER_TOKEN: u64 = 3;
 const REFUSED: &str = "a request that held it was refused";
-const COMPACTED: &str =
-    "[Earlier parts of this conversation were compacted. salaam_history searches them.]";
+const COMPACTED: &str = "[Earlier parts of this conversation were compacted. salaam_history searches them.]";
 
 #[derive(Default)]
 pub struct History {
@@ -73,19 +71,11 @@ pub(super) enum Content {
 impl History {
     pub fn apply(&mut self, event: EventKind, route: &Route) {
         match event {
-            EventKind::AttemptStarted {
-                text, attachments, ..
-            } => {
-                self.items
-                    .extend(attachments.into_iter().map(Attached::item));
+            EventKind::AttemptStarted { text, attachments, .. } => {
+                self.items.extend(attachments.into_iter().map(Attached::item));
                 self.items.push(Item::Text(text));
             }
-            EventKind::Reply {
-                attempt,
-                blocks,
-                stop,
-                ..
-            } => {
+            EventKind::Reply { attempt, blocks, stop, .. } => {
                 // The instruction holds the command already, and no model is to think that it made the call.
                 if let Some(call) = Block::calls_of(&blocks).find(|call| call.is_users(attempt)) {
                     self.users_call = Some(call.id.clone());
@@ -94,40 +84,20 @@ impl History {
                 if stop == Stop::Incomplete && blocks.is_empty() {
                     return;
                 }
-                let said = blocks
-                    .into_iter()
-                    .filter_map(|block| self.mend(block, route))
-                    .collect();
+                let said = blocks.into_iter().filter_map(|block| self.mend(block, route)).collect();
                 self.items.push(Item::Reply(said));
                 self.unanswered = self.items.len();
             }
-            EventKind::ToolResult {
-                call_id, output, ..
-            } => self.answer(&call_id, output),
-            EventKind::AttemptEnded {
-                error: Some(error), ..
-            } => self.withdraw(error.code, route),
-            EventKind::OperationChanged {
-                summary,
-                state,
-                attested,
-                ..
-            } if state != OperationState::OutcomeUnknown => {
-                let source = if attested {
-                    "The user says"
-                } else {
-                    "A receipt shows"
-                };
-                let outcome = if state == OperationState::Succeeded {
-                    "succeeded"
-                } else {
-                    "failed"
-                };
-                self.items.push(Item::Text(format!("[{source} that this operation, whose outcome was unknown, {outcome}: {summary}]")));
+            EventKind::ToolResult { call_id, output, .. } => self.answer(&call_id, output),
+            EventKind::AttemptEnded { error: Some(error), .. } => self.withdraw(error.code, route),
+            EventKind::OperationChanged { summary, state, attested, .. } if state != OperationState::OutcomeUnknown => {
+                let source = if attested { "The user says" } else { "A receipt shows" };
+                let outcome = if state == OperationState::Succeeded { "succeeded" } else { "failed" };
+                self.items.push(Item::Text(format!(
+                    "[{source} that this operation, whose outcome was unknown, {outcome}: {summary}]"
+                )));
             }
-            EventKind::WorkspaceChanged { text } => self
-                .items
-                .push(Item::Text(format!("[The user did this: {text}]"))),
+            EventKind::WorkspaceChanged { text } => self.items.push(Item::Text(format!("[The user did this: {text}]"))),
             EventKind::Compacted { kept, .. } => {
                 self.items = vec![Item::Text(COMPACTED.into())];
                 self.unanswered = 0;
@@ -170,11 +140,7 @@ impl History {
                 if serde_json::from_str::<serde_json::Map<_, _>>(&call.arguments).is_err() {
                     call.arguments = "{}".into();
                 }
-                Some(Said::Call(Call {
-                    journal_id,
-                    valid: call,
-                    result: None,
-                }))
+                Some(Said::Call(Call { journal_id, valid: call, result: None }))
             }
         }
     }
@@ -192,10 +158,7 @@ impl History {
 
     fn answer(&mut self, call_id: &str, output: ToolOutput) {
         if self.users_call.take_if(|id| id == call_id).is_some() {
-            let text = format!(
-                "[The user ran that command, with this result:]\n{}",
-                output.text
-            );
+            let text = format!("[The user ran that command, with this result:]\n{}", output.text);
             return self.items.push(Item::Text(text));
         }
         let replies = self.items.iter_mut().rev().filter_map(|item| match item {
@@ -207,15 +170,9 @@ impl History {
             _ => None,
         });
         let Some(call) = call else { return };
-        call.result = Some(CallResult {
-            text: output.text,
-            is_error: output.is_error,
-        });
+        call.result = Some(CallResult { text: output.text, is_error: output.is_error });
         let label = format!("the image from {}", call.valid.name);
-        let images = output.images.into_iter().map(|image| Attachment::Image {
-            label: label.clone(),
-            image,
-        });
+        let images = output.images.into_iter().map(|image| Attachment::Image { label: label.clone(), image });
         self.items.extend(images.map(Attached::item));
     }
 
@@ -224,8 +181,7 @@ impl History {
     /// New items are suspected first. If there are none, the provider or the model has changed, and
     /// what it took before goes: images, and reasoning.
     fn withdraw(&mut self, refusal: Code, route: &Route) {
-        let whole_context =
-            provider::limits(route).context.unwrap_or(ASSUMED_CONTEXT) * BYTES_PER_TOKEN;
+        let whole_context = provider::limits(route).context.unwrap_or(ASSUMED_CONTEXT) * BYTES_PER_TOKEN;
         let largest_attachment = match refusal {
             Code::InvalidInput | Code::TooLarge => 0,
             Code::ContextFull => whole_context,
@@ -234,9 +190,7 @@ impl History {
         let mut found = false;
         for item in &mut self.items[self.unanswered..] {
             match item {
-                Item::Attached(attached)
-                    if !attached.is_left_out() && attached.size() > largest_attachment =>
-                {
+                Item::Attached(attached) if !attached.is_left_out() && attached.size() > largest_attachment => {
                     attached.leave_out(REFUSED)
                 }
                 Item::Text(text) if text.len() as u64 > whole_context => {
@@ -301,10 +255,7 @@ impl History {
                 Block::Text { .. } => continue,
                 Block::Reasoning { seal, .. } => seal,
                 Block::ToolCall(call) => {
-                    if call.id.is_empty()
-                        || self.call_ids.contains(&call.id)
-                        || !seen.insert(call.id.clone())
-                    {
+                    if call.id.is_empty() || self.call_ids.contains(&call.id) || !seen.insert(call.id.clone()) {
                         call.id = uuid::Uuid::new_v4().simple().to_string()[..9].into();
                     }
                     &mut call.seal
@@ -319,16 +270,12 @@ impl History {
 
 fn is_word(text: &str, longest: usize) -> bool {
     (1..=longest).contains(&text.len())
-        && text
-            .bytes()
-            .all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
+        && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
 }
 
 fn takes_id(route: &Route, id: &str) -> bool {
     match route::wire(route) {
-        _ if route.provider == MISTRAL => {
-            id.len() == 9 && id.bytes().all(|byte| byte.is_ascii_alphanumeric())
-        }
+        _ if route.provider == MISTRAL => id.len() == 9 && id.bytes().all(|byte| byte.is_ascii_alphanumeric()),
         // Some models' templates read the tool's name back from an ID such as `functions.read:0`.
         Some(Wire::Chat) => (1..=40).contains(&id.len()),
         _ => is_word(id, 64),
@@ -337,19 +284,12 @@ fn takes_id(route: &Route, id: &str) -> bool {
 
 impl Attached {
     fn item(attachment: Attachment) -> Item {
-        Item::Attached(Self {
-            attachment,
-            content: Content::Unloaded,
-        })
+        Item::Attached(Self { attachment, content: Content::Unloaded })
     }
 
     fn parts(&self) -> (&str, &Digest, u64) {
         match &self.attachment {
-            Attachment::Text {
-                label,
-                artifact,
-                size,
-            } => (label, artifact, *size),
+            Attachment::Text { label, artifact, size } => (label, artifact, *size),
             Attachment::Image { label, image } => (label, &image.artifact, image.size),
         }
     }

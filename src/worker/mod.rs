@@ -14,8 +14,7 @@ use tokio::time::Instant;
 use self::bridge::Bridge;
 use self::history::History;
 use crate::protocol::bridge::{
-    Failed, Network, Next, Prepare, Refused, Replied, Run, RunProbe, RunTools, Setup, StartProbe,
-    Streamed,
+    Failed, Network, Next, Prepare, Refused, Replied, Run, RunProbe, RunTools, Setup, StartProbe, Streamed,
 };
 use crate::protocol::{AdmissionId, Cursor, Delta, Result, Source};
 use crate::provider::exchange::{Incoming, Outgoing, Refusal};
@@ -27,17 +26,10 @@ const DELTA_INTERVAL: Duration = Duration::from_millis(8);
 
 /// Serves the bridge on standard input until the service closes it.
 pub fn run() -> Result<()> {
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let outcome = runtime.block_on(async {
         let (bridge, closed) = Bridge::on_stdin()?;
-        let worker = Worker {
-            bridge,
-            history: History::default(),
-            cursor: Cursor::default(),
-            client: None,
-        };
+        let worker = Worker { bridge, history: History::default(), cursor: Cursor::default(), client: None };
         tokio::select! {
             () = closed => Ok(()),
             outcome = worker.serve() => outcome,
@@ -92,11 +84,7 @@ impl Worker {
         crate::fault::point("request before");
         let mut incoming = match outgoing.send(&run.route, admitted.auth, client).await {
             Ok(incoming) => incoming,
-            Err(Refusal {
-                definite: true,
-                error,
-                wait,
-            }) => return self.bridge.call(&Refused { error, wait }).await,
+            Err(Refusal { definite: true, error, wait }) => return self.bridge.call(&Refused { error, wait }).await,
             Err(refusal) => return Err(refusal.error),
         };
         crate::fault::point("request after");
@@ -104,12 +92,7 @@ impl Worker {
         let mut reply = incoming.finish()?;
         self.history.adopt(&mut reply.blocks, &origin);
         self.bridge
-            .call(&Replied {
-                id: admitted.id,
-                blocks: reply.blocks,
-                stop: reply.stop,
-                tokens: reply.tokens,
-            })
+            .call(&Replied { id: admitted.id, blocks: reply.blocks, stop: reply.stop, tokens: reply.tokens })
             .await
     }
 
@@ -118,9 +101,7 @@ impl Worker {
         loop {
             let page = self.bridge.call(&Prepare { after: self.cursor }).await?;
             let large = match &page.large {
-                Some(artifact) => Some(serde_json::from_slice(
-                    &self.bridge.artifact(artifact).await?,
-                )?),
+                Some(artifact) => Some(serde_json::from_slice(&self.bridge.artifact(artifact).await?)?),
                 None => None,
             };
             for event in page.events.into_iter().chain(large) {
@@ -140,12 +121,7 @@ impl Worker {
     /// `None` for the offline provider, which has no address.
     fn client_for(&mut self, run: &Run, url: &str) -> Result<Option<reqwest::Client>> {
         let settings = (run.network.clone(), run.patience);
-        if !url.is_empty()
-            && self
-                .client
-                .as_ref()
-                .is_none_or(|(made_for, _)| *made_for != settings)
-        {
+        if !url.is_empty() && self.client.as_ref().is_none_or(|(made_for, _)| *made_for != settings) {
             self.client = Some((settings, http::client(&run.network, url, run.patience)?));
         }
         Ok(self.client.as_ref().map(|(_, client)| client.clone()))
@@ -162,23 +138,11 @@ impl Worker {
             };
             let last = outcome.is_err() || incoming.draft.ended;
             if incoming.draft.has_unseen() && (last || Instant::now() >= due.deadline()) {
-                let deltas = incoming
-                    .draft
-                    .take_unseen()
-                    .into_iter()
-                    .map(|(voice, text)| {
-                        let source = if voice == Voice::Text {
-                            Source::Text(id)
-                        } else {
-                            Source::Reasoning(id)
-                        };
-                        Delta { source, text }
-                    });
-                self.bridge
-                    .notify(&Streamed {
-                        deltas: deltas.collect(),
-                    })
-                    .await?;
+                let deltas = incoming.draft.take_unseen().into_iter().map(|(voice, text)| {
+                    let source = if voice == Voice::Text { Source::Text(id) } else { Source::Reasoning(id) };
+                    Delta { source, text }
+                });
+                self.bridge.notify(&Streamed { deltas: deltas.collect() }).await?;
                 due.as_mut().reset(Instant::now() + DELTA_INTERVAL);
             }
             if last {

@@ -8,30 +8,21 @@ use crate::protocol::{Attachment, Route};
 use crate::provider::request::{Message, Part, Request, Role};
 use crate::provider::{route, wire};
 
-const NO_RESULT: &str =
-    "This call was interrupted, and its outcome is unknown. It was not run again.";
+const NO_RESULT: &str = "This call was interrupted, and its outcome is unknown. It was not run again.";
 const NO_OUTPUT: &str = "(no output)";
 const GO_ON: &str = "Continue.";
 
 /// Also returns the origin for the seals of the reply to this request.
-pub fn project<'a>(
-    history: &'a History,
-    route: &'a Route,
-    setup: &'a Setup,
-) -> (Request<'a>, String) {
+pub fn project<'a>(history: &'a History, route: &'a Route, setup: &'a Setup) -> (Request<'a>, String) {
     let mut out = Projection::new(route, setup);
     for item in &history.items {
         match item {
             Item::Text(text) => out.say(text),
             Item::Attached(attached) => match (&attached.content, &attached.attachment) {
                 (Content::Text(text) | Content::LeftOut(text), _) => out.say(text),
-                (Content::Base64(base64), Attachment::Image { image, .. }) => out.push(
-                    Role::User,
-                    Part::Image {
-                        media_type: &image.media_type,
-                        base64,
-                    },
-                ),
+                (Content::Base64(base64), Attachment::Image { image, .. }) => {
+                    out.push(Role::User, Part::Image { media_type: &image.media_type, base64 })
+                }
                 _ => {}
             },
             Item::Reply(said) => out.reply(said),
@@ -57,18 +48,9 @@ struct Projection<'a> {
 
 impl<'a> Projection<'a> {
     fn new(route: &Route, setup: &Setup) -> Self {
-        let seals_bind_history =
-            route::wire(route).is_some_and(|wire| wire::limits(wire).seals_bind_history);
-        let mut out = Self {
-            messages: Vec::new(),
-            digest: Sha256::new(),
-            seals_bind_history,
-        };
-        out.absorb(&[
-            &route.provider,
-            &route.model,
-            route.base_url.as_deref().unwrap_or_default(),
-        ]);
+        let seals_bind_history = route::wire(route).is_some_and(|wire| wire::limits(wire).seals_bind_history);
+        let mut out = Self { messages: Vec::new(), digest: Sha256::new(), seals_bind_history };
+        out.absorb(&[&route.provider, &route.model, route.base_url.as_deref().unwrap_or_default()]);
         if seals_bind_history {
             out.absorb(&[&setup.system]);
             for tool in &setup.tools {
@@ -97,10 +79,7 @@ impl<'a> Projection<'a> {
         }
         match self.messages.last_mut() {
             Some(last) if last.role == role => last.parts.push(part),
-            _ => self.messages.push(Message {
-                role,
-                parts: vec![part],
-            }),
+            _ => self.messages.push(Message { role, parts: vec![part] }),
         }
     }
 
@@ -112,11 +91,7 @@ impl<'a> Projection<'a> {
 
     /// Makes sure that the user spoke last, and returns the origin of a reply at this point.
     fn end_turn_of_user(&mut self) -> String {
-        if self
-            .messages
-            .last()
-            .is_none_or(|last| last.role != Role::User)
-        {
+        if self.messages.last().is_none_or(|last| last.role != Role::User) {
             self.say(GO_ON);
         }
         hex::encode(&self.digest.clone().finalize()[..16])
@@ -124,9 +99,8 @@ impl<'a> Projection<'a> {
 
     fn reply(&mut self, said: &'a [Said]) {
         // Reasoning that leads to nothing is refused, and so is a message with nothing in it.
-        let is_answer = |said: &Said| {
-            matches!(said, Said::Call(_)) || matches!(said, Said::Text(text) if !is_blank(text))
-        };
+        let is_answer =
+            |said: &Said| matches!(said, Said::Call(_)) || matches!(said, Said::Text(text) if !is_blank(text));
         let Some(last) = said.iter().rposition(is_answer) else {
             return;
         };
@@ -135,41 +109,25 @@ impl<'a> Projection<'a> {
         for said in &said[..=last] {
             let part = match said {
                 Said::Text(text) if !is_blank(text) => Part::Text(text),
-                Said::Reasoning { text, seal } if seal.origin == origin => Part::Reasoning {
-                    text,
-                    seal: &seal.data,
-                },
+                Said::Reasoning { text, seal } if seal.origin == origin => Part::Reasoning { text, seal: &seal.data },
                 Said::Call(call) => {
                     let (id, name) = (call.valid.id.as_str(), call.valid.name.as_str());
-                    let (text, is_error) = call
-                        .result
-                        .as_ref()
-                        .map_or((NO_RESULT, true), |result| (&result.text, result.is_error));
+                    let (text, is_error) =
+                        call.result.as_ref().map_or((NO_RESULT, true), |result| (&result.text, result.is_error));
                     results.push(Part::Result {
                         id,
                         name,
                         text: if is_blank(text) { NO_OUTPUT } else { text },
                         is_error,
                     });
-                    let seal = call
-                        .valid
-                        .seal
-                        .as_ref()
-                        .filter(|seal| seal.origin == origin);
-                    Part::Call {
-                        id,
-                        name,
-                        arguments: &call.valid.arguments,
-                        seal: seal.map(|seal| seal.data.as_str()),
-                    }
+                    let seal = call.valid.seal.as_ref().filter(|seal| seal.origin == origin);
+                    Part::Call { id, name, arguments: &call.valid.arguments, seal: seal.map(|seal| seal.data.as_str()) }
                 }
                 _ => continue,
             };
             self.push(Role::Assistant, part);
         }
-        results
-            .into_iter()
-            .for_each(|result| self.push(Role::User, result));
+        results.into_iter().for_each(|result| self.push(Role::User, result));
     }
 }
 

@@ -26,16 +26,8 @@ struct Trail {
 /// Compares each file that `steps` touched with the disk. One that is back as it was drops out.
 pub fn current(folder: &Folder, steps: Vec<Step>) -> Result<Vec<Change>> {
     let mut trails = BTreeMap::<RelPath, Trail>::new();
-    for Step {
-        path,
-        before,
-        after,
-    } in steps
-    {
-        let trail = trails.entry(path).or_insert(Trail {
-            states: vec![before],
-            interleaved: false,
-        });
+    for Step { path, before, after } in steps {
+        let trail = trails.entry(path).or_insert(Trail { states: vec![before], interleaved: false });
         trail.interleaved |= !trail.states.contains(&before);
         trail.states.push(after);
     }
@@ -48,14 +40,7 @@ pub fn current(folder: &Folder, steps: Vec<Step>) -> Result<Vec<Change>> {
             trail.interleaved.then_some("also changed by someone else")
         };
         if before != after {
-            let (step, obstacle) = (
-                Step {
-                    path,
-                    before,
-                    after,
-                },
-                obstacle.map(String::from),
-            );
+            let (step, obstacle) = (Step { path, before, after }, obstacle.map(String::from));
             changes.push(Change { step, obstacle });
         }
     }
@@ -72,9 +57,7 @@ enum Content {
 fn content(store: &Store, entry: Option<Entry>) -> Content {
     match entry.map_or(Ok(Vec::new()), |entry| store.read(entry.id)) {
         Err(_) => Content::Missing("its saved copy is damaged"),
-        Ok(bytes) if is_stand_in(&bytes) => {
-            Content::Missing("too large to keep, unreadable, or ignored before")
-        }
+        Ok(bytes) if is_stand_in(&bytes) => Content::Missing("too large to keep, unreadable, or ignored before"),
         Ok(bytes) if bytes.contains(&0) => Content::Binary,
         Ok(bytes) => Content::Text(String::from_utf8_lossy(&bytes).into_owned()),
     }
@@ -82,11 +65,7 @@ fn content(store: &Store, entry: Option<Entry>) -> Content {
 
 impl Change {
     pub fn describe(&self, store: &Store) -> FileChange {
-        let Step {
-            path,
-            before,
-            after,
-        } = &self.step;
+        let Step { path, before, after } = &self.step;
         let mut change = FileChange {
             path: path.to_string(),
             status: match (before, after) {
@@ -106,9 +85,7 @@ impl Change {
                 (change.added, change.removed) = Diff::of(&before, &after).counts();
             }
             // Without a copy of the present file, the undo itself could not be undone.
-            (Content::Missing(why), _) | (_, Content::Missing(why)) => {
-                change.reason = Some(why.into())
-            }
+            (Content::Missing(why), _) | (_, Content::Missing(why)) => change.reason = Some(why.into()),
             _ => {}
         }
         change
@@ -119,16 +96,9 @@ impl Change {
     }
 
     fn unified(&self, store: &Store) -> String {
-        let Step {
-            path,
-            before,
-            after,
-        } = &self.step;
+        let Step { path, before, after } = &self.step;
         let (a, b) = (quoted("a/", path), quoted("b/", path));
-        let (old, new) = (
-            before.map_or("/dev/null", |_| &a),
-            after.map_or("/dev/null", |_| &b),
-        );
+        let (old, new) = (before.map_or("/dev/null", |_| &a), after.map_or("/dev/null", |_| &b));
         let mode = match (before.map(|old| old.mode), after.map(|new| new.mode)) {
             (None, Some(new)) => format!("new file mode {:o}\n", new.usual().bits()),
             (Some(old), None) => format!("deleted file mode {:o}\n", old.usual().bits()),
@@ -138,9 +108,7 @@ impl Change {
             _ => String::new(),
         };
         let body = match (content(store, *before), content(store, *after)) {
-            (Content::Text(before), Content::Text(after)) => {
-                Diff::of(&before, &after).unified(old, new)
-            }
+            (Content::Text(before), Content::Text(after)) => Diff::of(&before, &after).unified(old, new),
             _ => format!("Binary files {old} and {new} differ\n"),
         };
         format!("diff --git {a} {b}\n{mode}{body}")

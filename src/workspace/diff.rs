@@ -19,21 +19,14 @@ pub struct Diff<'a> {
 impl<'a> Diff<'a> {
     pub fn of(old: &'a str, new: &'a str) -> Self {
         let [old, new] = [old, new].map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
-        let ops = similar::capture_diff_slices_deadline(
-            Algorithm::Myers,
-            &old,
-            &new,
-            Some(Instant::now() + PATIENCE),
-        );
+        let ops = similar::capture_diff_slices_deadline(Algorithm::Myers, &old, &new, Some(Instant::now() + PATIENCE));
         Self { old, new, ops }
     }
 
     /// How many lines were added, and how many removed.
     pub fn counts(&self) -> (usize, usize) {
         let changed = self.ops.iter().filter(|op| op.tag() != DiffTag::Equal);
-        changed.fold((0, 0), |(added, removed), op| {
-            (added + op.new_range().len(), removed + op.old_range().len())
-        })
+        changed.fold((0, 0), |(added, removed), op| (added + op.new_range().len(), removed + op.old_range().len()))
     }
 
     /// Empty if the texts are the same.
@@ -46,17 +39,8 @@ impl<'a> Diff<'a> {
             let (old_len, new_len) = (op.old_range().len(), op.new_range().len());
             (old_at, new_at) = (old_at + old_len, new_at + new_len);
             match op.tag() {
-                DiffTag::Equal => DiffOp::Equal {
-                    old_index,
-                    new_index,
-                    len: old_len,
-                },
-                _ => DiffOp::Replace {
-                    old_index,
-                    old_len,
-                    new_index,
-                    new_len,
-                },
+                DiffTag::Equal => DiffOp::Equal { old_index, new_index, len: old_len },
+                _ => DiffOp::Replace { old_index, old_len, new_index, new_len },
             }
         });
         for hunk in similar::group_diff_ops(placed.collect(), CONTEXT) {
@@ -66,10 +50,8 @@ impl<'a> Diff<'a> {
             if text.is_empty() {
                 let _ = writeln!(text, "--- {from}\n+++ {to}");
             }
-            let (old, new) = (
-                first.old_range().start..last.old_range().end,
-                first.new_range().start..last.new_range().end,
-            );
+            let (old, new) =
+                (first.old_range().start..last.old_range().end, first.new_range().start..last.new_range().end);
             let _ = writeln!(text, "@@ -{} +{} @@", span(old), span(new));
             for op in hunk {
                 if op.tag() == DiffTag::Equal {

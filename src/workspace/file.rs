@@ -23,10 +23,7 @@ static APPLYING: Mutex<()> = Mutex::new(());
 pub fn content(real: &Path) -> Result<Option<Vec<u8>>> {
     match open_parent(real, false).and_then(|(folder, name)| open(&folder, name)) {
         Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(None),
-        opened => opened
-            .and_then(|file| read(&file))
-            .map(Some)
-            .map_err(refused(real)),
+        opened => opened.and_then(|file| read(&file)).map(Some).map_err(refused(real)),
     }
 }
 
@@ -34,15 +31,8 @@ pub fn content(real: &Path) -> Result<Option<Vec<u8>>> {
 pub fn replace(real: &Path, before: Option<Digest>, bytes: &[u8]) -> Result<()> {
     let _alone = APPLYING.lock();
     let stale = || {
-        let message = format!(
-            "The edit is stale: {} changed after it was prepared",
-            real.display()
-        );
-        Error::new(
-            Code::RevisionConflict,
-            message,
-            "Nothing was written. Read the file again, then repeat the edit.",
-        )
+        let message = format!("The edit is stale: {} changed after it was prepared", real.display());
+        Error::new(Code::RevisionConflict, message, "Nothing was written. Read the file again, then repeat the edit.")
     };
     let found = |cause: io::Error| match Errno::from_io_error(&cause) {
         Some(Errno::NOENT | Errno::LOOP | Errno::NOTDIR) => stale(),
@@ -81,15 +71,9 @@ fn open_parent(real: &Path, create: bool) -> io::Result<(OwnedFd, &OsStr)> {
     #[cfg(not(target_os = "linux"))]
     const SEARCH: OFlags = OFlags::RDONLY;
     let flags = SEARCH | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-    let (parent, name) = real
-        .parent()
-        .zip(real.file_name())
-        .ok_or(ErrorKind::IsADirectory)?;
+    let (parent, name) = real.parent().zip(real.file_name()).ok_or(ErrorKind::IsADirectory)?;
     let mut folder = rustix::fs::open("/", flags, Mode::empty())?;
-    for step in parent
-        .components()
-        .filter(|step| *step != Component::RootDir)
-    {
+    for step in parent.components().filter(|step| *step != Component::RootDir) {
         let step = step.as_os_str();
         folder = match rustix::fs::openat(&folder, step, flags, Mode::empty()) {
             Err(Errno::NOENT) if create => {
@@ -104,9 +88,8 @@ fn open_parent(real: &Path, create: bool) -> io::Result<(OwnedFd, &OsStr)> {
 
 /// Opens for writing too, so that a read-only file is refused although its folder would allow a rename.
 fn open(folder: &OwnedFd, name: &OsStr) -> io::Result<File> {
-    let kind = rustix::fs::FileType::from_raw_mode(
-        rustix::fs::statat(folder, name, AtFlags::SYMLINK_NOFOLLOW)?.st_mode,
-    );
+    let kind =
+        rustix::fs::FileType::from_raw_mode(rustix::fs::statat(folder, name, AtFlags::SYMLINK_NOFOLLOW)?.st_mode);
     if !kind.is_file() && !kind.is_symlink() {
         return Err(io::Error::other("it is not a regular file"));
     }
@@ -118,21 +101,13 @@ fn read(file: &File) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     file.take(MAX_FILE as u64 + 1).read_to_end(&mut bytes)?;
     if bytes.len() > MAX_FILE {
-        return Err(io::Error::other(format!(
-            "it is over {} MiB",
-            MAX_FILE >> 20
-        )));
+        return Err(io::Error::other(format!("it is over {} MiB", MAX_FILE >> 20)));
     }
     Ok(bytes)
 }
 
 /// Renames a finished twin over the file, so that a crash leaves the old content or the new.
-fn replacement(
-    folder: &OwnedFd,
-    name: &OsStr,
-    original: Option<&File>,
-    bytes: &[u8],
-) -> io::Result<()> {
+fn replacement(folder: &OwnedFd, name: &OsStr, original: Option<&File>, bytes: &[u8]) -> io::Result<()> {
     let twin_name = format!(".salaam-{}.tmp", uuid::Uuid::new_v4().simple());
     let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
     let mode = Mode::from_raw_mode(if original.is_some() { 0o600 } else { 0o666 });
@@ -163,10 +138,7 @@ fn copy_metadata(original: &File, twin: &File) -> io::Result<()> {
 pub(super) fn copy_attributes(original: &File, twin: &File) -> io::Result<()> {
     let (mut names, mut value) = (vec![0_u8; 64 << 10], vec![0_u8; 64 << 10]);
     let listed = rustix::fs::flistxattr(original, &mut names[..]).unwrap_or(0);
-    for name in names[..listed]
-        .split(|&byte| byte == 0)
-        .filter(|name| !name.is_empty())
-    {
+    for name in names[..listed].split(|&byte| byte == 0).filter(|name| !name.is_empty()) {
         let size = rustix::fs::fgetxattr(original, name, &mut value[..])?;
         rustix::fs::fsetxattr(twin, name, &value[..size], rustix::fs::XattrFlags::empty())?;
     }

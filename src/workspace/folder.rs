@@ -153,8 +153,7 @@ impl Folder {
                 "Work in a project's own folder.",
             ));
         }
-        self.tracked
-            .call_once(|| self.keep(git::tracked_but_ignored(&self.root)));
+        self.tracked.call_once(|| self.keep(git::tracked_but_ignored(&self.root)));
         let mut listing = self.listing.lock();
         listing.refresh(freshness)?;
         if listing.truncated {
@@ -180,8 +179,7 @@ impl Folder {
 
     /// Whether no symbolic link lies on the way to a file, so that it is really inside the folder.
     pub fn is_direct(&self, file: &RelPath) -> bool {
-        let is_link =
-            |above: RelPath| !above.is_root() && self.root.join(above.as_path()).is_symlink();
+        let is_link = |above: RelPath| !above.is_root() && self.root.join(above.as_path()).is_symlink();
         !file.ancestors().any(is_link)
     }
 
@@ -201,11 +199,7 @@ impl Folder {
     }
 
     /// Keeps the files that a session wrote before the service started in the snapshots.
-    pub fn include(
-        &self,
-        session: SessionId,
-        files: impl FnOnce() -> Result<Vec<RelPath>>,
-    ) -> Result<()> {
+    pub fn include(&self, session: SessionId, files: impl FnOnce() -> Result<Vec<RelPath>>) -> Result<()> {
         if !self.included.lock().insert(session) {
             return Ok(());
         }
@@ -226,10 +220,7 @@ impl Folder {
             return Ok(None);
         };
         let entry = self.capture(&path)?;
-        Ok(Some(Baseline::File {
-            path: path.0,
-            entry,
-        }))
+        Ok(Some(Baseline::File { path: path.0, entry }))
     }
 
     /// What a command starts from.
@@ -245,11 +236,7 @@ impl Folder {
             Baseline::File { path, entry } => {
                 let path = RelPath(path.clone());
                 let after = self.capture(&path)?;
-                vec![Step {
-                    path,
-                    before: *entry,
-                    after,
-                }]
+                vec![Step { path, before: *entry, after }]
             }
             Baseline::Folder { snapshot, at } => self.steps_of_command(*snapshot, *at)?,
         };
@@ -274,21 +261,13 @@ impl Folder {
         let moved: HashSet<_> = moved.filter_map(|step| Some(step.before?.id)).collect();
         for step in &mut steps {
             let written = self.written.lock().get(&step.path).copied();
-            match (
-                written.filter(|write| write.at >= started),
-                step.before,
-                step.after,
-            ) {
+            match (written.filter(|write| write.at >= started), step.before, step.after) {
                 (Some(write), ..) => step.before = write.entry,
                 // It may only have become ignored.
                 (None, Some(_), None) => step.after = self.capture(&step.path)?,
                 (None, None, Some(new)) if !moved.contains(&new.id) => {
                     // Undoing must not delete a file that was there all along, ignored or elsewhere.
-                    step.before = match snapshot::origin(
-                        &self.root.join(step.path.as_path()),
-                        started,
-                        &departed,
-                    ) {
+                    step.before = match snapshot::origin(&self.root.join(step.path.as_path()), started, &departed) {
                         Origin::New => None,
                         Origin::Untouched => Some(new),
                         Origin::Altered => Some(snapshot::stand_in_for(&self.store, new)?),

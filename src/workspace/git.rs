@@ -12,7 +12,8 @@ use super::RelPath;
 use crate::protocol::{Code, Committed, Env, Error, Result};
 
 /// The settings through which a repository could start a program.
-const PROGRAMS: &str = r"^(filter\..+\.(clean|smudge|process)|hook\..+\.command|merge\..+\.driver|gpg\..*(program|command))$";
+const PROGRAMS: &str =
+    r"^(filter\..+\.(clean|smudge|process)|hook\..+\.command|merge\..+\.driver|gpg\..*(program|command))$";
 
 const MAX_TRACKED_BUT_IGNORED: usize = 5000;
 
@@ -24,30 +25,11 @@ pub fn is_in_repository(folder: &Path) -> bool {
 pub fn tracked_but_ignored(folder: &Path) -> Vec<RelPath> {
     let list = || {
         let git = Git::open(folder, &Env::current()).ok()?;
-        let listed = git
-            .run(
-                &[
-                    "ls-files",
-                    "-z",
-                    "--cached",
-                    "--ignored",
-                    "--exclude-standard",
-                ],
-                b"",
-            )
-            .ok()?;
+        let listed = git.run(&["ls-files", "-z", "--cached", "--ignored", "--exclude-standard"], b"").ok()?;
         let inside = |name| RelPath::inside(folder, &git.top.join(OsStr::from_bytes(name)));
-        Some(
-            fields(&listed)
-                .filter_map(inside)
-                .take(MAX_TRACKED_BUT_IGNORED)
-                .collect(),
-        )
+        Some(fields(&listed).filter_map(inside).take(MAX_TRACKED_BUT_IGNORED).collect())
     };
-    is_in_repository(folder)
-        .then(list)
-        .flatten()
-        .unwrap_or_default()
+    is_in_repository(folder).then(list).flatten().unwrap_or_default()
 }
 
 pub struct Git {
@@ -77,11 +59,7 @@ impl Git {
         let top = git.output(&["rev-parse", "--show-toplevel"], b"")?;
         if !top.status.success() {
             let message = format!("{} is not in a Git repository", folder.display());
-            return Err(Error::new(
-                Code::InvalidState,
-                message,
-                "Run `git init` there, and make a first commit.",
-            ));
+            return Err(Error::new(Code::InvalidState, message, "Run `git init` there, and make a first commit."));
         }
         git.top = OsStr::from_bytes(top.stdout.strip_suffix(b"\n").unwrap_or(&top.stdout)).into();
         git.disarm()?;
@@ -90,28 +68,17 @@ impl Git {
 
     /// The user's own settings stay: Git LFS and commit signing are usually among them.
     fn disarm(&mut self) -> Result<()> {
-        let list = [
-            "config",
-            "-z",
-            "--show-scope",
-            "--name-only",
-            "--get-regexp",
-            PROGRAMS,
-        ];
+        let list = ["config", "-z", "--show-scope", "--name-only", "--get-regexp", PROGRAMS];
         let found = self.output(&list, b"")?.stdout;
         let fields: Vec<_> = fields(&found).map(String::from_utf8_lossy).collect();
         for [scope, key] in fields.as_chunks().0 {
             if scope == "global" || scope == "system" {
                 continue;
             }
-            match key
-                .strip_prefix("filter.")
-                .and_then(|rest| rest.rsplit_once('.'))
-            {
+            match key.strip_prefix("filter.").and_then(|rest| rest.rsplit_once('.')) {
                 Some((name, _)) => {
                     self.overrides.push((key.to_string(), ""));
-                    self.overrides
-                        .push((format!("filter.{name}.required"), "false"));
+                    self.overrides.push((format!("filter.{name}.required"), "false"));
                     self.filters.push(name.into());
                 }
                 // A hook that is left out passes; a signature or a merge that cannot be made fails.
@@ -127,14 +94,9 @@ impl Git {
         stdin.write_all(input)?;
         stdin.rewind()?;
         let mut git = Command::new("git");
-        git.current_dir(&self.top)
-            .args(arguments)
-            .stdin(stdin)
-            .process_group(0);
-        git.env_clear()
-            .envs(self.env.0.iter().filter(|(name, _)| is_passed_on(name)));
-        git.env("GIT_LITERAL_PATHSPECS", "1")
-            .env("GIT_TERMINAL_PROMPT", "0");
+        git.current_dir(&self.top).args(arguments).stdin(stdin).process_group(0);
+        git.env_clear().envs(self.env.0.iter().filter(|(name, _)| is_passed_on(name)));
+        git.env("GIT_LITERAL_PATHSPECS", "1").env("GIT_TERMINAL_PROMPT", "0");
         git.env("GIT_CONFIG_COUNT", self.overrides.len().to_string());
         for (index, (key, value)) in self.overrides.iter().enumerate() {
             git.env(format!("GIT_CONFIG_KEY_{index}"), key);
@@ -155,20 +117,14 @@ impl Git {
         if output.status.success() {
             return Ok(output.stdout);
         }
-        let said = if output.stderr.is_empty() {
-            output.stdout
-        } else {
-            output.stderr
-        };
+        let said = if output.stderr.is_empty() { output.stdout } else { output.stderr };
         let message = format!("Git refused: {}", String::from_utf8_lossy(&said).trim());
         let hint = format!("Settle that in {}, then try again.", self.top.display());
         Err(Error::new(Code::InvalidState, message, hint))
     }
 
     pub fn text(&self, arguments: &[&str]) -> Result<String> {
-        Ok(String::from_utf8_lossy(&self.run(arguments, b"")?)
-            .trim()
-            .into())
+        Ok(String::from_utf8_lossy(&self.run(arguments, b"")?).trim().into())
     }
 
     /// The files that differ from the last commit, relative to the top.
@@ -177,13 +133,7 @@ impl Git {
     }
 
     pub fn status(&self, flags: &[&str]) -> Result<Vec<RelPath>> {
-        let status = [
-            "status",
-            "--porcelain",
-            "-z",
-            "--no-renames",
-            "--ignore-submodules=dirty",
-        ];
+        let status = ["status", "--porcelain", "-z", "--no-renames", "--ignore-submodules=dirty"];
         let listed = self.run(&[&status, flags].concat(), b"")?;
         let paths = fields(&listed).filter_map(|line| line.get(3..));
         Ok(paths.map(|path| RelPath(path.into())).collect())
@@ -205,26 +155,8 @@ impl Git {
         let index = self.run(&["ls-files", "-z"], b"")?;
         let known: HashSet<_> = fields(&index).collect();
         let new = joined(files.iter().filter(|file| !known.contains(&file.0[..])));
-        self.run(
-            &[
-                "update-index",
-                "--add",
-                "--remove",
-                "--replace",
-                "-z",
-                "--stdin",
-            ],
-            &new,
-        )?;
-        let commit = [
-            "commit",
-            "--quiet",
-            "--only",
-            "-m",
-            message,
-            "--pathspec-from-file=-",
-            "--pathspec-file-nul",
-        ];
+        self.run(&["update-index", "--add", "--remove", "--replace", "-z", "--stdin"], &new)?;
+        let commit = ["commit", "--quiet", "--only", "-m", message, "--pathspec-from-file=-", "--pathspec-file-nul"];
         if let Err(refusal) = self.run(&commit, &list) {
             self.run(&["update-index", "--force-remove", "-z", "--stdin"], &new)?;
             return Err(refusal);
@@ -243,9 +175,7 @@ impl Git {
         match fields.as_chunks().0.iter().find(is_off) {
             Some([file, _, filter]) => Err(Error::new(
                 Code::Denied,
-                format!(
-                    "{file} needs this repository's `{filter}` filter, which Salaam does not run"
-                ),
+                format!("{file} needs this repository's `{filter}` filter, which Salaam does not run"),
                 format!("Do this one with Git yourself, in {}.", self.top.display()),
             )),
             None => Ok(()),
@@ -264,26 +194,16 @@ impl Git {
 
 /// Other `GIT_` variables could point Git at another repository or index.
 fn is_passed_on(name: &str) -> bool {
-    let kept = [
-        "GIT_AUTHOR_",
-        "GIT_COMMITTER_",
-        "GIT_CONFIG_GLOBAL",
-        "GIT_CONFIG_SYSTEM",
-        "GIT_CONFIG_NOSYSTEM",
-    ];
+    let kept = ["GIT_AUTHOR_", "GIT_COMMITTER_", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM"];
     !name.starts_with("GIT_") || kept.iter().any(|prefix| name.starts_with(prefix))
 }
 
 fn joined<'a>(files: impl Iterator<Item = &'a RelPath>) -> Vec<u8> {
-    files
-        .flat_map(|file| [&file.0[..], b"\0"].concat())
-        .collect()
+    files.flat_map(|file| [&file.0[..], b"\0"].concat()).collect()
 }
 
 pub fn fields(output: &[u8]) -> impl Iterator<Item = &[u8]> {
-    output
-        .split(|&byte| byte == 0)
-        .filter(|field| !field.is_empty())
+    output.split(|&byte| byte == 0).filter(|field| !field.is_empty())
 }
 
 /// Commits those of a folder's `files` that Git does not ignore and has not got yet.
@@ -293,26 +213,15 @@ pub fn commit(folder: &Path, env: &Env, files: &[RelPath], message: &str) -> Res
     let files: HashSet<_> = files.iter().filter_map(from_top).collect();
     let mut pending = git.pending()?;
     pending.retain(|file| files.contains(file));
-    let is_nested =
-        |above: &RelPath| !above.is_root() && git.top.join(above.as_path()).join(".git").exists();
-    let nested: BTreeSet<_> = files
-        .iter()
-        .filter_map(|file| file.ancestors().find(is_nested))
-        .collect();
+    let is_nested = |above: &RelPath| !above.is_root() && git.top.join(above.as_path()).join(".git").exists();
+    let nested: BTreeSet<_> = files.iter().filter_map(|file| file.ancestors().find(is_nested)).collect();
     let left_in: Vec<_> = nested.iter().map(RelPath::to_string).collect();
     if pending.is_empty() {
         let hint = match left_in.first() {
             Some(nested) => format!("{nested} is a repository of its own: commit there with Git."),
             None => "These changes are committed already, or Git ignores the files.".into(),
         };
-        return Err(Error::new(
-            Code::InvalidState,
-            "There is nothing to commit",
-            hint,
-        ));
+        return Err(Error::new(Code::InvalidState, "There is nothing to commit", hint));
     }
-    Ok(Committed {
-        left_in,
-        ..git.commit(&pending, message)?
-    })
+    Ok(Committed { left_in, ..git.commit(&pending, message)? })
 }

@@ -23,40 +23,18 @@ enum Fit {
 /// `index` is sorted, and a folder in it ends in `/`.
 ///
 /// What it leaves out (ignored files, other folders) is found on disk once its folder has been typed.
-pub fn complete(
-    index: &[String],
-    query: &str,
-    on_disk: impl Fn(&str) -> Vec<String>,
-) -> Vec<String> {
+pub fn complete(index: &[String], query: &str, on_disk: impl Fn(&str) -> Vec<String>) -> Vec<String> {
     let (folder, name) = query.split_at(query.rfind('/').map_or(0, |slash| slash + 1));
-    let is_indexed = |path: &str| {
-        index
-            .binary_search_by(|known| known.as_str().cmp(path))
-            .is_ok()
-    };
-    let mut listed: Vec<String> = on_disk(folder)
-        .iter()
-        .map(|name| format!("{folder}{name}"))
-        .collect();
+    let is_indexed = |path: &str| index.binary_search_by(|known| known.as_str().cmp(path)).is_ok();
+    let mut listed: Vec<String> = on_disk(folder).iter().map(|name| format!("{folder}{name}")).collect();
     if name.is_empty() && !listed.is_empty() {
-        listed.sort_by_cached_key(|path| {
-            (
-                !is_indexed(path),
-                path[folder.len()..].starts_with('.'),
-                path.to_lowercase(),
-            )
-        });
+        listed
+            .sort_by_cached_key(|path| (!is_indexed(path), path[folder.len()..].starts_with('.'), path.to_lowercase()));
         listed.truncate(MAX_MATCHES);
         return listed;
     }
-    let whole = listed
-        .iter()
-        .find(|path| path.trim_end_matches('/') == query);
-    let mut paths: Vec<String> = whole
-        .into_iter()
-        .cloned()
-        .chain(best(index, query))
-        .collect();
+    let whole = listed.iter().find(|path| path.trim_end_matches('/') == query);
+    let mut paths: Vec<String> = whole.into_iter().cloned().chain(best(index, query)).collect();
     listed.retain(|path| starts_with(&path[folder.len()..], name));
     paths.extend(best(&listed, query));
     let mut seen = std::collections::HashSet::new();
@@ -67,12 +45,7 @@ pub fn complete(
 
 /// The names in a folder, those of folders ending in `/`.
 pub fn names_in(folder: &Path) -> Vec<String> {
-    let entries = folder
-        .read_dir()
-        .into_iter()
-        .flatten()
-        .flatten()
-        .take(MAX_LISTED);
+    let entries = folder.read_dir().into_iter().flatten().flatten().take(MAX_LISTED);
     let named = |entry: std::fs::DirEntry| {
         let kind = entry.file_type().ok()?;
         let is_folder = kind.is_dir() || kind.is_symlink() && entry.path().is_dir();
@@ -92,29 +65,17 @@ fn best(paths: &[String], query: &str) -> Vec<String> {
         likely.select_nth_unstable_by_key(MAX_SCORED, |&(rank, _)| rank);
         likely.truncate(MAX_SCORED);
     }
-    let atom = Atom::new(
-        query,
-        CaseMatching::Ignore,
-        Normalization::Smart,
-        AtomKind::Fuzzy,
-        false,
-    );
+    let atom = Atom::new(query, CaseMatching::Ignore, Normalization::Smart, AtomKind::Fuzzy, false);
     let (mut matcher, mut scratch) = (Matcher::new(Config::DEFAULT.match_paths()), Vec::new());
     likely.sort_by_cached_key(|&((fit, ..), path)| {
         let score = atom.score(Utf32Str::new(path, &mut scratch), &mut matcher);
         (fit, Reverse(score), path.len(), path)
     });
-    likely
-        .into_iter()
-        .take(MAX_MATCHES)
-        .map(|(_, path)| path.clone())
-        .collect()
+    likely.into_iter().take(MAX_MATCHES).map(|(_, path)| path.clone()).collect()
 }
 
 fn starts_with(text: &str, start: &str) -> bool {
-    text.as_bytes()
-        .get(..start.len())
-        .is_some_and(|head| head.eq_ignore_ascii_case(start.as_bytes()))
+    text.as_bytes().get(..start.len()).is_some_and(|head| head.eq_ignore_ascii_case(start.as_bytes()))
 }
 
 /// `None` unless the path has the query's bytes in order. Else its fit, and how often the match breaks off.
@@ -126,12 +87,8 @@ fn sift(path: &str, wanted: &str) -> Option<(Fit, u8)> {
         gaps = gaps.saturating_add(u8::from(found > 0 && next + 1 != at));
         at = next;
     }
-    let name_start =
-        memchr::memrchr(b'/', &bytes[..bytes.len().saturating_sub(1)]).map_or(0, |slash| slash + 1);
-    let has = |text: &[u8]| {
-        text.windows(wanted.len())
-            .any(|part| part.eq_ignore_ascii_case(wanted.as_bytes()))
-    };
+    let name_start = memchr::memrchr(b'/', &bytes[..bytes.len().saturating_sub(1)]).map_or(0, |slash| slash + 1);
+    let has = |text: &[u8]| text.windows(wanted.len()).any(|part| part.eq_ignore_ascii_case(wanted.as_bytes()));
     Some(if wanted.len() >= name_start && starts_with(path, wanted) {
         (Fit::StartOfPath, 0)
     } else if starts_with(&path[name_start..], wanted) {
@@ -157,27 +114,19 @@ mod tests {
     fn a_name_beats_a_scattered_match_among_many() {
         let many = (0..5000).map(|n| format!("r/e/t/r/y{n}.rs"));
         let paths = index(many.chain(["very/deep/in/the/tree/Retry_test.rs".into()]));
-        assert_eq!(
-            complete(&paths, "retry", |_| Vec::new())[0],
-            "very/deep/in/the/tree/Retry_test.rs"
-        );
+        assert_eq!(complete(&paths, "retry", |_| Vec::new())[0], "very/deep/in/the/tree/Retry_test.rs");
     }
 
     #[test]
     fn an_ignored_file_typed_in_full_comes_first() {
-        let found = complete(&index([".env.example"]), ".env", |_| {
-            index([".env", ".env.example"])
-        });
+        let found = complete(&index([".env.example"]), ".env", |_| index([".env", ".env.example"]));
         assert_eq!(found, [".env", ".env.example"]);
     }
 
     #[test]
     fn a_folder_lists_what_it_holds_with_ignored_files_last() {
-        let found = complete(
-            &index(["src/", "src/b.rs", "src/z/", "src/z/c.rs"]),
-            "src/",
-            |_| index(["a.o", "b.rs", "z/"]),
-        );
+        let found =
+            complete(&index(["src/", "src/b.rs", "src/z/", "src/z/c.rs"]), "src/", |_| index(["a.o", "b.rs", "z/"]));
         assert_eq!(found, ["src/b.rs", "src/z/", "src/a.o"]);
     }
 }

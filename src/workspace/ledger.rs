@@ -45,24 +45,8 @@ pub fn append(tx: &Tx, session: SessionId, author: Author, steps: &[Step]) -> Re
     let by_command = matches!(author, Author::Command(_));
     let sql = "INSERT INTO steps (session_id, attempt_id, undo, by_command, path, before, after)
                VALUES (?, ?, ?, ?, ?, ?, ?)";
-    for Step {
-        path,
-        before,
-        after,
-    } in steps
-    {
-        tx.run(
-            sql,
-            (
-                session,
-                attempt,
-                undo,
-                by_command,
-                &path.0,
-                Json(before),
-                Json(after),
-            ),
-        )?;
+    for Step { path, before, after } in steps {
+        tx.run(sql, (session, attempt, undo, by_command, &path.0, Json(before), Json(after)))?;
     }
     Ok(())
 }
@@ -82,16 +66,10 @@ pub fn steps(tx: &Tx, session: SessionId, span: Span) -> Result<Vec<Step>> {
             None,
         ),
     };
-    let sql = format!(
-        "SELECT path, before, after FROM steps WHERE session_id = ?1 AND {filter} ORDER BY id"
-    );
+    let sql = format!("SELECT path, before, after FROM steps WHERE session_id = ?1 AND {filter} ORDER BY id");
     tx.all(&sql, (session, attempt), |row| {
         let entry = |column| row.get::<_, Json<_>>(column).map(|json| json.0);
-        Ok(Step {
-            path: RelPath(row.get(0)?),
-            before: entry(1)?,
-            after: entry(2)?,
-        })
+        Ok(Step { path: RelPath(row.get(0)?), before: entry(1)?, after: entry(2)? })
     })
 }
 
@@ -101,23 +79,14 @@ pub fn writers(tx: &Tx, session: SessionId) -> Result<Vec<Writer>> {
                    SELECT attempt_id FROM steps WHERE session_id = ? AND attempt_id NOT NULL
                    GROUP BY attempt_id ORDER BY max(id) DESC LIMIT 100
                ) ORDER BY started";
-    tx.all(sql, (session,), |row| {
-        Ok(Writer {
-            attempt: row.get(0)?,
-            text: row.get(1)?,
-        })
-    })
+    tx.all(sql, (session,), |row| Ok(Writer { attempt: row.get(0)?, text: row.get(1)? }))
 }
 
 /// Every content that an undo could need.
 pub fn contents(tx: &Tx) -> Result<HashSet<ObjectId>> {
     let sql = "SELECT before FROM steps UNION SELECT after FROM steps";
     let entries = tx.all(sql, (), |row| Ok(row.get::<_, Json<Option<Entry>>>(0)?.0))?;
-    Ok(entries
-        .into_iter()
-        .flatten()
-        .map(|entry| entry.id)
-        .collect())
+    Ok(entries.into_iter().flatten().map(|entry| entry.id).collect())
 }
 
 /// Every file that the session's file tools wrote.
@@ -127,15 +96,9 @@ pub fn written(tx: &Tx, session: SessionId) -> Result<Vec<RelPath>> {
 }
 
 /// Gives a fork the steps up to the first one of an attempt that `renamed` does not know.
-pub fn copy(
-    tx: &Tx,
-    from: SessionId,
-    to: SessionId,
-    renamed: impl Fn(AttemptId) -> Option<AttemptId>,
-) -> Result<()> {
+pub fn copy(tx: &Tx, from: SessionId, to: SessionId, renamed: impl Fn(AttemptId) -> Option<AttemptId>) -> Result<()> {
     let sql = "SELECT id, attempt_id FROM steps WHERE session_id = ? ORDER BY id";
-    let rows: Vec<(i64, Option<AttemptId>)> =
-        tx.all(sql, (from,), |row| Ok((row.get(0)?, row.get(1)?)))?;
+    let rows: Vec<(i64, Option<AttemptId>)> = tx.all(sql, (from,), |row| Ok((row.get(0)?, row.get(1)?)))?;
     let sql = "INSERT INTO steps (session_id, attempt_id, undo, by_command, path, before, after)
                SELECT ?, ?, undo, by_command, path, before, after FROM steps WHERE id = ?";
     for (id, attempt) in rows {
@@ -149,30 +112,13 @@ pub fn copy(
 
 /// For a session that leaves its folder: what it changed stays behind.
 pub fn clear(tx: &Tx, session: SessionId) -> Result<()> {
-    tx.run("DELETE FROM steps WHERE session_id = ?", (session,))
-        .map(drop)
+    tx.run("DELETE FROM steps WHERE session_id = ?", (session,)).map(drop)
 }
 
-pub fn open(
-    tx: &Tx,
-    session: SessionId,
-    attempt: AttemptId,
-    folder: &Path,
-    baseline: Baseline,
-) -> Result<Recording> {
+pub fn open(tx: &Tx, session: SessionId, attempt: AttemptId, folder: &Path, baseline: Baseline) -> Result<Recording> {
     let sql = "INSERT INTO recordings (session_id, attempt_id, folder, baseline) VALUES (?, ?, ?, ?) RETURNING id";
-    let id = tx.one(
-        sql,
-        (session, attempt, folder.to_string_lossy(), Json(&baseline)),
-        |row| row.get(0),
-    )?;
-    Ok(Recording {
-        id,
-        session,
-        attempt,
-        folder: folder.into(),
-        baseline,
-    })
+    let id = tx.one(sql, (session, attempt, folder.to_string_lossy(), Json(&baseline)), |row| row.get(0))?;
+    Ok(Recording { id, session, attempt, folder: folder.into(), baseline })
 }
 
 /// Does nothing if the recording is gone, as when its session was deleted.
@@ -188,11 +134,7 @@ pub fn close(tx: &Tx, recording: &Recording, steps: &[Step]) -> Result<()> {
 }
 
 pub fn recordings(tx: &Tx) -> Result<Vec<Recording>> {
-    tx.all(
-        "SELECT id, session_id, attempt_id, folder, baseline FROM recordings ORDER BY id",
-        (),
-        recording,
-    )
+    tx.all("SELECT id, session_id, attempt_id, folder, baseline FROM recordings ORDER BY id", (), recording)
 }
 
 fn recording(row: &Row) -> rusqlite::Result<Recording> {

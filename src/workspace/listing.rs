@@ -26,10 +26,7 @@ const UNWATCHED_AGE: Duration = Duration::from_secs(2);
 /// Whether a file can be rebuilt by a tool, judging by a folder that holds it.
 pub fn is_cache(folder: &Path) -> bool {
     let name = folder.file_name().unwrap_or_default();
-    NEVER_LISTED.iter().any(|never| name == *never)
-        || CACHE_MARKERS
-            .iter()
-            .any(|marker| folder.join(marker).exists())
+    NEVER_LISTED.iter().any(|never| name == *never) || CACHE_MARKERS.iter().any(|marker| folder.join(marker).exists())
 }
 
 fn decides_what_is_ignored(name: &[u8]) -> bool {
@@ -89,11 +86,7 @@ impl Listing {
             Freshness::Current => self.watcher.as_mut().is_some_and(Watcher::catch_up),
             Freshness::Verified => false,
         });
-        let mut dirty = if trusted {
-            Dirty::default()
-        } else {
-            Dirty::everything()
-        };
+        let mut dirty = if trusted { Dirty::default() } else { Dirty::everything() };
         for path in self.watcher.as_mut().map(Watcher::take).unwrap_or_default() {
             if decides_what_is_ignored(path.name()) {
                 self.rules = None;
@@ -121,9 +114,7 @@ impl Listing {
     }
 
     pub fn is_watched(&self) -> bool {
-        self.watcher
-            .as_ref()
-            .is_some_and(|watcher| !watcher.is_deaf())
+        self.watcher.as_ref().is_some_and(|watcher| !watcher.is_deaf())
     }
 
     /// Replaces what is known of a path, and of all inside it, with what is on disk.
@@ -144,8 +135,7 @@ impl Listing {
             Ok(_) if !self.is_ignored(path, false) => drop(self.names.insert(path.clone())),
             _ => {}
         }
-        let same = self.names.len() - others == old.len()
-            && old.iter().all(|name| self.names.contains(name));
+        let same = self.names.len() - others == old.len() && old.iter().all(|name| self.names.contains(name));
         if !same {
             self.as_text = None;
         }
@@ -187,10 +177,7 @@ impl Listing {
     }
 
     fn is_ignored(&mut self, path: &RelPath, is_folder: bool) -> bool {
-        if NEVER_LISTED
-            .iter()
-            .any(|never| never.as_bytes() == path.name())
-        {
+        if NEVER_LISTED.iter().any(|never| never.as_bytes() == path.name()) {
             return true;
         }
         if self.rules.is_none() {

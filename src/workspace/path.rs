@@ -28,10 +28,7 @@ impl RelPath {
     }
 
     pub fn name(&self) -> &[u8] {
-        self.0
-            .rsplit(|&byte| byte == b'/')
-            .next()
-            .unwrap_or_default()
+        self.0.rsplit(|&byte| byte == b'/').next().unwrap_or_default()
     }
 
     pub fn parent(&self) -> Self {
@@ -58,11 +55,7 @@ impl RelPath {
     /// In a sorted collection, the keys inside this path, starting with its own as a folder.
     pub fn below(&self) -> Range<Self> {
         // No name is longer than 255 bytes, and `0` is the byte after `/`.
-        let end = if self.is_root() {
-            vec![u8::MAX; 256]
-        } else {
-            [&self.0[..], b"0"].concat()
-        };
+        let end = if self.is_root() { vec![u8::MAX; 256] } else { [&self.0[..], b"0"].concat() };
         self.as_folder()..Self(end)
     }
 }

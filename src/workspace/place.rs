@@ -33,10 +33,7 @@ impl Place {
         let folder = folder.canonicalize().map_err(|cause| {
             Error::new(
                 Code::NotFound,
-                format!(
-                    "The session's folder {} cannot be opened: {cause}",
-                    folder.display()
-                ),
+                format!("The session's folder {} cannot be opened: {cause}", folder.display()),
                 "The user has to restore the folder, or give the session another.",
             )
         })?;
@@ -53,11 +50,7 @@ impl Place {
         let named = written.strip_prefix(&folder).unwrap_or(&written);
         let linked = |judge: fn(&Path) -> bool| links > 0 && judge(named);
         Ok(Self {
-            shown: if near.as_os_str().is_empty() {
-                ".".into()
-            } else {
-                near.display().to_string()
-            },
+            shown: if near.as_os_str().is_empty() { ".".into() } else { near.display().to_string() },
             outside: inside.is_none(),
             secret: secret::is_secret(&real) || linked(secret::is_secret),
             runs_later: secret::runs_later(near) || linked(secret::runs_later),
@@ -67,44 +60,27 @@ impl Place {
 
     /// The gravest reason to ask before reading it.
     pub fn read_concern(&self) -> Option<Concern> {
-        self.secret
-            .then_some(Concern::Secret)
-            .or(self.outside.then_some(Concern::Outside))
+        self.secret.then_some(Concern::Secret).or(self.outside.then_some(Concern::Outside))
     }
 
     pub fn write_concern(&self) -> Option<Concern> {
-        (self.runs_later && !self.secret)
-            .then_some(Concern::RunsLater)
-            .or(self.read_concern())
+        (self.runs_later && !self.secret).then_some(Concern::RunsLater).or(self.read_concern())
     }
 }
 
 /// The top of the repository that holds a folder, or else the folder. One that holds the home folder or `/tmp` is no project.
 pub fn top_of<'a>(folder: &'a Path, env: &Env) -> &'a Path {
-    let home = env
-        .get("HOME")
-        .and_then(|home| Path::new(home).canonicalize().ok())
-        .unwrap_or("/".into());
-    let mut projects = folder
-        .ancestors()
-        .take_while(|above| !home.starts_with(above) && !Path::new("/tmp").starts_with(above));
-    projects
-        .find(|above| above.join(".git").exists())
-        .unwrap_or(folder)
+    let home = env.get("HOME").and_then(|home| Path::new(home).canonicalize().ok()).unwrap_or("/".into());
+    let mut projects =
+        folder.ancestors().take_while(|above| !home.starts_with(above) && !Path::new("/tmp").starts_with(above));
+    projects.find(|above| above.join(".git").exists()).unwrap_or(folder)
 }
 
 /// Opens a resolved path to read it. It follows no link that has appeared since, and never waits for a pipe.
 pub fn open(real: &Path) -> std::io::Result<std::fs::File> {
-    let flags =
-        OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
+    let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
     #[cfg(target_os = "linux")]
-    match rustix::fs::openat2(
-        rustix::fs::CWD,
-        real,
-        flags,
-        Mode::empty(),
-        rustix::fs::ResolveFlags::NO_SYMLINKS,
-    ) {
+    match rustix::fs::openat2(rustix::fs::CWD, real, flags, Mode::empty(), rustix::fs::ResolveFlags::NO_SYMLINKS) {
         // Old kernels and some containers lack the call.
         Err(rustix::io::Errno::NOSYS | rustix::io::Errno::PERM) => {}
         opened => return Ok(opened?.into()),
@@ -151,12 +127,8 @@ mod tests {
         let root = tempfile::tempdir().unwrap();
         let folder = root.path().join("project");
         std::fs::create_dir(&folder).unwrap();
-        for (target, link) in [
-            ("../new.txt", "dangling"),
-            (".env", "notes"),
-            ("setup.sh", ".envrc"),
-            ("loop", "loop"),
-        ] {
+        for (target, link) in [("../new.txt", "dangling"), (".env", "notes"), ("setup.sh", ".envrc"), ("loop", "loop")]
+        {
             symlink(target, folder.join(link)).unwrap();
         }
         let resolve = |given| Place::resolve(&folder, given, &Env::default());

@@ -24,8 +24,7 @@ struct Pulse(tokio::task::AbortHandle);
 
 impl Pulse {
     fn start(path: PathBuf) -> Self {
-        let beat =
-            move || drop(File::create(&path).and_then(|file| file.set_modified(SystemTime::now())));
+        let beat = move || drop(File::create(&path).and_then(|file| file.set_modified(SystemTime::now())));
         beat();
         let task = tokio::spawn(async move {
             loop {
@@ -67,17 +66,9 @@ pub struct Before {
 impl Before {
     /// Belongs in the commit of the operation's intent, so that a crash cannot hide what it changed.
     pub fn open(self, tx: &Tx, session: SessionId, attempt: AttemptId) -> Result<Recorder> {
-        let Self {
-            folder,
-            baseline,
-            life,
-        } = self;
+        let Self { folder, baseline, life } = self;
         let recording = ledger::open(tx, session, attempt, folder.root(), baseline)?;
-        Ok(Recorder {
-            folder,
-            recording,
-            life,
-        })
+        Ok(Recorder { folder, recording, life })
     }
 }
 
@@ -92,9 +83,7 @@ impl Workspaces {
     /// The session's folder, with all that its file tools ever wrote in its snapshots.
     pub fn folder_of(&self, journal: &Journal, session: &Session) -> Result<Arc<Folder>> {
         let folder = self.folder(&session.cwd);
-        folder.include(session.id, || {
-            journal.read(|tx| ledger::written(tx, session.id))
-        })?;
+        folder.include(session.id, || journal.read(|tx| ledger::written(tx, session.id)))?;
         Ok(folder)
     }
 
@@ -109,26 +98,15 @@ impl Workspaces {
     /// Looks at what an operation is about to change.
     ///
     /// `None` for a file outside the folder, and for a command in a folder that allows no snapshot.
-    pub async fn look(
-        &self,
-        journal: &Journal,
-        session: &Session,
-        reach: Reach,
-    ) -> Result<Option<Before>> {
+    pub async fn look(&self, journal: &Journal, session: &Session, reach: Reach) -> Result<Option<Before>> {
         let folder = self.folder_of(journal, session)?;
-        let life = Life::Running {
-            _pulse: Pulse::start(self.state.join(PULSE)),
-        };
+        let life = Life::Running { _pulse: Pulse::start(self.state.join(PULSE)) };
         let looked = spawn_blocking(move || {
             let baseline = match reach {
                 Reach::File(file) => folder.file_baseline(&file)?,
                 Reach::Folder => folder.baseline().ok(),
             };
-            Ok(baseline.map(|baseline| Before {
-                folder,
-                baseline,
-                life,
-            }))
+            Ok(baseline.map(|baseline| Before { folder, baseline, life }))
         });
         looked.await?
     }
@@ -136,27 +114,13 @@ impl Workspaces {
     /// Closes the recordings that the last service left open, then prunes the store. Call it before any new one starts.
     pub fn recover(&self, journal: &Journal) -> Result<()> {
         let _ = std::fs::remove_dir_all(self.state.join(super::listing::WATCHERS));
-        let last_beat = self
-            .state
-            .join(PULSE)
-            .metadata()
-            .and_then(|pulse| pulse.modified())
-            .ok();
+        let last_beat = self.state.join(PULSE).metadata().and_then(|pulse| pulse.modified()).ok();
         let mut open = Vec::new();
         for recording in journal.read(ledger::recordings)? {
             let folder = self.folder(&recording.folder);
-            folder.include(recording.session, || {
-                journal.read(|tx| ledger::written(tx, recording.session))
-            })?;
+            folder.include(recording.session, || journal.read(|tx| ledger::written(tx, recording.session)))?;
             let life = Life::Ended(last_beat.map(|at| at + AFTERLIFE));
-            open.push(
-                Recorder {
-                    folder,
-                    recording,
-                    life,
-                }
-                .finish(journal.clone()),
-            );
+            open.push(Recorder { folder, recording, life }.finish(journal.clone()));
         }
         let (store, journal) = (self.store.clone(), journal.clone());
         // What fails here is left as it is, for the next start.
@@ -171,11 +135,7 @@ impl Workspaces {
 impl Recorder {
     /// Works out what changed. The result writes that down, in the commit of the operation's receipt.
     pub async fn conclude(self) -> Result<impl FnOnce(&Tx) -> Result<()> + Send> {
-        let Self {
-            folder,
-            recording,
-            life,
-        } = self;
+        let Self { folder, recording, life } = self;
         let concluded = spawn_blocking(move || {
             // The folder keeps the failure, and the list of changes reports it.
             let mut steps = folder.conclude(&recording.baseline).unwrap_or_default();
@@ -206,8 +166,7 @@ pub fn changes(
     span: Span,
     only: Option<&str>,
 ) -> Result<Vec<Change>> {
-    let (mut steps, open) =
-        journal.read(|tx| Ok((ledger::steps(tx, session, span)?, ledger::recordings(tx)?)))?;
+    let (mut steps, open) = journal.read(|tx| Ok((ledger::steps(tx, session, span)?, ledger::recordings(tx)?)))?;
     for recording in open.iter().filter(|recording| recording.session == session) {
         let covered = match span {
             Span::All | Span::Since(_) => true,

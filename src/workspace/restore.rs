@@ -23,19 +23,8 @@ impl Reversal {
             if file.reason.is_some() {
                 file.status = ChangeStatus::Skipped;
             }
-            let Step {
-                path,
-                before,
-                after,
-            } = change.step;
-            (
-                Step {
-                    path,
-                    before: after,
-                    after: before,
-                },
-                file,
-            )
+            let Step { path, before, after } = change.step;
+            (Step { path, before: after, after: before }, file)
         };
         Self(changes.into_iter().map(plan).collect())
     }
@@ -89,9 +78,7 @@ fn take(folder: &Folder, step: &Step) -> io::Result<()> {
     match entry.mode {
         Mode::Link => {
             let link = |path: &Path| symlink(OsStr::from_bytes(&bytes), path);
-            tempfile::Builder::new()
-                .make_in(parent, link)?
-                .persist(&file)?;
+            tempfile::Builder::new().make_in(parent, link)?.persist(&file)?;
             Ok(())
         }
         mode => replace(&file, parent, &bytes, mode.bits() & 0o777),
@@ -106,8 +93,7 @@ fn replace(file: &Path, parent: &Path, bytes: &[u8], permissions: u32) -> io::Re
         let _ = std::os::unix::fs::fchown(copy.as_file(), Some(owner.uid()), Some(owner.gid()));
         let _ = copy_attributes(&present, copy.as_file());
     }
-    copy.as_file()
-        .set_permissions(Permissions::from_mode(permissions))?;
+    copy.as_file().set_permissions(Permissions::from_mode(permissions))?;
     copy.write_all(bytes)?;
     copy.as_file().sync_all()?;
     copy.persist(file)?;

@@ -30,22 +30,13 @@ const NAMES: [&str; 25] = [
     "secrets.yml",
     "terraform.tfstate.backup",
 ];
-const EXTENSIONS: [&str; 11] = [
-    "env", "pem", "key", "p12", "pfx", "ppk", "jks", "keystore", "kdbx", "token", "tfstate",
-];
+const EXTENSIONS: [&str; 11] =
+    ["env", "pem", "key", "p12", "pfx", "ppk", "jks", "keystore", "kdbx", "token", "tfstate"];
 const SSH_KEYS: [&str; 4] = ["id_rsa", "id_dsa", "id_ecdsa", "id_ed25519"];
 /// `.env.example` and its like show which variables there are, and hold no values.
 const TEMPLATES: [&str; 5] = ["example", "sample", "template", "dist", "defaults"];
 /// Secret with all that they hold.
-const FOLDERS: [&str; 7] = [
-    ".ssh",
-    ".gnupg",
-    ".aws",
-    ".azure",
-    ".kube",
-    ".password-store",
-    ".secrets",
-];
+const FOLDERS: [&str; 7] = [".ssh", ".gnupg", ".aws", ".azure", ".kube", ".password-store", ".secrets"];
 /// Names that are secret only under a certain parent.
 const PAIRS: [(&str, &str); 9] = [
     (".docker", "config.json"),
@@ -59,33 +50,20 @@ const PAIRS: [(&str, &str); 9] = [
     (".gradle", "gradle.properties"),
 ];
 
-pub const RUN_LATER: [&str; 6] = [
-    ".git",
-    ".envrc",
-    ".salaam",
-    ".mcp.json",
-    ".husky",
-    ".githooks",
-];
+pub const RUN_LATER: [&str; 6] = [".git", ".envrc", ".salaam", ".mcp.json", ".husky", ".githooks"];
 
 pub fn is_secret(path: &Path) -> bool {
-    path.file_name()
-        .is_some_and(|name| is_secret_file(&name.to_string_lossy()))
+    path.file_name().is_some_and(|name| is_secret_file(&name.to_string_lossy()))
         || path.ancestors().any(is_secret_folder)
 }
 
 /// Judges the last part only, for a walk that has already judged the folders above it.
 pub fn is_secret_entry(path: &Path, is_folder: bool) -> bool {
-    is_secret_folder(path)
-        || !is_folder
-            && path
-                .file_name()
-                .is_some_and(|name| is_secret_file(&name.to_string_lossy()))
+    is_secret_folder(path) || !is_folder && path.file_name().is_some_and(|name| is_secret_file(&name.to_string_lossy()))
 }
 
 pub fn runs_later(path: &Path) -> bool {
-    path.iter()
-        .any(|part| RUN_LATER.iter().any(|name| part.eq_ignore_ascii_case(name)))
+    path.iter().any(|part| RUN_LATER.iter().any(|name| part.eq_ignore_ascii_case(name)))
 }
 
 fn is_secret_file(name: &str) -> bool {
@@ -103,12 +81,8 @@ fn is_secret_folder(path: &Path) -> bool {
         return false;
     };
     let parent = parts.next().unwrap_or_default();
-    FOLDERS
-        .iter()
-        .any(|folder| name.eq_ignore_ascii_case(folder))
-        || PAIRS.iter().any(|(above, below)| {
-            name.eq_ignore_ascii_case(below) && parent.eq_ignore_ascii_case(above)
-        })
+    FOLDERS.iter().any(|folder| name.eq_ignore_ascii_case(folder))
+        || PAIRS.iter().any(|(above, below)| name.eq_ignore_ascii_case(below) && parent.eq_ignore_ascii_case(above))
 }
 
 #[cfg(test)]

@@ -21,10 +21,7 @@ const FILES_PER_THREAD: usize = 256;
 const NOT_KEPT: &[u8] = b"\0salaam: not kept\0";
 
 pub fn stand_in_for(store: &Store, entry: Entry) -> Result<Entry> {
-    Ok(Entry {
-        id: store.put_blob(NOT_KEPT)?,
-        ..entry
-    })
+    Ok(Entry { id: store.put_blob(NOT_KEPT)?, ..entry })
 }
 
 pub fn is_stand_in(blob: &[u8]) -> bool {
@@ -42,12 +39,7 @@ struct Stat {
 impl Stat {
     fn of(metadata: &Metadata) -> Self {
         let since = Duration::new(metadata.ctime().max(0) as u64, metadata.ctime_nsec() as u32);
-        Self {
-            inode: metadata.ino(),
-            size: metadata.size(),
-            mode: metadata.mode(),
-            changed: UNIX_EPOCH + since,
-        }
+        Self { inode: metadata.ino(), size: metadata.size(), mode: metadata.mode(), changed: UNIX_EPOCH + since }
     }
 }
 
@@ -84,9 +76,8 @@ pub fn origin(file: &Path, moment: SystemTime, departed: &HashSet<u64>) -> Origi
 }
 
 pub fn changed_after(file: &Path, moment: SystemTime) -> bool {
-    file.symlink_metadata().is_ok_and(|metadata| {
-        Stat::of(&metadata).changed > moment || metadata.modified().is_ok_and(|at| at > moment)
-    })
+    file.symlink_metadata()
+        .is_ok_and(|metadata| Stat::of(&metadata).changed > moment || metadata.modified().is_ok_and(|at| at > moment))
 }
 
 /// Stores the file at a path. Folders, sockets and devices count as absent.
@@ -100,52 +91,31 @@ pub fn capture(store: &Store, file: &Path) -> Result<Option<Entry>> {
 fn capture_known(store: &Store, file: &Path, metadata: &Metadata) -> Result<Option<Entry>> {
     let (mode, content) = if metadata.is_symlink() {
         let target = file.read_link().ok();
-        (
-            Mode::Link,
-            target.map(|target| target.into_os_string().into_vec()),
-        )
+        (Mode::Link, target.map(|target| target.into_os_string().into_vec()))
     } else if !metadata.is_file() {
         return Ok(None);
     } else {
-        (
-            Mode::File(metadata.mode() & 0o777),
-            read(file, metadata.size()),
-        )
+        (Mode::File(metadata.mode() & 0o777), read(file, metadata.size()))
     };
     let stand_in = || [NOT_KEPT, format!("{:?}", Stat::of(metadata)).as_bytes()].concat();
     let id = store.put_blob(&content.unwrap_or_else(stand_in))?;
     Ok(Some(Entry { mode, id }))
 }
 
-fn capture_all(
-    store: &Store,
-    root: &Path,
-    files: &[(RelPath, Metadata)],
-) -> Result<Vec<Option<Entry>>> {
+fn capture_all(store: &Store, root: &Path, files: &[(RelPath, Metadata)]) -> Result<Vec<Option<Entry>>> {
     let capture = |share: &[(RelPath, Metadata)]| -> Result<Vec<_>> {
-        share
-            .iter()
-            .map(|(file, metadata)| capture_known(store, &root.join(file.as_path()), metadata))
-            .collect()
+        share.iter().map(|(file, metadata)| capture_known(store, &root.join(file.as_path()), metadata)).collect()
     };
     if files.len() <= FILES_PER_THREAD {
         return capture(files);
     }
-    let size = files
-        .len()
-        .div_ceil(std::thread::available_parallelism().map_or(1, usize::from));
+    let size = files.len().div_ceil(std::thread::available_parallelism().map_or(1, usize::from));
     std::thread::scope(|scope| {
         let shares = files.chunks(size.max(FILES_PER_THREAD));
-        let threads: Vec<_> = shares
-            .map(|share| scope.spawn(move || capture(share)))
-            .collect();
+        let threads: Vec<_> = shares.map(|share| scope.spawn(move || capture(share))).collect();
         let mut entries = Vec::with_capacity(files.len());
         for thread in threads {
-            entries.extend(
-                thread
-                    .join()
-                    .map_err(|_| Error::internal("A snapshot's thread panicked"))??,
-            );
+            entries.extend(thread.join().map_err(|_| Error::internal("A snapshot's thread panicked"))??);
         }
         Ok(entries)
     })
@@ -157,11 +127,7 @@ fn read(file: &Path, size: u64) -> Option<Vec<u8>> {
     }
     // A command may have put a link or a pipe here since the file was looked at.
     let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK;
-    let file = File::options()
-        .read(true)
-        .custom_flags(flags)
-        .open(file)
-        .ok()?;
+    let file = File::options().read(true).custom_flags(flags).open(file).ok()?;
     let mut bytes = Vec::with_capacity(size as usize + 1);
     file.take(MAX_FILE + 1).read_to_end(&mut bytes).ok()?;
     (bytes.len() as u64 <= MAX_FILE).then_some(bytes)
@@ -198,13 +164,7 @@ pub struct Contents {
 
 impl Contents {
     /// Makes `files` the only ones at or inside `path`.
-    pub fn update(
-        &mut self,
-        store: &Store,
-        root: &Path,
-        path: &RelPath,
-        files: BTreeSet<RelPath>,
-    ) -> Result<()> {
+    pub fn update(&mut self, store: &Store, root: &Path, path: &RelPath, files: BTreeSet<RelPath>) -> Result<()> {
         let now = SystemTime::now();
         let look = |file: RelPath| {
             let metadata = root.join(file.as_path()).symlink_metadata().ok()?;
@@ -232,24 +192,13 @@ impl Contents {
         for ((file, metadata), entry) in unread.into_iter().zip(entries) {
             let stat = Stat::of(&metadata);
             let settled = stat.changed + tick(&metadata) < now;
-            self.set(
-                file,
-                entry.map(|entry| Known {
-                    entry,
-                    stat,
-                    settled,
-                }),
-            );
+            self.set(file, entry.map(|entry| Known { entry, stat, settled }));
         }
         Ok(())
     }
 
     pub fn departed_since(&self, moment: SystemTime) -> HashSet<u64> {
-        let recent = self
-            .departed
-            .iter()
-            .rev()
-            .take_while(|(at, _)| *at >= moment);
+        let recent = self.departed.iter().rev().take_while(|(at, _)| *at >= moment);
         recent.map(|(_, inode)| *inode).collect()
     }
 
@@ -293,13 +242,7 @@ impl Contents {
             });
             let Some(subfolder) = subfolder else { break };
             let id = self.tree(store, &subfolder)?;
-            tree.push(
-                subfolder.name(),
-                Entry {
-                    mode: Mode::Tree,
-                    id,
-                },
-            );
+            tree.push(subfolder.name(), Entry { mode: Mode::Tree, id });
             rest.start = subfolder.below().end;
         }
         let id = store.put_tree(&tree)?;

@@ -16,8 +16,7 @@ use sha2::{Digest as _, Sha256};
 use super::RelPath;
 use crate::protocol::{Code, Error, Result, create_private_dir};
 
-const CONFIG: &str =
-    "[core]\nrepositoryformatversion = 1\nbare = true\n[extensions]\nobjectformat = sha256\n";
+const CONFIG: &str = "[core]\nrepositoryformatversion = 1\nbare = true\n[extensions]\nobjectformat = sha256\n";
 
 /// Below one disk block, compressing saves nothing.
 const WORTH_COMPRESSING: usize = 4096;
@@ -73,11 +72,7 @@ impl Mode {
     /// As Git would have it.
     pub fn usual(self) -> Self {
         match self {
-            Self::File(permissions) => Self::File(if permissions & 0o100 == 0 {
-                0o644
-            } else {
-                0o755
-            }),
+            Self::File(permissions) => Self::File(if permissions & 0o100 == 0 { 0o644 } else { 0o755 }),
             other => other,
         }
     }
@@ -104,13 +99,7 @@ pub struct TreeBuilder(Vec<u8>);
 
 impl TreeBuilder {
     pub fn push(&mut self, name: &[u8], entry: Entry) {
-        for part in [
-            format!("{:o}", entry.mode.bits()).as_bytes(),
-            b" ",
-            name,
-            b"\0",
-            &entry.id.0,
-        ] {
+        for part in [format!("{:o}", entry.mode.bits()).as_bytes(), b" ", name, b"\0", &entry.id.0] {
             self.0.extend_from_slice(part);
         }
     }
@@ -126,11 +115,7 @@ pub struct Store {
 
 impl Store {
     pub fn new(root: PathBuf) -> Self {
-        Self {
-            root,
-            pruning: RwLock::new(()),
-            fresh: Mutex::default(),
-        }
+        Self { root, pruning: RwLock::new(()), fresh: Mutex::default() }
     }
 
     pub fn put_blob(&self, bytes: &[u8]) -> Result<ObjectId> {
@@ -178,8 +163,7 @@ impl Store {
     fn renew(&self, path: &Path) -> bool {
         let _kept = self.pruning.read();
         let touch = || File::open(path)?.set_modified(SystemTime::now());
-        path.metadata().is_ok_and(|stored| stored.len() > 0)
-            && (!is_older(path, UNUSED / 2) || touch().is_ok())
+        path.metadata().is_ok_and(|stored| stored.len() > 0) && (!is_older(path, UNUSED / 2) || touch().is_ok())
     }
 
     /// Removes the contents that no snapshot has held for a while, except those that `needed` lists. Trees stay.
@@ -191,18 +175,8 @@ impl Store {
             return Ok(());
         }
         let needed: HashSet<_> = needed()?.into_iter().map(|id| self.path_of(id)).collect();
-        let inside = |folder: PathBuf| {
-            folder
-                .read_dir()
-                .into_iter()
-                .flatten()
-                .flatten()
-                .map(|entry| entry.path())
-        };
-        for path in inside(self.root.join("objects"))
-            .flat_map(inside)
-            .filter(|path| !needed.contains(path))
-        {
+        let inside = |folder: PathBuf| folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+        for path in inside(self.root.join("objects")).flat_map(inside).filter(|path| !needed.contains(path)) {
             let _alone = self.pruning.write();
             let mut kind = [0; 4];
             if is_older(&path, UNUSED) {
@@ -237,11 +211,7 @@ impl Store {
         for folder in self.root.join("objects").read_dir().into_iter().flatten() {
             let folder = folder?;
             for file in folder.path().read_dir().into_iter().flatten() {
-                let name = format!(
-                    "{}{}",
-                    folder.file_name().display(),
-                    file?.file_name().display()
-                );
+                let name = format!("{}{}", folder.file_name().display(), file?.file_name().display());
                 ids.extend(ObjectId::try_from(name));
             }
         }
@@ -269,8 +239,7 @@ impl Store {
         let path = self.path_of(id);
         let file = File::open(&path).map_err(|_| damaged(id))?;
         let mut bytes = Vec::new();
-        let whole = ZlibDecoder::new(file).read_to_end(&mut bytes).is_ok()
-            && Sha256::digest(&bytes)[..] == id.0;
+        let whole = ZlibDecoder::new(file).read_to_end(&mut bytes).is_ok() && Sha256::digest(&bytes)[..] == id.0;
         let header = bytes.iter().position(|&byte| byte == 0);
         let Some(header) = header.filter(|_| whole) else {
             // Out of the way, so that the next snapshot of the same content writes it afresh.
@@ -316,11 +285,7 @@ impl Store {
                     pending.push((path, before.map(|tree| tree.id), after.map(|tree| tree.id)));
                 } else {
                     let path = RelPath(path);
-                    steps.push(Step {
-                        path,
-                        before,
-                        after,
-                    });
+                    steps.push(Step { path, before, after });
                 }
             }
         }
@@ -350,10 +315,7 @@ fn parse_entry(bytes: &[u8]) -> Option<(&[u8], Entry, &[u8])> {
 fn damaged(id: ObjectId) -> Error {
     Error::new(
         Code::Storage,
-        format!(
-            "The saved copy {:.12} is missing or damaged",
-            id.to_string()
-        ),
+        format!("The saved copy {:.12} is missing or damaged", id.to_string()),
         "Restore this file from version control or a backup; other files are not affected.",
     )
 }

@@ -21,8 +21,7 @@ impl Workspaces {
         // A folder assumes that what it stored once is still there.
         folders.iter().for_each(|folder| folder.forget_contents());
         let (all, kept) = (self.store.objects()?, self.reachable(named));
-        self.store
-            .remove(all.into_iter().filter(|id| !kept.contains(&id.0)))
+        self.store.remove(all.into_iter().filter(|id| !kept.contains(&id.0)))
     }
 
     /// The files of the store that a copy of the journal needs.

@@ -49,16 +49,12 @@ fn git_reads_a_snapshot_and_finds_no_fault() {
     let snapshot = fixture.folder.snapshot().unwrap().to_string();
     let git = |arguments: &[&str]| {
         let mut git = std::process::Command::new("git");
-        git.arg("--git-dir")
-            .arg(fixture.home.path().join("state/snapshots"));
+        git.arg("--git-dir").arg(fixture.home.path().join("state/snapshots"));
         let output = git.args(arguments).output().unwrap();
         assert!(output.status.success(), "{output:?}");
         String::from_utf8(output.stdout).unwrap()
     };
-    assert_eq!(
-        git(&["ls-tree", "-r", "--name-only", &snapshot]),
-        "a-/c d\na.b\na/b\na0\n"
-    );
+    assert_eq!(git(&["ls-tree", "-r", "--name-only", &snapshot]), "a-/c d\na.b\na/b\na0\n");
     git(&["fsck", "--strict", &snapshot]);
 }
 
@@ -66,19 +62,10 @@ fn git_reads_a_snapshot_and_finds_no_fault() {
 fn ignored_files_and_caches_are_not_listed() {
     let fixture = Fixture::new();
     fixture.write(".gitignore", "*.log\r\n");
-    for path in [
-        "a.log",
-        "src/a.rs",
-        "target/CACHEDIR.TAG",
-        "target/a",
-        "node_modules/a",
-    ] {
+    for path in ["a.log", "src/a.rs", "target/CACHEDIR.TAG", "target/a", "node_modules/a"] {
         fixture.write(path, "");
     }
-    assert_eq!(
-        *fixture.folder.paths().unwrap(),
-        [".gitignore", "src/", "src/a.rs"]
-    );
+    assert_eq!(*fixture.folder.paths().unwrap(), [".gitignore", "src/", "src/a.rs"]);
 }
 
 #[test]
@@ -100,13 +87,7 @@ fn changing_the_ignore_rules_neither_adds_nor_deletes_a_file() {
     fixture.write(".gitignore", "private\n");
     fixture.write("private", "mine");
     fixture.write("public", "ours");
-    let origin = || {
-        snapshot::origin(
-            &fixture.at("private"),
-            std::time::SystemTime::now(),
-            &Default::default(),
-        )
-    };
+    let origin = || snapshot::origin(&fixture.at("private"), std::time::SystemTime::now(), &Default::default());
     while origin() != snapshot::Origin::Untouched {
         std::thread::yield_now();
     }
@@ -119,11 +100,7 @@ fn changing_the_ignore_rules_neither_adds_nor_deletes_a_file() {
 fn an_edit_during_a_command_is_not_the_commands() {
     let fixture = Fixture::new();
     let command = fixture.folder.baseline().unwrap();
-    let edit = fixture
-        .folder
-        .file_baseline(&fixture.at("edited"))
-        .unwrap()
-        .unwrap();
+    let edit = fixture.folder.file_baseline(&fixture.at("edited")).unwrap().unwrap();
     fixture.write("edited", "1");
     assert_eq!(fixture.changed_since(&edit), ["edited"]);
     fixture.write("built", "2");
@@ -134,11 +111,7 @@ fn an_edit_during_a_command_is_not_the_commands() {
 fn an_ignored_file_that_a_tool_wrote_stays_in_snapshots() {
     let fixture = Fixture::new();
     fixture.write(".gitignore", "out/\n");
-    let edit = fixture
-        .folder
-        .file_baseline(&fixture.at("out/a"))
-        .unwrap()
-        .unwrap();
+    let edit = fixture.folder.file_baseline(&fixture.at("out/a")).unwrap().unwrap();
     fixture.write("out/a", "1");
     fixture.changed_since(&edit);
     let command = fixture.folder.baseline().unwrap();
@@ -183,8 +156,5 @@ fn a_large_first_snapshot_equals_one_that_grew() {
             fixture.folder.snapshot().unwrap();
         }
     }
-    assert_eq!(
-        Fixture::open(fixture.home.path()).snapshot().unwrap(),
-        fixture.folder.snapshot().unwrap()
-    );
+    assert_eq!(Fixture::open(fixture.home.path()).snapshot().unwrap(), fixture.folder.snapshot().unwrap());
 }

@@ -62,33 +62,20 @@ impl Watcher {
         let cookies = tempfile::tempdir_in(scratch).ok()?;
         let heard = Arc::<(Mutex<Heard>, Condvar)>::default();
         let handler = handler(root.into(), cookies.path().into(), heard.clone(), changed);
-        let config = Config::default()
-            .with_event_kinds(EventKindMask::CORE)
-            .with_follow_symlinks(false);
+        let config = Config::default().with_event_kinds(EventKindMask::CORE).with_follow_symlinks(false);
         let mut notify = RecommendedWatcher::new(handler, config).ok()?;
         if INOTIFY {
-            notify
-                .watch(cookies.path(), RecursiveMode::NonRecursive)
-                .ok()?;
+            notify.watch(cookies.path(), RecursiveMode::NonRecursive).ok()?;
         } else {
             notify.watch(root, RecursiveMode::Recursive).ok()?;
         }
-        Some(Self {
-            notify,
-            heard,
-            cookies,
-            last_cookie: 0,
-            deaf: false,
-        })
+        Some(Self { notify, heard, cookies, last_cookie: 0, deaf: false })
     }
 
     /// Must come before the folder is read, so that no change falls between the two.
     pub fn add(&mut self, folder: &Path) {
         if INOTIFY && !self.deaf {
-            let failed = self
-                .notify
-                .watch(folder, RecursiveMode::NonRecursive)
-                .is_err();
+            let failed = self.notify.watch(folder, RecursiveMode::NonRecursive).is_err();
             self.deaf = failed && folder.read_dir().is_ok();
         }
     }
@@ -105,9 +92,7 @@ impl Watcher {
         }
         let (heard, arrived) = &*self.heard;
         let behind = |heard: &mut Heard| heard.cookie < self.last_cookie;
-        let timed_out = arrived
-            .wait_while_for(&mut heard.lock(), behind, COOKIE_TIMEOUT)
-            .timed_out();
+        let timed_out = arrived.wait_while_for(&mut heard.lock(), behind, COOKIE_TIMEOUT).timed_out();
         let _ = std::fs::remove_file(cookie);
         !timed_out
     }

@@ -13,11 +13,8 @@ struct Editor {
 
 impl Editor {
     fn start(home: &Home, flags: &[&str]) -> Self {
-        let mut editor = Self {
-            agent: home.spawn(&[&["acp"], flags].concat()),
-            requests: 0,
-            cwd: json!(home.project()),
-        };
+        let mut editor =
+            Self { agent: home.spawn(&[&["acp"], flags].concat()), requests: 0, cwd: json!(home.project()) };
         let hello = editor.call("initialize", json!({"protocolVersion": 1}));
         assert_eq!(hello["result"]["protocolVersion"], 1);
         editor
@@ -37,12 +34,8 @@ impl Editor {
     /// Fails if anything but JSON has reached stdout.
     fn messages(&self) -> Vec<Value> {
         let output = self.agent.stdout_has("");
-        let whole = output
-            .split_inclusive('\n')
-            .filter(|line| line.ends_with('\n'));
-        whole
-            .map(|line| serde_json::from_str(line).unwrap())
-            .collect()
+        let whole = output.split_inclusive('\n').filter(|line| line.ends_with('\n'));
+        whole.map(|line| serde_json::from_str(line).unwrap()).collect()
     }
 
     #[track_caller]
@@ -62,10 +55,7 @@ impl Editor {
     }
 
     fn open(&mut self, method: &str, session: &str) -> Value {
-        self.call(
-            method,
-            json!({"sessionId": session, "cwd": self.cwd, "mcpServers": []}),
-        )
+        self.call(method, json!({"sessionId": session, "cwd": self.cwd, "mcpServers": []}))
     }
 
     fn create(&mut self) -> String {
@@ -75,18 +65,13 @@ impl Editor {
 
     fn prompt(&mut self, session: &str, words: &str) -> u64 {
         let prompt = json!([{"type": "text", "text": words}]);
-        self.request(
-            "session/prompt",
-            json!({"sessionId": session, "prompt": prompt}),
-        )
+        self.request("session/prompt", json!({"sessionId": session, "prompt": prompt}))
     }
 
     #[track_caller]
     fn stop_reason(&self, prompt: u64) -> String {
         let response = self.response(prompt);
-        response["result"]["stopReason"]
-            .as_str()
-            .map_or(response.to_string(), Into::into)
+        response["result"]["stopReason"].as_str().map_or(response.to_string(), Into::into)
     }
 
     #[track_caller]
@@ -96,27 +81,17 @@ impl Editor {
     }
 
     fn updates(&self, kind: &str) -> Vec<Value> {
-        let updates = self
-            .messages()
-            .into_iter()
-            .map(|message| message["params"]["update"].clone());
-        updates
-            .filter(|update| update["sessionUpdate"] == kind)
-            .collect()
+        let updates = self.messages().into_iter().map(|message| message["params"]["update"].clone());
+        updates.filter(|update| update["sessionUpdate"] == kind).collect()
     }
 
     fn chunks(&self, kind: &str) -> String {
-        self.updates(kind)
-            .iter()
-            .map(|update| text(&update["content"]["text"]))
-            .collect()
+        self.updates(kind).iter().map(|update| text(&update["content"]["text"])).collect()
     }
 
     #[track_caller]
     fn question(&self) -> Value {
-        self.receive("a permission request", |message| {
-            message["method"] == "session/request_permission"
-        })
+        self.receive("a permission request", |message| message["method"] == "session/request_permission")
     }
 
     fn choose(&mut self, question: &Value, option: &str) {
@@ -138,9 +113,7 @@ fn a_prompt_streams_reasoning_text_and_tool_calls_once() {
     let file = home.write("a.txt", "inside\n");
     let mock = Mock::start([
         Reply::reasoning("Hm.").and_tool("read", json!({"path": "a.txt"})),
-        Reply::text("first half")
-            .wait(&gate)
-            .and_text(", second half"),
+        Reply::text("first half").wait(&gate).and_text(", second half"),
     ]);
     let mut editor = with_mock(&home, &mock);
     let session = editor.create();
@@ -148,17 +121,11 @@ fn a_prompt_streams_reasoning_text_and_tool_calls_once() {
     editor.agent.stdout_has("first half");
     gate.open();
     assert_eq!(editor.stop_reason(prompt), "end_turn");
-    assert_eq!(
-        editor.chunks("agent_message_chunk"),
-        "first half, second half"
-    );
+    assert_eq!(editor.chunks("agent_message_chunk"), "first half, second half");
     assert_eq!(editor.chunks("agent_thought_chunk"), "Hm.");
     assert_eq!(editor.chunks("user_message_chunk"), "");
     let call = &editor.updates("tool_call")[0];
-    assert_eq!(
-        (&call["kind"], &call["locations"][0]["path"]),
-        (&json!("read"), &json!(file))
-    );
+    assert_eq!((&call["kind"], &call["locations"][0]["path"]), (&json!("read"), &json!(file)));
     let result = &editor.updates("tool_call_update")[0];
     assert_eq!(result["status"], "completed");
     assert!(result["content"].to_string().contains("inside"));
@@ -177,10 +144,7 @@ fn images_links_and_embedded_context_reach_the_model() {
         {"type": "resource", "resource": {"uri": "untitled:1", "text": "from the buffer"}},
         {"type": "image", "mimeType": "image/png", "data": PIXEL},
     ]);
-    let ended = editor.call(
-        "session/prompt",
-        json!({"sessionId": session, "prompt": prompt}),
-    );
+    let ended = editor.call("session/prompt", json!({"sessionId": session, "prompt": prompt}));
     assert_eq!(ended["result"]["stopReason"], "end_turn", "{ended}");
     let sent = mock.requests()[0].text();
     for expected in ["from the disk", "from the buffer", "data:image/png"] {
@@ -194,26 +158,17 @@ fn a_permission_request_carries_the_diff_and_its_answer_decides() {
     home.write("a.txt", "keep\nold\n");
     let mut editor = Editor::start(&home, &[]);
     let session = editor.create();
-    editor.call(
-        "session/set_mode",
-        json!({"sessionId": session, "modeId": "ask"}),
-    );
+    editor.call("session/set_mode", json!({"sessionId": session, "modeId": "ask"}));
     let edit = r#"[tool] edit {"path": "a.txt", "old_string": "old", "new_string": "new"}"#;
     let prompt = editor.prompt(&session, edit);
     let question = editor.question();
     let diff = &question["params"]["toolCall"]["content"][0];
-    assert_eq!(
-        (text(&diff["oldText"]), text(&diff["newText"])),
-        ("keep\nold\n", "keep\nnew\n")
-    );
+    assert_eq!((text(&diff["oldText"]), text(&diff["newText"])), ("keep\nold\n", "keep\nnew\n"));
     assert_eq!(home.read("a.txt"), "keep\nold\n");
     editor.choose(&question, "allow_once");
     assert_eq!(editor.stop_reason(prompt), "end_turn");
     assert_eq!(home.read("a.txt"), "keep\nnew\n");
-    assert_eq!(
-        editor.updates("current_mode_update")[0]["currentModeId"],
-        "ask"
-    );
+    assert_eq!(editor.updates("current_mode_update")[0]["currentModeId"], "ask");
     let result = editor.updates("tool_call_update").pop().unwrap();
     assert_eq!(result["content"][0]["type"], "diff");
 }
@@ -224,14 +179,9 @@ fn a_permission_request_carries_the_whole_command_and_a_denial_runs_none_of_it()
     let mut editor = Editor::start(&home, &["--access", "ask"]);
     let session = editor.create();
     let command = format!("echo {}\ntouch made", "x".repeat(500));
-    let prompt = editor.prompt(
-        &session,
-        &format!("[tool] shell {}", json!({"command": command})),
-    );
+    let prompt = editor.prompt(&session, &format!("[tool] shell {}", json!({"command": command})));
     let question = editor.question();
-    assert!(
-        text(&question["params"]["toolCall"]["content"][0]["content"]["text"]).contains(&command)
-    );
+    assert!(text(&question["params"]["toolCall"]["content"][0]["content"]["text"]).contains(&command));
     editor.choose(&question, "reject_once");
     assert_eq!(editor.stop_reason(prompt), "end_turn");
     assert!(!home.project().join("made").exists());
@@ -253,9 +203,7 @@ fn an_approval_outlives_its_editor_and_is_answered_once() {
     let question = second.question();
     assert_eq!(home.approval(&session)["id"], approval["id"]);
     home.decide(&approval, "deny");
-    second.receive("the withdrawal", |message| {
-        message["params"]["requestId"] == question["id"]
-    });
+    second.receive("the withdrawal", |message| message["params"]["requestId"] == question["id"]);
     second.choose(&question, "allow_once");
     assert_eq!(second.turn(&session, "hi"), "end_turn");
     assert!(!home.project().join("new.txt").exists());
@@ -272,16 +220,9 @@ fn cancelling_a_loaded_busy_session_returns_and_the_next_prompt_works() {
     editor.send(json!({"method": "session/cancel", "params": {"sessionId": session}}));
     assert_eq!(editor.stop_reason(prompt), "cancelled");
     assert_eq!(editor.turn(&session, "next"), "end_turn");
-    assert!(
-        editor
-            .chunks("agent_message_chunk")
-            .ends_with("Offline reply: next")
-    );
+    assert!(editor.chunks("agent_message_chunk").ends_with("Offline reply: next"));
     let attempts = home.inspect(&session)["attempts"].clone();
-    let states: Vec<_> = items(&attempts)
-        .iter()
-        .map(|attempt| text(&attempt["state"]))
-        .collect();
+    let states: Vec<_> = items(&attempts).iter().map(|attempt| text(&attempt["state"])).collect();
     assert_eq!(states, ["cancelled", "cancelled", "completed"]);
 }
 
@@ -330,10 +271,7 @@ fn a_crash_fails_the_prompt_and_the_next_one_continues_it() {
     editor.agent.stdout_has("agent_message_chunk");
     home.kill_service();
     let failure = editor.response(prompt)["error"].clone();
-    assert!(
-        text(&failure["message"]).contains("next message continues"),
-        "{failure}"
-    );
+    assert!(text(&failure["message"]).contains("next message continues"), "{failure}");
     assert_eq!(editor.turn(&session, "go on"), "end_turn");
     let attempts = &home.inspect(&session)["attempts"];
     assert_eq!(attempts[1]["continues"], attempts[0]["id"]);
@@ -349,18 +287,13 @@ fn sessions_are_listed_resumed_without_replay_and_closed() {
     assert_eq!(listed["result"]["sessions"][0]["sessionId"], session);
     let elsewhere = editor.call("session/list", json!({"cwd": home.path()}));
     assert_eq!(elsewhere["result"]["sessions"], json!([]));
-    assert_eq!(
-        editor.open("session/resume", &session)["result"]["modes"]["currentModeId"],
-        "read"
-    );
+    assert_eq!(editor.open("session/resume", &session)["result"]["modes"]["currentModeId"], "read");
     assert_eq!(editor.turn(&session, "now"), "end_turn");
     assert_eq!(editor.chunks("agent_message_chunk"), "Offline reply: now");
     let slow = editor.prompt(&session, "[slow] 600");
     assert!(editor.call("session/close", json!({"sessionId": session}))["result"].is_object());
     assert_eq!(editor.stop_reason(slow), "cancelled");
-    wait_until("the lease is free", || {
-        home.inspect(&session)["controller"].is_null()
-    });
+    wait_until("the lease is free", || home.inspect(&session)["controller"].is_null());
     assert!(editor.turn(&session, "closed").contains("not open"));
 }
 
@@ -382,19 +315,10 @@ fn bad_input_gets_an_error_reply_and_the_adapter_goes_on() {
     editor.agent.send(b"not json\n\xff\n[]\r\n\r\n");
     let code = |response: Value| response["error"]["code"].clone();
     assert_eq!(code(editor.call("no/such", json!({}))), -32601);
-    let unread = editor
-        .messages()
-        .into_iter()
-        .filter(|message| message["id"].is_null());
-    assert_eq!(
-        unread.map(code).collect::<Vec<_>>(),
-        [-32700, -32700, -32600]
-    );
+    let unread = editor.messages().into_iter().filter(|message| message["id"].is_null());
+    assert_eq!(unread.map(code).collect::<Vec<_>>(), [-32700, -32700, -32600]);
     assert_eq!(code(editor.call("session/new", json!({}))), -32602);
-    assert_eq!(
-        code(editor.call("session/new", json!({"cwd": "here", "mcpServers": []}))),
-        -32602
-    );
+    assert_eq!(code(editor.call("session/new", json!({"cwd": "here", "mcpServers": []}))), -32602);
     assert_eq!(code(editor.open("session/load", "missing")), -32002);
     let session = editor.create();
     let full = json!({"sessionId": session, "modeId": "full"});
@@ -412,33 +336,17 @@ fn the_editors_mcp_servers_are_used_and_come_back_after_a_restart() {
         {"name": "mine", "command": "sh", "args": [script], "env": [{"name": "GREETED", "value": "editor"}]},
         {"type": "sse", "name": "old", "url": "http://127.0.0.1:1/sse", "headers": []},
     ]);
-    let created = editor.call(
-        "session/new",
-        json!({"cwd": home.project(), "mcpServers": servers}),
-    );
+    let created = editor.call("session/new", json!({"cwd": home.project(), "mcpServers": servers}));
     let session = text(&created["result"]["sessionId"]);
     let prompt = editor.prompt(session, r#"[tool] mcp__mine__greet {"who": "you"}"#);
     let question = editor.question();
-    assert!(
-        question["params"]["toolCall"]["content"]
-            .to_string()
-            .contains("who")
-    );
+    assert!(question["params"]["toolCall"]["content"].to_string().contains("who"));
     editor.choose(&question, "allow_always");
     assert_eq!(editor.stop_reason(prompt), "end_turn");
     editor.agent.stdout_has("The MCP server old is left out");
     home.kill_service();
-    assert_eq!(
-        editor.turn(session, "[tool] mcp__mine__greet {}"),
-        "end_turn"
-    );
-    assert_eq!(
-        editor
-            .chunks("agent_message_chunk")
-            .matches("hello editor")
-            .count(),
-        2
-    );
+    assert_eq!(editor.turn(session, "[tool] mcp__mine__greet {}"), "end_turn");
+    assert_eq!(editor.chunks("agent_message_chunk").matches("hello editor").count(), 2);
 }
 
 #[test]
@@ -448,15 +356,8 @@ fn prompt_files_are_the_editors_commands() {
     let mut editor = Editor::start(&home, &[]);
     let session = editor.create();
     assert_eq!(editor.turn(&session, "/greet everyone"), "end_turn");
-    assert_eq!(
-        editor.updates("available_commands_update")[0]["availableCommands"][0]["name"],
-        "greet"
-    );
-    assert!(
-        editor
-            .chunks("agent_message_chunk")
-            .contains("Say hello to everyone")
-    );
+    assert_eq!(editor.updates("available_commands_update")[0]["availableCommands"][0]["name"], "greet");
+    assert!(editor.chunks("agent_message_chunk").contains("Say hello to everyone"));
 }
 
 #[test]

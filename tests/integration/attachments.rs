@@ -30,8 +30,7 @@ fn a_mention_attaches_the_file_its_lines_or_a_folders_names() {
     home.write("my notes.txt", "\u{feff}spaced out\r\n");
     home.write("src/a.rs", "one\ntwo\nthree\nfour\n");
     home.write("host.org", "not an attachment");
-    let instruction =
-        "See @build.log, @my notes.txt and (@src/a.rs:2-3) in @src/. Ask @nobody or me@host.org";
+    let instruction = "See @build.log, @my notes.txt and (@src/a.rs:2-3) in @src/. Ask @nobody or me@host.org";
     send(&home, &session, instruction, &[]).json();
     let request = last(&mock);
     assert_eq!(request.last_user_text(), instruction);
@@ -68,11 +67,9 @@ fn a_bad_mention_is_refused_with_its_cause_and_nothing_is_sent() {
     home.write("a.txt", "one\n");
     let private = home.write("../private.txt", "mine");
     std::os::unix::fs::symlink(private, home.project().join("README")).unwrap();
-    for (instruction, cause) in [
-        ("@a.txt:7-9", "no line 7"),
-        ("@a.txt:3-1", "not a range"),
-        ("@README", "outside the folder"),
-    ] {
+    for (instruction, cause) in
+        [("@a.txt:7-9", "no line 7"), ("@a.txt:3-1", "not a range"), ("@README", "outside the folder")]
+    {
         let error = send(&home, &session, instruction, &[]).error();
         assert!(text(&error["message"]).contains(cause), "{error}");
     }
@@ -125,10 +122,7 @@ fn an_images_type_comes_from_its_bytes_and_it_needs_no_caption() {
     home.write("moving.jpg", picture::plain(6, 2, 9, ImageFormat::Gif));
     send(&home, &session, "", &["photo.png", "moving.jpg"]).json();
     let request = last(&mock);
-    let types: Vec<_> = picture::sent(&request)
-        .into_iter()
-        .map(|image| image.media_type)
-        .collect();
+    let types: Vec<_> = picture::sent(&request).into_iter().map(|image| image.media_type).collect();
     assert_eq!(types, ["image/jpeg", "image/png"]);
     assert_eq!(items(&request.body["messages"][0]["content"]).len(), 2);
 }
@@ -140,21 +134,11 @@ fn an_image_that_does_not_decode_never_enters_the_history() {
     let whole = picture::noise(40, 40);
     home.write("cut.png", &whole[..whole.len() / 2]);
     home.write("text.png", "not an image");
-    for (instruction, images) in [
-        ("look", &["cut.png"][..]),
-        ("look", &["text.png"]),
-        ("@cut.png", &[]),
-    ] {
+    for (instruction, images) in [("look", &["cut.png"][..]), ("look", &["text.png"]), ("@cut.png", &[])] {
         let error = send(&home, &session, instruction, images).error();
-        assert!(
-            text(&error["message"]).contains(".png: The image cannot be read"),
-            "{error}"
-        );
+        assert!(text(&error["message"]).contains(".png: The image cannot be read"), "{error}");
     }
-    assert_eq!(
-        send(&home, &session, "look", &["gone.png"]).error()["code"],
-        "not_found"
-    );
+    assert_eq!(send(&home, &session, "look", &["gone.png"]).error()["code"], "not_found");
     assert_eq!(home.inspect(&session)["attempts"], json!([]));
 }
 
@@ -184,17 +168,9 @@ fn run_and_the_plain_client_attach_mentions_and_images() {
     let (home, session) = session_on(&mock);
     home.write("a.txt", "the content");
     let image = home.write("a shot.png", picture::png(7, 3));
-    assert_eq!(
-        home.run(&["run", "--image", "a shot.png", "see @a.txt"])
-            .code,
-        0
-    );
+    assert_eq!(home.run(&["run", "--image", "a shot.png", "see @a.txt"]).code, 0);
     let line = format!("what's '{}' beside @a.txt\n", image.display());
-    assert_eq!(
-        home.run_with_input(&["attach", &session, "--plain"], line)
-            .code,
-        0
-    );
+    assert_eq!(home.run_with_input(&["attach", &session, "--plain"], line).code, 0);
     for request in mock.wait_for(2) {
         assert!(request.text().contains("the content"));
         assert_eq!(picture::sizes(&request), [(7, 3)]);

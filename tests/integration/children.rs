@@ -16,8 +16,7 @@ fn children(home: &Home, parent: &str) -> Vec<Value> {
 
 fn ended(home: &Home, parent: &str) -> Vec<Value> {
     wait_for("the children to end", || {
-        Some(children(home, parent))
-            .filter(|all| all.iter().all(|child| child["result_id"].is_string()))
+        Some(children(home, parent)).filter(|all| all.iter().all(|child| child["result_id"].is_string()))
     })
 }
 
@@ -39,33 +38,12 @@ fn a_result_is_read_without_being_acknowledged_and_acknowledged_once() {
     );
     assert!(text(&envelope["text"]).contains("first"));
     assert!(text(&home.turn(&parent, "[inbox]")["reply"]).contains(result_id));
-    assert_eq!(
-        home.json(&["children", "inspect", id])["acknowledged"],
-        false
-    );
-    assert_eq!(
-        home.error(&[
-            "children",
-            "ack",
-            id,
-            "--result",
-            text(&all[1]["result_id"])
-        ])["code"],
-        "not_found"
-    );
+    assert_eq!(home.json(&["children", "inspect", id])["acknowledged"], false);
+    assert_eq!(home.error(&["children", "ack", id, "--result", text(&all[1]["result_id"])])["code"], "not_found");
     for _ in 0..2 {
-        assert_eq!(
-            home.json(&["children", "ack", id, "--result", result_id])["acknowledged"],
-            true
-        );
+        assert_eq!(home.json(&["children", "ack", id, "--result", result_id])["acknowledged"], true);
     }
-    assert_eq!(
-        home.events(&parent)
-            .iter()
-            .filter(|event| event["child"]["acknowledged"] == true)
-            .count(),
-        1
-    );
+    assert_eq!(home.events(&parent).iter().filter(|event| event["child"]["acknowledged"] == true).count(), 1);
     assert_eq!(items(&home.json(&["session", "list"])).len(), 1);
 }
 
@@ -78,11 +56,7 @@ fn a_step_key_is_bound_to_its_inputs_for_the_life_of_the_parent() {
     let first = ended(&home, &parent);
     home.kill_service();
     assert_eq!(spawn(&home, &parent, step)["is_error"], false);
-    let changed = spawn(
-        &home,
-        &parent,
-        json!({"step_key": "look", "instruction": "two"}),
-    );
+    let changed = spawn(&home, &parent, json!({"step_key": "look", "instruction": "two"}));
     assert!(text(&changed["text"]).contains("other inputs"), "{changed}");
     assert_eq!(children(&home, &parent), first);
 }
@@ -96,10 +70,7 @@ fn two_children_run_at_once_each_in_its_own_worker_and_a_third_is_refused() {
     let worker = |id: &str| wait_for("a worker", || home.inspect(id)["worker"]["pid"].as_u64());
     let all = children(&home, &parent);
     assert_ne!(worker(text(&all[0]["id"])), worker(text(&all[1]["id"])));
-    assert_eq!(
-        home.error(&["session", "submit", text(&all[0]["id"]), "--text", "hi"])["code"],
-        "invalid_state"
-    );
+    assert_eq!(home.error(&["session", "submit", text(&all[0]["id"]), "--text", "hi"])["code"], "invalid_state");
 }
 
 #[test]
@@ -112,16 +83,8 @@ fn a_child_has_only_the_read_only_tools_that_were_asked_for() {
         (json!(["read"]), r#"read {"path": "notes.txt"}"#, true),
         (json!(["list"]), r#"read {"path": "notes.txt"}"#, false),
         (json!(["read"]), r#"read {"path": ".env"}"#, false),
-        (
-            json!(["read", "write"]),
-            r#"write {"path": "made", "content": "x"}"#,
-            false,
-        ),
-        (
-            json!(["spawn_child"]),
-            r#"spawn_child {"step_key": "deep", "instruction": "x"}"#,
-            false,
-        ),
+        (json!(["read", "write"]), r#"write {"path": "made", "content": "x"}"#, false),
+        (json!(["spawn_child"]), r#"spawn_child {"step_key": "deep", "instruction": "x"}"#, false),
     ];
     for (step, (tools, call, allowed)) in cases.into_iter().enumerate() {
         spawn(
@@ -130,11 +93,7 @@ fn a_child_has_only_the_read_only_tools_that_were_asked_for() {
             json!({"step_key": format!("s{step}"), "instruction": format!("[tool] {call}"), "tools": tools}),
         );
         let child = ended(&home, &parent).remove(step);
-        assert_eq!(
-            home.tool_result(text(&child["id"]))["is_error"],
-            !allowed,
-            "{call}"
-        );
+        assert_eq!(home.tool_result(text(&child["id"]))["is_error"], !allowed, "{call}");
     }
     assert!(!home.project().join("made").exists());
     assert_eq!(home.json(&["approvals", "list", "--all"]), json!([]));
@@ -146,32 +105,16 @@ fn reservations_come_out_of_the_parents_budget_and_bound_the_child() {
     let parent = home.session(&[]);
     for requests in [0, 9] {
         assert_eq!(
-            spawn(
-                &home,
-                &parent,
-                json!({"step_key": "x", "instruction": "x", "requests": requests})
-            )["is_error"],
+            spawn(&home, &parent, json!({"step_key": "x", "instruction": "x", "requests": requests}))["is_error"],
             true
         );
     }
     let probing = r#"[tool] salaam_probe {"target": "x"}"#;
-    let greedy = |key| {
-        format!(
-            "[tool] spawn_child {}",
-            json!({"step_key": key, "instruction": "hi", "requests": 8})
-        )
-    };
+    let greedy = |key| format!("[tool] spawn_child {}", json!({"step_key": key, "instruction": "hi", "requests": 8}));
     let reply = home.turn(&parent, &format!("{}\n{}", greedy("a"), greedy("b")));
     assert!(text(&reply["reply"]).contains("has 7 left"), "{reply}");
-    spawn(
-        &home,
-        &parent,
-        json!({"step_key": "short", "instruction": probing, "requests": 1}),
-    );
-    assert_eq!(
-        result(&home, &ended(&home, &parent)[1])["error"]["code"],
-        "budget_exhausted"
-    );
+    spawn(&home, &parent, json!({"step_key": "short", "instruction": probing, "requests": 1}));
+    assert_eq!(result(&home, &ended(&home, &parent)[1])["error"]["code"], "budget_exhausted");
 }
 
 #[test]
@@ -179,18 +122,13 @@ fn waiting_for_children_costs_no_request_and_usage_sums_the_tree_once() {
     let (gate, home) = (Gate::new(), Home::new());
     let held = gate.clone();
     let child = |key: &str| json!({"step_key": key, "instruction": key});
-    let mock = Mock::with(move |request| {
-        match (
-            request.last_user_text().as_str(),
-            request.tool_results().len(),
-        ) {
-            ("good", _) => Reply::text("Found it").wait(&held).usage(100, 7),
-            ("bad", _) => Reply::status(500, "{}"),
-            (_, 0) => Reply::tool("spawn_child", child("good"))
-                .and_tool("spawn_child", child("bad"))
-                .and_tool("consume_child_result", json!({"child_id": "good"})),
-            _ => Reply::text("Both ended"),
-        }
+    let mock = Mock::with(move |request| match (request.last_user_text().as_str(), request.tool_results().len()) {
+        ("good", _) => Reply::text("Found it").wait(&held).usage(100, 7),
+        ("bad", _) => Reply::status(500, "{}"),
+        (_, 0) => Reply::tool("spawn_child", child("good"))
+            .and_tool("spawn_child", child("bad"))
+            .and_tool("consume_child_result", json!({"child_id": "good"})),
+        _ => Reply::text("Both ended"),
     });
     let parent = home.session_on(&mock, &[]);
     home.submit(&parent, "delegate");
@@ -198,8 +136,7 @@ fn waiting_for_children_costs_no_request_and_usage_sums_the_tree_once() {
     assert!(
         first[1..]
             .iter()
-            .all(|request| request.body["model"] == "mock"
-                && !request.tool_names().contains(&"spawn_child".into()))
+            .all(|request| request.body["model"] == "mock" && !request.tool_names().contains(&"spawn_child".into()))
     );
     gate.open();
     assert_eq!(home.wait_turn(&parent)["reply"], "Both ended");
@@ -208,12 +145,7 @@ fn waiting_for_children_costs_no_request_and_usage_sums_the_tree_once() {
     assert!(requests[3].tool_results()[2].contains("Found it"));
     let usage = home.json(&["session", "usage", &parent]);
     assert_eq!(
-        (
-            requests.len(),
-            &usage["requests"],
-            &usage["input_tokens"],
-            &usage["output_tokens"]
-        ),
+        (requests.len(), &usage["requests"], &usage["input_tokens"], &usage["output_tokens"]),
         (4, &json!(4), &json!(120), &json!(17))
     );
 }
@@ -223,16 +155,10 @@ fn a_model_that_always_spawns_is_stopped_by_the_budget() {
     let home = Home::new();
     let mock = Mock::with(|request| {
         let key = format!("step-{}", request.tool_results().len());
-        Reply::tool(
-            "spawn_child",
-            json!({"step_key": key, "instruction": "again"}),
-        )
+        Reply::tool("spawn_child", json!({"step_key": key, "instruction": "again"}))
     });
     let parent = home.session_on(&mock, &[]);
-    assert_eq!(
-        home.turn(&parent, "go")["error"]["code"],
-        "budget_exhausted"
-    );
+    assert_eq!(home.turn(&parent, "go")["error"]["code"], "budget_exhausted");
     assert!(!ended(&home, &parent).is_empty());
     assert!(mock.requests().len() <= 16);
 }
@@ -241,38 +167,20 @@ fn a_model_that_always_spawns_is_stopped_by_the_budget() {
 fn children_outlive_the_parents_worker_but_not_a_restart_and_never_run_again() {
     let home = Home::new();
     let parent = home.session(&[]);
-    spawn(
-        &home,
-        &parent,
-        json!({"step_key": "quick", "instruction": "hi"}),
-    );
+    spawn(&home, &parent, json!({"step_key": "quick", "instruction": "hi"}));
     let quick = ended(&home, &parent).remove(0);
     spawn(&home, &parent, slow("long"));
     home.submit(&parent, "[slow] 600");
-    kill(wait_for("the parent's worker", || {
-        home.inspect(&parent)["worker"]["pid"].as_u64()
-    }) as u32);
+    kill(wait_for("the parent's worker", || home.inspect(&parent)["worker"]["pid"].as_u64()) as u32);
     home.wait_state(&parent, "blocked");
     assert_eq!(children(&home, &parent)[1]["state"], "running");
 
     home.kill_service();
     let after = children(&home, &parent);
-    assert_eq!(
-        (&after[0], &result(&home, &after[1])["state"]),
-        (&quick, &json!("interrupted"))
-    );
+    assert_eq!((&after[0], &result(&home, &after[1])["state"]), (&quick, &json!("interrupted")));
     let again = format!("[tool] spawn_child {}", slow("long"));
     let attempt = home.inspect(&parent)["latest"]["id"].clone();
-    home.json(&[
-        "session",
-        "continue",
-        &parent,
-        "--attempt",
-        text(&attempt),
-        "--text",
-        &again,
-        "--wait",
-    ]);
+    home.json(&["session", "continue", &parent, "--attempt", text(&attempt), "--text", &again, "--wait"]);
     assert_eq!(children(&home, &parent), after);
 }
 
@@ -298,18 +206,9 @@ fn a_kill_between_a_results_bytes_and_its_commit_leaves_one_honest_result() {
     home.run(&["session", "submit", &parent, "--text", "[children] only"]);
     wait_for("the kill", || faults.hit());
     let child = ended(&home, &parent).remove(0);
-    assert_eq!(
-        (&child["state"], &result(&home, &child)["state"]),
-        (&json!("interrupted"), &json!("interrupted"))
-    );
+    assert_eq!((&child["state"], &result(&home, &child)["state"]), (&json!("interrupted"), &json!("interrupted")));
     assert_eq!(items(&home.json(&["artifacts", "list", &parent])).len(), 1);
-    assert_eq!(
-        home.events(&parent)
-            .iter()
-            .filter(|event| event["child"]["result_id"].is_string())
-            .count(),
-        1
-    );
+    assert_eq!(home.events(&parent).iter().filter(|event| event["child"]["result_id"].is_string()).count(), 1);
 }
 
 #[test]
@@ -321,10 +220,7 @@ fn children_nest_under_their_parent_on_screen_and_open_as_an_observer() {
     screen.enter("/sidebar");
     screen.enter(r#"[tool] spawn_child {"step_key":"scout","instruction":"[slow] 600"}"#);
     let shown = screen.wait_for("   ● scout");
-    let row = shown
-        .lines()
-        .position(|line| line.starts_with("   ● scout"))
-        .unwrap();
+    let row = shown.lines().position(|line| line.starts_with("   ● scout")).unwrap();
     assert!(shown.lines().nth(row - 1).unwrap().contains("the parent"));
     screen.send(format!("\x1b[<0;8;{0}M\x1b[<0;8;{0}m", row + 1));
     screen.wait_for("A child takes no instructions");

@@ -9,35 +9,23 @@ use crate::support::*;
 
 const SANDBOXED_AND_NOT: [&str; 2] = ["auto", "full"];
 /// Leaves one child in its group and, where there is `setsid`, one outside. Both ignore SIGTERM.
-const LINGER: &str =
-    "exec 3>alive; trap '' TERM; (setsid sleep 999 &); sleep 999 & echo begun; echo >&3";
+const LINGER: &str = "exec 3>alive; trap '' TERM; (setsid sleep 999 &); sleep 999 & echo begun; echo >&3";
 
 /// A pipe that reaches its end when every process of a command has died, in whatever namespace.
 struct Pulse(File);
 
 impl Pulse {
     fn new(home: &Home) -> Self {
-        assert!(
-            home.program("mkfifo", &["alive"])
-                .status()
-                .unwrap()
-                .success()
-        );
+        assert!(home.program("mkfifo", &["alive"]).status().unwrap().success());
         Self(
-            rustix::fs::open(
-                home.project().join("alive"),
-                OFlags::NONBLOCK | OFlags::CLOEXEC,
-                Mode::empty(),
-            )
-            .unwrap()
-            .into(),
+            rustix::fs::open(home.project().join("alive"), OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty())
+                .unwrap()
+                .into(),
         )
     }
 
     fn wait_begun(&mut self) {
-        wait_until("the command to begin", || {
-            matches!(self.0.read(&mut [0]), Ok(1))
-        });
+        wait_until("the command to begin", || matches!(self.0.read(&mut [0]), Ok(1)));
     }
 
     fn is_dead(&mut self) -> bool {
@@ -46,20 +34,14 @@ impl Pulse {
 }
 
 fn last_operation(home: &Home, session: &str) -> Value {
-    items(&home.json(&["operations", "list", "--session", session]))
-        .last()
-        .unwrap()
-        .clone()
+    items(&home.json(&["operations", "list", "--session", session])).last().unwrap().clone()
 }
 
 #[test]
 fn a_failing_command_is_a_result_and_not_a_failed_attempt() {
     let home = Home::new();
     let session = home.session(&["--access", "auto"]);
-    assert_eq!(
-        home.shell(&session, r"echo out; printf 'err\377' >&2; exit 3"),
-        "out\nerr\u{fffd}\n[exit 3]"
-    );
+    assert_eq!(home.shell(&session, r"echo out; printf 'err\377' >&2; exit 3"), "out\nerr\u{fffd}\n[exit 3]");
     assert_eq!(home.wait_turn(&session)["state"], "completed");
     assert_eq!(last_operation(&home, &session)["state"], "succeeded");
     assert_eq!(home.shell(&session, "kill -9 $$"), "[killed by signal 9]");
@@ -74,18 +56,8 @@ fn commands_that_want_a_person_end_at_once() {
         let session = home.session(&["--access", access]);
         assert_eq!(home.shell(&session, "cat"), "[exit 0]");
         assert_has(&home.shell(&session, "read x </dev/tty"), "/dev/tty");
-        let commit = home.shell(
-            &session,
-            "git -c user.name=a -c user.email=a@example.com commit --allow-empty",
-        );
-        assert_has(
-            &commit,
-            if access == "full" {
-                "empty commit message"
-            } else {
-                r#"write_paths: [".git"]"#
-            },
-        );
+        let commit = home.shell(&session, "git -c user.name=a -c user.email=a@example.com commit --allow-empty");
+        assert_has(&commit, if access == "full" { "empty commit message" } else { r#"write_paths: [".git"]"# });
     }
 }
 
@@ -94,10 +66,7 @@ fn a_command_is_over_when_its_shell_exits() {
     for access in SANDBOXED_AND_NOT {
         let home = Home::new();
         let mut pulse = Pulse::new(&home);
-        assert_has(
-            &home.shell(&home.session(&["--access", access]), LINGER),
-            "begun\n[exit 0]",
-        );
+        assert_has(&home.shell(&home.session(&["--access", access]), LINGER), "begun\n[exit 0]");
         assert!(pulse.is_dead(), "{access}");
     }
 }
@@ -108,19 +77,11 @@ fn cancelling_kills_the_tree_and_keeps_its_output() {
         let home = Home::new();
         let mut pulse = Pulse::new(&home);
         let session = home.session(&["--access", access]);
-        home.start_tool(
-            &session,
-            "shell",
-            json!({"command": format!("{LINGER}; wait")}),
-        );
+        home.start_tool(&session, "shell", json!({"command": format!("{LINGER}; wait")}));
         pulse.wait_begun();
         home.json(&["session", "cancel", &session]);
         home.wait_state(&session, "ready");
-        wait_until("the result", || {
-            home.events(&session)
-                .iter()
-                .any(|event| event["type"] == "tool_result")
-        });
+        wait_until("the result", || home.events(&session).iter().any(|event| event["type"] == "tool_result"));
         assert_has(text(&home.tool_result(&session)["text"]), "begun\n[stopped");
         assert!(pulse.is_dead(), "{access}");
         assert_eq!(last_operation(&home, &session)["state"], "failed_definite");
@@ -129,20 +90,11 @@ fn cancelling_kills_the_tree_and_keeps_its_output() {
 
 #[test]
 fn commands_and_jobs_die_with_a_killed_service() {
-    for (access, background) in [
-        ("auto", false),
-        ("auto", true),
-        ("full", false),
-        ("full", true),
-    ] {
+    for (access, background) in [("auto", false), ("auto", true), ("full", false), ("full", true)] {
         let home = Home::new();
         let mut pulse = Pulse::new(&home);
         let session = home.session(&["--access", access]);
-        home.start_tool(
-            &session,
-            "shell",
-            json!({"command": format!("{LINGER}; wait"), "background": background}),
-        );
+        home.start_tool(&session, "shell", json!({"command": format!("{LINGER}; wait"), "background": background}));
         pulse.wait_begun();
         assert!(!pulse.is_dead());
         home.kill_service();
@@ -157,15 +109,9 @@ fn commands_and_jobs_die_with_a_killed_service() {
 fn endless_output_is_capped_and_ends_at_the_deadline() {
     let home = Home::new();
     let session = home.session(&["--access", "auto"]);
-    let output = home.tool(
-        &session,
-        "shell",
-        json!({"command": "echo first; yes", "timeout_seconds": 1}),
-    );
+    let output = home.tool(&session, "shell", json!({"command": "echo first; yes", "timeout_seconds": 1}));
     let shown = text(&output["text"]);
-    assert!(
-        shown.starts_with("first\ny\n") && shown.contains("[timed out") && shown.len() < 40_000
-    );
+    assert!(shown.starts_with("first\ny\n") && shown.contains("[timed out") && shown.len() < 40_000);
     assert_eq!(last_operation(&home, &session)["state"], "failed_definite");
     let mut folders = vec![home.state().join("artifacts")];
     let mut sizes = Vec::new();
@@ -175,23 +121,15 @@ fn endless_output_is_capped_and_ends_at_the_deadline() {
             Err(_) => sizes.push(path.metadata().unwrap().len()),
         }
     }
-    assert!(
-        output["artifact"].is_string() && (40_000..5 << 20).contains(&sizes.iter().sum::<u64>()),
-        "{sizes:?}"
-    );
+    assert!(output["artifact"].is_string() && (40_000..5 << 20).contains(&sizes.iter().sum::<u64>()), "{sizes:?}");
 }
 
 #[test]
 fn output_shows_while_the_command_runs() {
     let home = Home::new();
     let session = home.session(&["--access", "auto"]);
-    home.start_tool(
-        &session,
-        "shell",
-        json!({"command": "echo step $((40 + 2)); sleep 999"}),
-    );
-    home.terminal(&["attach", &session], 100, 24)
-        .wait_for("step 42");
+    home.start_tool(&session, "shell", json!({"command": "echo step $((40 + 2)); sleep 999"}));
+    home.terminal(&["attach", &session], 100, 24).wait_for("step 42");
     assert_eq!(home.inspect(&session)["state"], "running");
 }
 
@@ -200,39 +138,19 @@ fn a_job_outlives_its_turn_until_it_is_stopped() {
     let home = Home::new();
     let mut pulse = Pulse::new(&home);
     let session = home.session(&["--access", "auto"]);
-    let job =
-        |session: &str, arguments| text(&home.tool(session, "job", arguments)["text"]).to_owned();
-    home.tool(
-        &session,
-        "shell",
-        json!({"command": format!("{LINGER}; wait"), "background": true}),
-    );
+    let job = |session: &str, arguments| text(&home.tool(session, "job", arguments)["text"]).to_owned();
+    home.tool(&session, "shell", json!({"command": format!("{LINGER}; wait"), "background": true}));
     pulse.wait_begun();
 
-    wait_until("the job's output", || {
-        job(&session, json!({"id": 1})).starts_with("begun\n")
-    });
+    wait_until("the job's output", || job(&session, json!({"id": 1})).starts_with("begun\n"));
     assert!(job(&session, json!({"id": "1"})).starts_with("[job 1 is running"));
-    assert_has(
-        &job(
-            &home.session(&["--access", "auto"]),
-            json!({"id": 1, "stop": true}),
-        ),
-        "no job 1",
-    );
+    assert_has(&job(&home.session(&["--access", "auto"]), json!({"id": 1, "stop": true})), "no job 1");
     assert!(!pulse.is_dead());
     assert_has(&job(&session, json!({"id": 1, "stop": true})), "[stopped");
     assert!(pulse.is_dead());
 
-    home.tool(
-        &session,
-        "shell",
-        json!({"command": "echo done; exit 4", "background": true}),
-    );
-    assert_eq!(
-        job(&session, json!({"id": 2, "wait_seconds": 50})),
-        "done\n[exit 4]"
-    );
+    home.tool(&session, "shell", json!({"command": "echo done; exit 4", "background": true}));
+    assert_eq!(job(&session, json!({"id": 2, "wait_seconds": 50})), "done\n[exit 4]");
 }
 
 #[test]
@@ -240,11 +158,7 @@ fn archiving_a_session_stops_its_jobs() {
     let home = Home::new();
     let mut pulse = Pulse::new(&home);
     let session = home.session(&["--access", "auto"]);
-    home.tool(
-        &session,
-        "shell",
-        json!({"command": format!("{LINGER}; wait"), "background": true}),
-    );
+    home.tool(&session, "shell", json!({"command": format!("{LINGER}; wait"), "background": true}));
     pulse.wait_begun();
     home.json(&["session", "archive", &session]);
     wait_until("the job to die", || pulse.is_dead());
@@ -257,9 +171,6 @@ fn a_command_has_its_sessions_environment_and_not_the_services() {
     home.set_env("FOO", "b");
     for access in SANDBOXED_AND_NOT {
         let expected = format!("b {}\n[exit 0]", home.project().display());
-        assert_eq!(
-            home.shell(&home.session(&["--access", access]), "echo $FOO $PWD"),
-            expected
-        );
+        assert_eq!(home.shell(&home.session(&["--access", access]), "echo $FOO $PWD"), expected);
     }
 }

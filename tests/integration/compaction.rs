@@ -8,22 +8,14 @@ use crate::support::*;
 fn reader(home: &Home, pages: usize) -> Mock {
     home.config("context_window = 8000\nrequests_per_attempt = 500");
     // Long enough to be left out: a compaction keeps output that is about as short as its placeholder.
-    home.write(
-        "0.txt",
-        format!("The vault code is PELICAN-7.\n{}", "more\n".repeat(60)),
-    );
-    home.write(
-        "page.txt",
-        "filler words that take up room in the window\n".repeat(120),
-    );
+    home.write("0.txt", format!("The vault code is PELICAN-7.\n{}", "more\n".repeat(60)));
+    home.write("page.txt", "filler words that take up room in the window\n".repeat(120));
     let step = AtomicUsize::new(0);
     Mock::with(move |request| {
         let reply = match step.fetch_add(1, Ordering::SeqCst) {
             0 => Reply::tool("read", json!({"path": "0.txt"})),
             step if step <= pages => Reply::tool("read", json!({"path": "page.txt"})),
-            step if step == pages + 1 => {
-                Reply::tool("salaam_history", json!({"query": "VAULT code"}))
-            }
+            step if step == pages + 1 => Reply::tool("salaam_history", json!({"query": "VAULT code"})),
             _ => Reply::text("All read."),
         };
         reply.usage(request.text().len() as u64 / 4, 20)
@@ -38,40 +30,19 @@ fn the_next_request_has_instructions_facts_and_the_latest_turn_word_for_word() {
     home.turn(&session, "An early instruction");
     let latest = "The  latest\ninstruction, with \"quotes\"";
     home.turn(&session, latest);
-    home.json(&[
-        "task",
-        "update",
-        &session,
-        "--kind",
-        "constraint",
-        "--text",
-        "No unsafe code",
-    ]);
-    assert_eq!(
-        home.error(&["session", "compact", &session, "--task-version", "0"])["code"],
-        "revision_conflict"
-    );
+    home.json(&["task", "update", &session, "--kind", "constraint", "--text", "No unsafe code"]);
+    assert_eq!(home.error(&["session", "compact", &session, "--task-version", "0"])["code"], "revision_conflict");
     let started = home.json(&["session", "compact", &session, "--task-version", "1"]);
     assert_eq!(started["state"], "running");
     let ended = wait_for("the compaction", || {
-        Some(home.json(&["compactions", "inspect", text(&started["id"])]))
-            .filter(|it| it["state"] != "running")
+        Some(home.json(&["compactions", "inspect", text(&started["id"])])).filter(|it| it["state"] != "running")
     });
-    assert_eq!(
-        (&ended["state"], &ended["cost_usd"]),
-        (&json!("completed"), &json!(0.0))
-    );
+    assert_eq!((&ended["state"], &ended["cost_usd"]), (&json!("completed"), &json!(0.0)));
     assert_eq!(home.json(&["session", "usage", &session])["requests"], 2);
 
     home.turn(&session, "Next");
-    let [_, _, next] = &mock.requests()[..] else {
-        panic!("a compaction made a request")
-    };
-    for kept in [
-        "Always run the linter.",
-        "No unsafe code",
-        json!(latest).to_string().trim_matches('"'),
-    ] {
+    let [_, _, next] = &mock.requests()[..] else { panic!("a compaction made a request") };
+    for kept in ["Always run the linter.", "No unsafe code", json!(latest).to_string().trim_matches('"')] {
         assert!(next.text().contains(kept), "{kept}");
     }
     assert!(!next.text().contains("An early instruction"));
@@ -83,10 +54,7 @@ fn a_compaction_that_gains_no_room_says_so() {
     let session = home.session(&[]);
     home.turn(&session, "The only turn");
     let ended = home.json(&["session", "compact", &session, "--wait"]);
-    assert!(
-        text(&ended["outcome"]).contains("gained no room"),
-        "{ended}"
-    );
+    assert!(text(&ended["outcome"]).contains("gained no room"), "{ended}");
 }
 
 #[test]
@@ -96,15 +64,7 @@ fn one_attempt_outgrows_its_window_five_times_and_still_finds_an_early_detail() 
     let session = home.session_on(&mock, &[]);
     let facts = ["Read everything", "Never skip a page"];
     for fact in facts {
-        home.json(&[
-            "task",
-            "update",
-            &session,
-            "--kind",
-            "constraint",
-            "--text",
-            fact,
-        ]);
+        home.json(&["task", "update", &session, "--kind", "constraint", "--text", fact]);
     }
     let (mut attempt, mut compactions) = (home.turn(&session, "Read the pages"), 0);
     while attempt["state"] == "failed" {
@@ -118,22 +78,11 @@ fn one_attempt_outgrows_its_window_five_times_and_still_finds_an_early_detail() 
     assert_eq!(attempt["reply"], "All read.");
     assert!(compactions >= 5, "{compactions}");
     let requests = mock.requests();
-    assert!(
-        requests
-            .iter()
-            .all(|request| request.text().len() / 4 < 8000)
-    );
-    let [.., before, last] = &requests[..] else {
-        unreachable!()
-    };
+    assert!(requests.iter().all(|request| request.text().len() / 4 < 8000));
+    let [.., before, last] = &requests[..] else { unreachable!() };
     assert!(!before.text().contains("PELICAN-7"));
     assert!(last.tool_results().last().unwrap().contains("PELICAN-7"));
-    assert!(
-        facts
-            .iter()
-            .chain(&["Read the pages"])
-            .all(|fact| last.text().contains(fact))
-    );
+    assert!(facts.iter().chain(&["Read the pages"]).all(|fact| last.text().contains(fact)));
 }
 
 #[test]
@@ -147,22 +96,14 @@ fn history_is_paged_from_the_newest_entry_to_the_oldest() {
     let (mut arguments, mut pages) = (json!({}), Vec::new());
     loop {
         let page = text(&home.tool(&session, "salaam_history", arguments)["text"]).to_owned();
-        let next = page
-            .rsplit_once("before=")
-            .and_then(|(_, rest)| rest.trim_end_matches('.').parse::<i64>().ok());
+        let next = page.rsplit_once("before=").and_then(|(_, rest)| rest.trim_end_matches('.').parse::<i64>().ok());
         pages.push(page);
         let Some(before) = next else { break };
         arguments = json!({"before": before});
     }
     assert!(pages.len() > 2);
     for turn in 0..4 {
-        assert_eq!(
-            pages
-                .concat()
-                .matches(&format!("user: turn-{turn}"))
-                .count(),
-            1
-        );
+        assert_eq!(pages.concat().matches(&format!("user: turn-{turn}")).count(), 1);
     }
 }
 
@@ -177,10 +118,7 @@ fn run_and_the_plain_client_name_the_command_that_makes_room() {
             _ => home.run_with_input(&["attach", &session, "--plain"], "Read the pages\n"),
         };
         let command = format!("salaam session compact {} --continue", &session[..8]);
-        assert!(
-            (output.stdout + &output.stderr).contains(&command),
-            "{face}"
-        );
+        assert!((output.stdout + &output.stderr).contains(&command), "{face}");
     }
 }
 
@@ -188,10 +126,7 @@ fn run_and_the_plain_client_name_the_command_that_makes_room() {
 fn the_screen_warns_and_one_key_compacts_and_continues() {
     let home = Home::new();
     home.config("context_window = 8000");
-    home.write(
-        "page.txt",
-        "filler words that take up room in the window\n".repeat(120),
-    );
+    home.write("page.txt", "filler words that take up room in the window\n".repeat(120));
     let mock = Mock::start([
         Reply::text("Earlier."),
         Reply::tool("read", json!({"path": "page.txt"})).usage(6600, 20),
@@ -205,10 +140,7 @@ fn the_screen_warns_and_one_key_compacts_and_continues() {
     screen.wait_for("compacts and continues");
     screen.send("\r");
     screen.wait_for("All read.");
-    assert_eq!(
-        home.json(&["task", "inspect", &session])["facts"][0]["text"],
-        "The first wish"
-    );
+    assert_eq!(home.json(&["task", "inspect", &session])["facts"][0]["text"], "The first wish");
 }
 
 #[test]
@@ -222,9 +154,6 @@ fn suggested_facts_stay_few_however_often_a_session_is_compacted() {
         }
     }
     let facts = home.json(&["task", "inspect", &session])["facts"].clone();
-    assert_eq!(
-        (items(&facts).len(), &facts[0]["text"]),
-        (10, &json!("wish 0"))
-    );
+    assert_eq!((items(&facts).len(), &facts[0]["text"]), (10, &json!("wish 0")));
     assert!(facts.to_string().contains("Asked earlier: wish 18"));
 }

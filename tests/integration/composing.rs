@@ -25,10 +25,7 @@ fn a_paste_is_lines_of_the_draft_with_or_without_brackets() {
     terminal.send(" four\r\nfive\rsix");
     let rows = ["one", "two", "three four", "five", "six"].map(|line| terminal.find(line).1);
     assert_eq!(rows.map(|row| row - terminal.find("one").1)[2..], [2, 3, 4]);
-    assert_eq!(
-        send(&mut terminal, &mock).last_user_text(),
-        "one\ntwo\nthree four\nfive\nsix"
-    );
+    assert_eq!(send(&mut terminal, &mock).last_user_text(), "one\ntwo\nthree four\nfive\nsix");
     assert_eq!(mock.requests().len(), 1);
 }
 
@@ -55,20 +52,14 @@ fn a_draft_with_a_paste_a_mention_and_an_image_outlasts_a_detach_and_a_kill() {
     let mut terminal = open(&home, &mock, 80, 24);
     terminal.wait_for("[Image 1: a.png]");
     let request = send(&mut terminal, &mock);
-    assert_eq!(
-        request.last_user_text(),
-        format!("{pasted} @src/parser.rs [Image 1: a.png] ")
-    );
-    assert!(
-        request.text().contains("the parser's source") && !request.text().contains("named only")
-    );
+    assert_eq!(request.last_user_text(), format!("{pasted} @src/parser.rs [Image 1: a.png] "));
+    assert!(request.text().contains("the parser's source") && !request.text().contains("named only"));
     assert_eq!(picture::sizes(&request), [(3, 2)]);
 
     terminal.wait_for("Mock reply");
     terminal.send(format!("the next thought{}", ctrl('c')));
     terminal.wait_exit();
-    home.terminal(&["--continue"], 80, 24)
-        .wait_for("› the next thought");
+    home.terminal(&["--continue"], 80, 24).wait_for("› the next thought");
     open(&home, &mock, 80, 24).wait_for("Ask anything");
 }
 
@@ -88,20 +79,11 @@ fn a_paste_of_a_megabyte_can_be_opened_edited_and_sent() {
 fn each_way_to_ask_for_a_newline_adds_one() {
     let (_home, mock, mut terminal) = started();
     terminal.wait_for("Ctrl+J new line");
-    for (word, key) in [
-        ("aa", "\x1b[13;2u"),
-        ("bb", "\x1b[27;2;13~"),
-        ("cc", "\x1b\r"),
-        ("dd", "\n"),
-        ("ee", "\\\r"),
-    ] {
+    for (word, key) in [("aa", "\x1b[13;2u"), ("bb", "\x1b[27;2;13~"), ("cc", "\x1b\r"), ("dd", "\n"), ("ee", "\\\r")] {
         terminal.send(format!("{word}{key}"));
         terminal.wait_for(word);
     }
-    assert_eq!(
-        send(&mut terminal, &mock).last_user_text(),
-        "aa\nbb\ncc\ndd\nee\n"
-    );
+    assert_eq!(send(&mut terminal, &mock).last_user_text(), "aa\nbb\ncc\ndd\nee\n");
 }
 
 #[test]
@@ -115,37 +97,24 @@ fn editing_goes_by_grapheme_with_the_cursor_at_the_caret_while_a_reply_streams()
         terminal.wait_screen("the cursor on the character after the caret", |shown| {
             let at_caret = terminal.with_screen(|screen| {
                 let (row, column) = screen.cursor_position();
-                !screen.hide_cursor()
-                    && screen
-                        .cell(row, column)
-                        .is_some_and(|cell| cell.contents() == "世")
+                !screen.hide_cursor() && screen.cell(row, column).is_some_and(|cell| cell.contents() == "世")
             });
             at_caret && shown.contains('z') && !shown.contains('👩')
         });
     }
     terminal.send("\r");
     let session = home.json(&["session", "list"])[0]["id"].clone();
-    wait_until("the instruction", || {
-        home.inspect(text(&session))["attempts"][1]["text"] == "你好世界z"
-    });
+    wait_until("the instruction", || home.inspect(text(&session))["attempts"][1]["text"] == "你好世界z");
 }
 
 #[test]
 fn a_dropped_image_attaches_however_the_terminal_spells_its_path() {
     let (home, mock, mut terminal) = started();
-    let paths = [1, 2, 3, 4, 5].map(|n| {
-        home.write(format!("shot {n}.png"), picture::png(n, 1))
-            .display()
-            .to_string()
-    });
+    let paths = [1, 2, 3, 4, 5].map(|n| home.write(format!("shot {n}.png"), picture::png(n, 1)).display().to_string());
     terminal.send(format!("'{}' ", paths[0]));
     terminal.paste(&paths[1].replace(' ', "\\ "));
     terminal.paste(&format!("file://{}\r\n", paths[2].replace(' ', "%20")));
-    terminal.paste(&format!(
-        "\"{}\" {}",
-        paths[3],
-        paths[4].replace(' ', "\\ ")
-    ));
+    terminal.paste(&format!("\"{}\" {}", paths[3], paths[4].replace(' ', "\\ ")));
     terminal.wait_for("[Image 5: shot 5.png]");
     let request = send(&mut terminal, &mock);
     assert_eq!(picture::sizes(&request), [1, 2, 3, 4, 5].map(|n| (n, 1)));
@@ -155,11 +124,7 @@ fn a_dropped_image_attaches_however_the_terminal_spells_its_path() {
 fn a_broken_image_comes_back_to_the_draft_to_be_deleted() {
     let (home, mock, mut terminal) = started();
     terminal.send("look ");
-    terminal.paste(
-        home.write("cut.png", &picture::noise(40, 40)[..500])
-            .to_str()
-            .unwrap(),
-    );
+    terminal.paste(home.write("cut.png", &picture::noise(40, 40)[..500]).to_str().unwrap());
     terminal.wait_for("[Image 1: cut.png]");
     terminal.send("\r");
     terminal.wait_for("cannot be read");
@@ -170,10 +135,7 @@ fn a_broken_image_comes_back_to_the_draft_to_be_deleted() {
 
 #[test]
 fn with_no_clipboard_the_message_says_what_to_do() {
-    let (home, mock) = (
-        Home::new().with_env("SSH_CONNECTION", "a 1 b 22"),
-        Mock::start([]),
-    );
+    let (home, mock) = (Home::new().with_env("SSH_CONNECTION", "a 1 b 22"), Mock::start([]));
     let mut terminal = open(&home, &mock, 120, 24);
     terminal.send(ctrl('v'));
     terminal.wait_for("No clipboard");
@@ -248,10 +210,7 @@ fn the_users_editor_gets_the_whole_draft_and_a_failing_one_loses_nothing() {
     terminal.wait_for("edit?");
     terminal.send("added\r");
     terminal.wait_for("[Pasted 30 lines]");
-    assert_eq!(
-        send(&mut terminal, &mock).last_user_text(),
-        pasted + "added"
-    );
+    assert_eq!(send(&mut terminal, &mock).last_user_text(), pasted + "added");
 }
 
 #[test]
@@ -272,10 +231,7 @@ fn a_queued_instruction_is_recalled_with_its_image_and_runs_only_as_edited() {
     terminal.enter("second");
     gate.open();
     let request = &mock.wait_for(2)[1];
-    assert_eq!(
-        request.last_user_text(),
-        format!("[Image 1: a.png] {pasted} second")
-    );
+    assert_eq!(request.last_user_text(), format!("[Image 1: a.png] {pasted} second"));
     assert_eq!(picture::sizes(request), [(3, 2)]);
 }
 
@@ -283,11 +239,7 @@ fn a_queued_instruction_is_recalled_with_its_image_and_runs_only_as_edited() {
 fn steering_is_delivered_at_the_next_tool_boundary_ahead_of_the_queue() {
     let (_home, mock, mut terminal) = started();
     let gate = Gate::new();
-    mock.push(
-        Reply::text("looking")
-            .wait(&gate)
-            .and_tool("list", json!({})),
-    );
+    mock.push(Reply::text("looking").wait(&gate).and_tool("list", json!({})));
     terminal.enter("first");
     terminal.enter("later");
     terminal.wait_for("↳ queued");
@@ -343,8 +295,6 @@ fn an_approval_that_arrives_mid_word_takes_none_of_the_keys() {
     gate.open();
     terminal.wait_for("Waiting for approval");
     terminal.enter("yes please");
-    wait_until("the words to be queued", || {
-        home.inspect(&session)["attempts"][1]["text"] == "oh yes please"
-    });
+    wait_until("the words to be queued", || home.inspect(&session)["attempts"][1]["text"] == "oh yes please");
     assert_eq!(home.approval(&session)["state"], "pending");
 }

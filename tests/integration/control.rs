@@ -44,9 +44,7 @@ fn a_frozen_controller_is_taken_over_and_its_later_input_refused() {
     signal(frozen.pid(), Signal::CONT);
 
     frozen.wait_for("Another terminal took control");
-    frozen.wait_screen("a refusal", |screen| {
-        screen.contains("Not sent") || screen.contains("--takeover")
-    });
+    frozen.wait_screen("a refusal", |screen| screen.contains("Not sent") || screen.contains("--takeover"));
     assert_eq!(home.attempts(&session, "text"), ["in time"]);
     assert_eq!(pid_of(&home.inspect(&session)["controller"]), second.pid());
 }
@@ -84,9 +82,7 @@ fn scripts_are_refused_while_a_terminal_has_control_unless_they_take_over() {
     let home = Home::new();
     let session = home.session(&[]);
     let terminal = controller(&home, &session);
-    let submit = [
-        "session", "submit", &session, "--text", "scripted", "--wait",
-    ];
+    let submit = ["session", "submit", &session, "--text", "scripted", "--wait"];
 
     assert_eq!(home.error(&submit)["code"], "controller_held");
     let piped = home.run_with_input(&["attach", &session, "--plain"], "piped\n");
@@ -117,10 +113,6 @@ fn an_observer_that_stops_reading_slows_nobody_and_catches_up() {
 
     let seen = observer.finish().stdout;
     for turn in 0..12 {
-        assert_eq!(
-            seen.matches(&format!("Offline reply: turn-{turn}."))
-                .count(),
-            1
-        );
+        assert_eq!(seen.matches(&format!("Offline reply: turn-{turn}.")).count(), 1);
     }
 }

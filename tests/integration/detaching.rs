@@ -6,9 +6,7 @@ use crate::support::*;
 /// A mock whose first reply stops half-way until the gate opens.
 fn half_way() -> (Home, Mock, Gate) {
     let gate = Gate::new();
-    let mock = Mock::start([Reply::text("first half")
-        .wait(&gate)
-        .and_text(", second half")]);
+    let mock = Mock::start([Reply::text("first half").wait(&gate).and_text(", second half")]);
     (Home::with_anthropic(&mock), mock, gate)
 }
 
@@ -35,10 +33,7 @@ fn assert_continuation_runs_first(home: &Home, mock: &Mock, session: &str, mut t
     assert!(requests[1].last_user_text().contains("carry on"));
     assert!(requests[2].last_user_text().contains("queued"));
     home.wait_state(session, "ready");
-    assert_eq!(
-        home.attempts(session, "state"),
-        ["interrupted", "completed", "completed"]
-    );
+    assert_eq!(home.attempts(session, "state"), ["interrupted", "completed", "completed"]);
     assert_eq!(mock.requests().len(), 3);
 }
 
@@ -104,10 +99,7 @@ fn a_service_stopped_on_purpose_stays_stopped_until_the_next_instruction() {
     terminal.wait_for("The service was stopped");
     terminal.send(":older\r");
     terminal.wait_for("no earlier history");
-    assert_eq!(
-        home.error(&["service", "status"])["code"],
-        "service_not_running"
-    );
+    assert_eq!(home.error(&["service", "status"])["code"], "service_not_running");
 
     terminal.send("wake up\r");
     terminal.wait_for("Offline reply: wake up");
@@ -122,10 +114,7 @@ fn cancelling_keeps_the_queue_in_order_until_it_is_resumed() {
     terminal.wait_for(":resume releases it");
     terminal.send("\x04");
     terminal.wait_exit();
-    assert_eq!(
-        home.attempts(&session, "state"),
-        ["cancelled", "queued", "queued"]
-    );
+    assert_eq!(home.attempts(&session, "state"), ["cancelled", "queued", "queued"]);
 
     home.json(&["session", "resume", &session]);
     assert!(mock.wait_for(3)[2].last_user_text().contains("queued too"));
@@ -141,18 +130,12 @@ fn waiting_behind_an_interruption_fails_with_the_command_that_clears_it() {
 
     let refusal = home.error(&["run", "--continue", "never queued"]);
     assert_eq!(refusal["code"], "blocked");
-    assert_eq!(
-        home.error(&["session", "submit", &session, "--text", "x", "--wait"]),
-        refusal
-    );
+    assert_eq!(home.error(&["session", "submit", &session, "--text", "x", "--wait"]), refusal);
 
     let command = text(&refusal["hint"]).split('`').nth(1).unwrap();
     home.json(&command.split(' ').skip(1).collect::<Vec<_>>());
     home.wait_state(&session, "ready");
-    assert_eq!(
-        home.attempts(&session, "state"),
-        ["interrupted", "completed", "completed"]
-    );
+    assert_eq!(home.attempts(&session, "state"), ["interrupted", "completed", "completed"]);
 }
 
 #[test]
@@ -165,9 +148,6 @@ fn an_embedded_service_serves_the_socket_and_ends_with_its_client() {
 
     signal(terminal.pid(), Signal::TERM);
     terminal.wait_exit();
-    assert_eq!(
-        home.error(&["service", "status"])["code"],
-        "service_not_running"
-    );
+    assert_eq!(home.error(&["service", "status"])["code"], "service_not_running");
     assert_eq!(home.json(&["session", "list"])[0]["name"], "inside");
 }

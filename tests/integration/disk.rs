@@ -68,9 +68,7 @@ fn a_missing_artifact_is_named_and_its_session_goes_on() {
     let artifact = put(&home, &session, "evidence");
     let image = home.write("shot.png", picture::png(8, 8));
     let image = image.to_str().unwrap();
-    home.json(&[
-        "session", "submit", &session, "--text", "look", "--image", image, "--wait",
-    ]);
+    home.json(&["session", "submit", &session, "--text", "look", "--image", image, "--wait"]);
     home.json(&["service", "stop"]);
     fs::remove_dir_all(home.state().join("artifacts")).unwrap();
 
@@ -106,11 +104,7 @@ fn a_service_whose_folder_was_deleted_acknowledges_nothing_and_leaves_its_succes
     let mut rpc = Rpc::to(&home);
     fs::remove_dir_all(home.state()).unwrap();
 
-    let submit = salaam::protocol::Submit {
-        session,
-        text: "into the void".into(),
-        ..Default::default()
-    };
+    let submit = salaam::protocol::Submit { session, text: "into the void".into(), ..Default::default() };
     assert!(rpc.command(submit).is_err());
     let fresh = home.session(&[]);
     let successor = home.json(&["service", "status"])["pid"].clone();
@@ -123,10 +117,7 @@ fn a_service_whose_folder_was_deleted_acknowledges_nothing_and_leaves_its_succes
 fn deleting_any_one_file_of_a_running_service_but_the_journal_loses_nothing() {
     let home = Home::new();
     let session = home.session(&[]);
-    for (turn, name) in ["service.lock", "journal.db-wal", "service.log"]
-        .iter()
-        .enumerate()
-    {
+    for (turn, name) in ["service.lock", "journal.db-wal", "service.log"].iter().enumerate() {
         home.turn(&session, "before");
         fs::remove_file(home.state().join(name)).unwrap();
         assert_eq!(home.turn(&session, "after")["state"], "completed", "{name}");
@@ -160,9 +151,7 @@ fn deleting_a_session_frees_what_only_it_had() {
 
     home.json(&["session", "delete", &doomed]);
     wait_until("its files and words to go", || {
-        !own.exists()
-            && !holds(&home.state(), "doomed draft")
-            && !holds(&home.state(), "a private remark")
+        !own.exists() && !holds(&home.state(), "doomed draft") && !holds(&home.state(), "a private remark")
     });
     assert!(file_of(&home, &shared).exists());
     home.tool(&kept, "shell", json!({"command": "echo later > notes.txt"}));
@@ -189,10 +178,7 @@ fn a_sweep_that_a_crash_cut_short_is_finished_by_the_next_service() {
 fn a_backup_made_mid_reply_opens_whole_and_repeats_nothing() {
     let gate = Gate::new();
     let edit = json!({"path": "new.txt", "content": "written\n"});
-    let mock = Mock::start([
-        Reply::tool("write", edit),
-        Reply::text("half").wait(&gate).and_text(" and whole"),
-    ]);
+    let mock = Mock::start([Reply::tool("write", edit), Reply::text("half").wait(&gate).and_text(" and whole")]);
     let home = Home::with_anthropic(&mock);
     let session = home.session(&["--provider", "anthropic", "--access", "auto"]);
     let artifact = put(&home, &session, "evidence");
@@ -208,10 +194,7 @@ fn a_backup_made_mid_reply_opens_whole_and_repeats_nothing() {
     home.json(&["service", "stop"]);
     fs::remove_dir_all(home.state()).unwrap();
     fs::rename(text(&backup["path"]), home.state()).unwrap();
-    assert_eq!(
-        home.inspect(&session)["attempts"][0]["state"],
-        "interrupted"
-    );
+    assert_eq!(home.inspect(&session)["attempts"][0]["state"], "interrupted");
     let bytes = home.run(&["artifacts", "get", text(&artifact["id"])]);
     assert_eq!(bytes.stdout, "evidence");
     assert_eq!(home.json(&["session", "changes", &session])[0]["added"], 1);
@@ -223,11 +206,6 @@ fn the_log_is_bounded_and_keeps_what_came_last() {
     let home = Home::new();
     home.json(&["service", "start"]);
     let log = home.write(home.state().join("service.log"), "a line\n".repeat(200_000));
-    wait_until("the log to be trimmed", || {
-        log.metadata().unwrap().len() == 0
-    });
-    assert!(
-        home.read(log.with_added_extension("1"))
-            .ends_with("a line\n")
-    );
+    wait_until("the log to be trimmed", || log.metadata().unwrap().len() == 0);
+    assert!(home.read(log.with_added_extension("1")).ends_with("a line\n"));
 }

@@ -40,10 +40,7 @@ fn links_and_modes_survive_an_edit() {
     symlink("bin/run.sh", home.project().join("link")).unwrap();
     home.tool(&session, "edit", edit("link", "a", "b"));
     assert!(home.project().join("link").is_symlink());
-    assert_eq!(
-        script.metadata().unwrap().permissions().mode() & 0o777,
-        0o755
-    );
+    assert_eq!(script.metadata().unwrap().permissions().mode() & 0o777, 0o755);
 
     fs::hard_link(&script, home.project().join("twin")).unwrap();
     home.tool(&session, "edit", edit("twin", "b", "b c"));
@@ -55,11 +52,7 @@ fn links_and_modes_survive_an_edit() {
 fn access_is_judged_on_the_real_target() {
     let (home, session) = session("auto");
     symlink(home.path().join("outside.txt"), home.project().join("link")).unwrap();
-    for (path, concern) in [
-        ("link", "outside"),
-        (".env", "secret"),
-        (".git/hooks/pre-commit", "runs_later"),
-    ] {
+    for (path, concern) in [("link", "outside"), (".env", "secret"), (".git/hooks/pre-commit", "runs_later")] {
         home.start_tool(&session, "write", json!({"path": path, "content": "x"}));
         let approval = home.approval(&session);
         assert_eq!(approval["action"]["concern"], concern);
@@ -81,26 +74,12 @@ fn a_failed_search_does_not_quote_a_secret_unasked() {
 #[test]
 fn a_failed_search_says_how_to_recover() {
     let (home, session) = session("auto");
-    home.write(
-        "a.go",
-        "func f() {\n\tif x {\n\t\treturn\n\t}\n\treturn\n}\n",
-    );
-    let spaces = home.tool(
-        &session,
-        "edit",
-        edit("a.go", "    if x {\n        return", "y"),
-    );
-    assert!(
-        refusal(&spaces).contains("line 2:\n\tif x {\n\t\treturn\n"),
-        "{spaces}"
-    );
-    assert!(
-        refusal(&home.tool(&session, "edit", edit("a.go", "return", "y"))).contains("lines 3, 5")
-    );
+    home.write("a.go", "func f() {\n\tif x {\n\t\treturn\n\t}\n\treturn\n}\n");
+    let spaces = home.tool(&session, "edit", edit("a.go", "    if x {\n        return", "y"));
+    assert!(refusal(&spaces).contains("line 2:\n\tif x {\n\t\treturn\n"), "{spaces}");
+    assert!(refusal(&home.tool(&session, "edit", edit("a.go", "return", "y"))).contains("lines 3, 5"));
     assert!(refusal(&home.tool(&session, "edit", edit("b.go", "x", "y"))).contains("use write"));
-    assert!(
-        refusal(&home.tool(&session, "edit", edit(".", "x", "y"))).contains("not a regular file")
-    );
+    assert!(refusal(&home.tool(&session, "edit", edit(".", "x", "y"))).contains("not a regular file"));
     assert!(refusal(&home.tool(&session, "edit", json!({"path": "a.go"}))).contains("old_string"));
 
     home.tool(
@@ -114,9 +93,7 @@ fn a_failed_search_says_how_to_recover() {
 #[test]
 fn write_replaces_only_what_the_model_has_read() {
     let (home, session) = session("auto");
-    let write = |path: &str, content: &str| {
-        home.tool(&session, "write", json!({"path": path, "content": content}))
-    };
+    let write = |path: &str, content: &str| home.tool(&session, "write", json!({"path": path, "content": content}));
     home.write("notes.txt", "mine\r\n");
     assert!(refusal(&write("notes.txt", "x\n")).contains("have not read"));
     home.tool(&session, "read", json!({"path": "notes.txt"}));
@@ -152,11 +129,7 @@ fn an_edit_is_stale_after_a_change_but_not_after_a_touch() {
 #[test]
 fn a_folder_swapped_for_a_link_after_review_is_not_followed() {
     let (home, session) = session("ask");
-    home.start_tool(
-        &session,
-        "write",
-        json!({"path": "sub/a.txt", "content": "x"}),
-    );
+    home.start_tool(&session, "write", json!({"path": "sub/a.txt", "content": "x"}));
     let approval = home.approval(&session);
     symlink(home.path(), home.project().join("sub")).unwrap();
     home.decide(&approval, "approve");
@@ -179,10 +152,7 @@ fn bytes_that_are_not_utf8_are_kept_or_the_change_is_refused() {
     home.tool(&session, "read", json!({"path": "a.txt"}));
     let rewritten = json!({"path": "a.txt", "content": "caf\u{fffd} = 2\n"});
     assert!(refusal(&home.tool(&session, "write", rewritten)).contains("not UTF-8"));
-    assert!(
-        refusal(&home.tool(&session, "edit", edit("a.txt", "\u{fffd} = 1", "x")))
-            .contains("not UTF-8")
-    );
+    assert!(refusal(&home.tool(&session, "edit", edit("a.txt", "\u{fffd} = 1", "x"))).contains("not UTF-8"));
     home.tool(&session, "edit", edit("a.txt", "= 1", "= 2"));
     assert_eq!(fs::read(latin).unwrap(), b"caf\xe9 = 2\n");
 
@@ -196,11 +166,7 @@ fn write_spares_an_unread_file_that_git_ignores() {
     home.git(&["init"]);
     home.write(".gitignore", "local.toml\n");
     home.write("local.toml", "mine");
-    let output = home.tool(
-        &session,
-        "write",
-        json!({"path": "local.toml", "content": "x"}),
-    );
+    let output = home.tool(&session, "write", json!({"path": "local.toml", "content": "x"}));
     assert!(refusal(&output).contains("have not read"));
     assert_eq!(home.read("local.toml"), "mine");
 }
@@ -220,20 +186,10 @@ fn write_does_not_replace_a_file_of_which_only_the_first_page_was_read() {
     let home = Home::new();
     home.write("long.txt", "line\n".repeat(2500));
     let session = home.session(&["--access", "auto"]);
-    let write = || {
-        home.tool(
-            &session,
-            "write",
-            json!({"path": "long.txt", "content": "short\n"}),
-        )
-    };
+    let write = || home.tool(&session, "write", json!({"path": "long.txt", "content": "short\n"}));
     home.tool(&session, "read", json!({"path": "long.txt"}));
     assert_has(text(&write()["text"]), "to its end");
-    home.tool(
-        &session,
-        "read",
-        json!({"path": "long.txt", "offset": 2001}),
-    );
+    home.tool(&session, "read", json!({"path": "long.txt", "offset": 2001}));
     write();
     assert_eq!(home.read("long.txt"), "short\n");
 }

@@ -18,9 +18,7 @@ fn operation(home: &Home, approval: &Value) -> Value {
 }
 
 fn settled(home: &Home, approval: &Value, state: &str) -> Value {
-    wait_for(state, || {
-        Some(operation(home, approval)).filter(|operation| operation["state"] == state)
-    })
+    wait_for(state, || Some(operation(home, approval)).filter(|operation| operation["state"] == state))
 }
 
 fn reconcile(home: &Home, approval: &Value) -> Value {
@@ -28,11 +26,7 @@ fn reconcile(home: &Home, approval: &Value) -> Value {
 }
 
 fn resolve(home: &Home, operation: &Value, revision: &Value, evidence: &str) -> Output {
-    let (id, digest, revision) = (
-        text(&operation["id"]),
-        text(&operation["digest"]),
-        revision.to_string(),
-    );
+    let (id, digest, revision) = (text(&operation["id"]), text(&operation["digest"]), revision.to_string());
     home.run(&[
         "operations",
         "resolve",
@@ -55,15 +49,9 @@ fn an_approved_effect_is_written_once_and_has_a_receipt() {
     home.decide(&approval, "approve");
     assert_eq!(home.wait_turn(&session)["state"], "completed");
     let operation = settled(&home, &approval, "succeeded");
-    assert_eq!(
-        operation["receipt"]["arguments"],
-        json!({"target": "alpha"})
-    );
+    assert_eq!(operation["receipt"]["arguments"], json!({"target": "alpha"}));
     assert_eq!(operation["attestation"], Value::Null);
-    assert_eq!(
-        connector.write_requests(),
-        [Some(text(&operation["id"]).to_owned())]
-    );
+    assert_eq!(connector.write_requests(), [Some(text(&operation["id"]).to_owned())]);
 }
 
 #[test]
@@ -71,10 +59,7 @@ fn without_a_connector_an_effect_is_declined() {
     let home = Home::new();
     let session = home.session(&[]);
     let attempt = home.turn(&session, "[effect] alpha");
-    assert!(
-        text(&attempt["reply"]).contains("--effect-socket"),
-        "{attempt}"
-    );
+    assert!(text(&attempt["reply"]).contains("--effect-socket"), "{attempt}");
     assert_eq!(home.json(&["approvals", "list", "--all"]), json!([]));
 }
 
@@ -109,16 +94,10 @@ fn a_lost_reply_blocks_the_session_until_the_receipt_is_found() {
     assert_eq!(operation(&home, &approval)["state"], "outcome_unknown");
     assert_eq!(home.submit(&session, "next")["state"], "queued");
     let refused = home.run(&["run", "--continue", "more"]);
-    assert!(
-        refused.code == 1 && refused.stderr.contains("salaam operations"),
-        "{refused:?}"
-    );
+    assert!(refused.code == 1 && refused.stderr.contains("salaam operations"), "{refused:?}");
 
     let found = reconcile(&home, &approval);
-    assert_eq!(
-        (&found["state"], &found["receipt"]["source"]),
-        (&json!("succeeded"), &json!("lookup"))
-    );
+    assert_eq!((&found["state"], &found["receipt"]["source"]), (&json!("succeeded"), &json!("lookup")));
     home.json(&["session", "resume", &session]);
     assert_eq!(home.wait_turn(&session)["state"], "completed");
     assert_eq!(connector.write_requests().len(), 1);
@@ -131,11 +110,7 @@ fn a_missing_or_mismatched_receipt_stays_unknown() {
         connector.fail(fault);
         home.decide(&approval, "approve");
         home.wait_state(&session, "blocked");
-        assert_eq!(
-            reconcile(&home, &approval)["state"],
-            "outcome_unknown",
-            "{fault:?}"
-        );
+        assert_eq!(reconcile(&home, &approval)["state"], "outcome_unknown", "{fault:?}");
         assert_eq!(connector.write_requests().len(), 1);
     }
 }
@@ -150,19 +125,10 @@ fn an_opaque_outcome_needs_an_attestation_which_is_no_receipt() {
     assert_eq!(unknown["state"], "outcome_unknown");
     assert_eq!(connector.write_requests(), [None]);
 
-    assert_eq!(
-        resolve(&home, &unknown, &json!(99), "seen").error()["code"],
-        "revision_conflict"
-    );
-    assert_eq!(
-        resolve(&home, &unknown, &unknown["revision"], " ").error()["code"],
-        "invalid_input"
-    );
+    assert_eq!(resolve(&home, &unknown, &json!(99), "seen").error()["code"], "revision_conflict");
+    assert_eq!(resolve(&home, &unknown, &unknown["revision"], " ").error()["code"], "invalid_input");
     let resolved = resolve(&home, &unknown, &unknown["revision"], "Seen in the store").json();
-    assert_eq!(
-        (&resolved["state"], &resolved["receipt"]),
-        (&json!("succeeded"), &Value::Null)
-    );
+    assert_eq!((&resolved["state"], &resolved["receipt"]), (&json!("succeeded"), &Value::Null));
     assert_eq!(resolved["attestation"]["evidence"], "Seen in the store");
     assert_eq!(home.turn(&session, "next")["state"], "completed");
 }
@@ -174,10 +140,7 @@ fn cancelling_reports_an_effect_that_may_have_happened() {
     home.decide(&approval, "approve");
     connector.wait_held();
     let cancelled = home.json(&["session", "cancel", &session]);
-    assert_eq!(
-        cancelled["unresolved_operations"],
-        json!([approval["operation_id"]])
-    );
+    assert_eq!(cancelled["unresolved_operations"], json!([approval["operation_id"]]));
     home.wait_state(&session, "blocked");
     assert_eq!(reconcile(&home, &approval)["state"], "outcome_unknown");
 
@@ -188,10 +151,7 @@ fn cancelling_reports_an_effect_that_may_have_happened() {
 
 #[test]
 fn a_crash_at_any_step_never_repeats_a_write() {
-    for (flags, after_write) in [
-        (&[][..], "succeeded"),
-        (&["--effect-opaque"][..], "outcome_unknown"),
-    ] {
+    for (flags, after_write) in [(&[][..], "succeeded"), (&["--effect-opaque"][..], "outcome_unknown")] {
         for (step, state, requests) in [
             (None, "cancelled", 0),
             (Some(Step::Version), "cancelled", 0),
@@ -211,21 +171,8 @@ fn a_crash_at_any_step_never_repeats_a_write() {
                 resolve(&home, &operation, &operation["revision"], "checked").json();
             }
             let attempt = text(&approval["attempt_id"]);
-            home.json(&[
-                "session",
-                "continue",
-                &session,
-                "--attempt",
-                attempt,
-                "--text",
-                "go on",
-                "--wait",
-            ]);
-            assert_eq!(
-                connector.write_requests().len(),
-                requests,
-                "{flags:?} {step:?}"
-            );
+            home.json(&["session", "continue", &session, "--attempt", attempt, "--text", "go on", "--wait"]);
+            assert_eq!(connector.write_requests().len(), requests, "{flags:?} {step:?}");
             wait_until("the store to agree", || connector.writes() == requests);
         }
     }

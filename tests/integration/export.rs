@@ -9,13 +9,9 @@ fn markdown_holds_every_turn_and_no_text_breaks_out_of_its_block() {
     let session = home.session(&["--name", "notes"]);
     home.turn(&session, "unclosed \x1b[2J\n```rust\nfn main() {");
     home.tool(&session, "read", json!({"path": "a.md"}));
-    let markdown = home
-        .run(&["session", "export", "notes", "--format", "markdown"])
-        .stdout;
+    let markdown = home.run(&["session", "export", "notes", "--format", "markdown"]).stdout;
     assert!(markdown.starts_with("# notes\n"), "{markdown}");
-    assert!(
-        markdown.contains("Offline reply: unclosed ␛[2J\n```rust\nfn main() {\n```\n\n## User")
-    );
+    assert!(markdown.contains("Offline reply: unclosed ␛[2J\n```rust\nfn main() {\n```\n\n## User"));
     assert!(markdown.contains("<summary>read a.md · "));
     assert!(markdown.contains("````text\n") && markdown.contains("inner"));
 }

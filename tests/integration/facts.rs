@@ -3,13 +3,7 @@
 use crate::support::*;
 
 fn update(home: &Home, session: &str, kind: &str, fact: &str, flags: &[&str]) -> Output {
-    home.run(
-        &[
-            &["task", "update", session, "--kind", kind, "--text", fact],
-            flags,
-        ]
-        .concat(),
-    )
+    home.run(&[&["task", "update", session, "--kind", kind, "--text", fact], flags].concat())
 }
 
 #[test]
@@ -18,35 +12,12 @@ fn the_task_has_a_version_of_its_own_and_refuses_a_stale_one() {
     let session = home.session(&[]);
     home.turn(&session, "raises the revision");
     assert_eq!(home.json(&["task", "inspect", &session])["version"], 0);
-    let task = update(
-        &home,
-        &session,
-        "objective",
-        "Ship it",
-        &["--task-version", "0"],
-    )
-    .json();
-    assert_eq!(
-        (&task["version"], &task["facts"][0]["kind"]),
-        (&json!(1), &json!("objective"))
-    );
-    let stale = update(
-        &home,
-        &session,
-        "constraint",
-        "Late",
-        &["--task-version", "0"],
-    )
-    .error();
+    let task = update(&home, &session, "objective", "Ship it", &["--task-version", "0"]).json();
+    assert_eq!((&task["version"], &task["facts"][0]["kind"]), (&json!(1), &json!("objective")));
+    let stale = update(&home, &session, "constraint", "Late", &["--task-version", "0"]).error();
     assert_eq!(stale["code"], "revision_conflict");
-    assert_eq!(
-        update(&home, &session, "constraint", " ", &[]).error()["code"],
-        "invalid_input"
-    );
-    assert_eq!(
-        update(&home, &session, "constraint", &"x".repeat(17 << 10), &[]).error()["code"],
-        "too_large"
-    );
+    assert_eq!(update(&home, &session, "constraint", " ", &[]).error()["code"], "invalid_input");
+    assert_eq!(update(&home, &session, "constraint", &"x".repeat(17 << 10), &[]).error()["code"], "too_large");
     home.kill_service();
     assert_eq!(home.json(&["task", "inspect", &session]), task);
 }
@@ -54,27 +25,17 @@ fn the_task_has_a_version_of_its_own_and_refuses_a_stale_one() {
 #[test]
 fn requests_carry_the_current_facts_and_not_the_superseded() {
     let (mock, mut home) = (Mock::start([]), Home::new());
-    mock.anthropic_env()
-        .into_iter()
-        .for_each(|(name, value)| home.set_env(name, value));
+    mock.anthropic_env().into_iter().for_each(|(name, value)| home.set_env(name, value));
     let session = home.session(&["--provider", "anthropic"]);
     let first = update(&home, &session, "constraint", "Use tabs", &[]).json();
     update(&home, &session, "objective", "Fix the lexer", &[]).json();
-    let task = update(
-        &home,
-        &session,
-        "correction",
-        "Use spaces",
-        &["--supersedes", &text(&first["facts"][0]["id"])[..8]],
-    )
-    .json();
+    let task =
+        update(&home, &session, "correction", "Use spaces", &["--supersedes", &text(&first["facts"][0]["id"])[..8]])
+            .json();
     assert_eq!(task["superseded"][0]["text"], "Use tabs");
     home.turn(&session, "go");
     let sent = mock.requests()[0].text();
-    assert!(
-        sent.contains("Use spaces") && sent.contains("Fix the lexer") && !sent.contains("Use tabs"),
-        "{sent}"
-    );
+    assert!(sent.contains("Use spaces") && sent.contains("Fix the lexer") && !sent.contains("Use tabs"), "{sent}");
 }
 
 #[test]
@@ -89,25 +50,11 @@ fn evidence_cites_an_artifact_whose_bytes_come_back_whole() {
     assert!(home.run(&["artifacts", "get", id]).stdout == log);
     assert_eq!(home.json(&["artifacts", "list", &session]), json!([stored]));
     assert_eq!(
-        update(
-            &home,
-            &session,
-            "evidence",
-            "It builds",
-            &["--artifact", id]
-        )
-        .json()["facts"][0]["artifact"],
+        update(&home, &session, "evidence", "It builds", &["--artifact", id]).json()["facts"][0]["artifact"],
         id
     );
     assert_eq!(
-        update(
-            &home,
-            &session,
-            "evidence",
-            "It builds",
-            &["--artifact", "ffffffffffff"]
-        )
-        .error()["code"],
+        update(&home, &session, "evidence", "It builds", &["--artifact", "ffffffffffff"]).error()["code"],
         "not_found"
     );
 }
@@ -117,15 +64,7 @@ fn facts_artifacts_and_compaction_need_the_controller_and_an_idle_session() {
     let home = Home::new();
     let session = home.session(&[]);
     let commands: [&[&str]; 3] = [
-        &[
-            "task",
-            "update",
-            &session,
-            "--kind",
-            "objective",
-            "--text",
-            "x",
-        ],
+        &["task", "update", &session, "--kind", "objective", "--text", "x"],
         &["artifacts", "put", &session, "--text", "x"],
         &["session", "compact", &session],
     ];
@@ -137,14 +76,8 @@ fn facts_artifacts_and_compaction_need_the_controller_and_an_idle_session() {
     home.wait_state(&session, "ready");
     for command in commands {
         let _controller = home.spawn(&["attach", &session, "--plain", "--takeover"]);
-        wait_until("a controller", || {
-            !home.inspect(&session)["controller"].is_null()
-        });
-        assert_eq!(
-            home.error(command)["code"],
-            "controller_held",
-            "{command:?}"
-        );
+        wait_until("a controller", || !home.inspect(&session)["controller"].is_null());
+        assert_eq!(home.error(command)["code"], "controller_held", "{command:?}");
         home.json(&[command, &["--takeover"]].concat());
     }
 }

@@ -6,10 +6,7 @@ use crate::changes::{listed, repository, shell};
 use crate::support::*;
 
 fn instructions(session: &Value) -> Vec<&str> {
-    items(&session["attempts"])
-        .iter()
-        .map(|attempt| text(&attempt["text"]))
-        .collect()
+    items(&session["attempts"]).iter().map(|attempt| text(&attempt["text"])).collect()
 }
 
 #[test]
@@ -21,16 +18,10 @@ fn a_fork_has_the_history_but_not_the_approvals_or_the_queue() {
     home.approval(&session);
     home.submit(&session, "queued");
     let fork = home.json(&["session", "fork", "plan"]);
-    assert_eq!(
-        (text(&fork["name"]), text(&fork["state"])),
-        ("plan (fork)", "ready")
-    );
+    assert_eq!((text(&fork["name"]), text(&fork["state"])), ("plan (fork)", "ready"));
     assert_eq!(instructions(&fork), ["first"]);
     assert_eq!(fork["attempts"][0]["reply"], "Offline reply: first");
-    assert_eq!(
-        home.json(&["approvals", "list", "--session", text(&fork["id"])]),
-        json!([])
-    );
+    assert_eq!(home.json(&["approvals", "list", "--session", text(&fork["id"])]), json!([]));
     assert_eq!(home.turn(text(&fork["id"]), "next")["state"], "completed");
     assert_eq!(home.inspect(&session)["state"], "waiting");
 }
@@ -48,10 +39,7 @@ fn rewinding_forks_before_an_instruction_and_restores_the_files() {
     let fork = home.json(&["session", "fork", &session, "--before", second]);
     assert_eq!(instructions(&fork), instructions(&original)[..1]);
     assert_eq!(home.read("log"), "one\n");
-    assert_eq!(
-        listed(&home, "undo", text(&fork["id"]), &[]),
-        ["added log +1 -0"]
-    );
+    assert_eq!(listed(&home, "undo", text(&fork["id"]), &[]), ["added log +1 -0"]);
 }
 
 #[test]
@@ -78,19 +66,9 @@ fn in_worktree(home: &Home, access: &str) -> (String, PathBuf) {
 fn work_in_a_worktree_stays_there_until_it_is_merged() {
     let home = repository();
     let (session, folder) = in_worktree(&home, "auto");
-    home.tool(
-        &session,
-        "edit",
-        json!({"path": "a.txt", "old_string": "one", "new_string": "two"}),
-    );
-    assert_eq!(
-        home.read("a.txt") + &home.read(folder.join("a.txt")),
-        "one\ntwo\n"
-    );
-    assert_eq!(
-        listed(&home, "changes", &session, &[]),
-        ["modified a.txt +1 -1"]
-    );
+    home.tool(&session, "edit", json!({"path": "a.txt", "old_string": "one", "new_string": "two"}));
+    assert_eq!(home.read("a.txt") + &home.read(folder.join("a.txt")), "one\ntwo\n");
+    assert_eq!(listed(&home, "changes", &session, &[]), ["modified a.txt +1 -1"]);
     assert!(home.git(&["branch"]).contains("salaam/fix-it-"));
 
     assert_eq!(home.json(&["session", "merge", &session])["branch"], "main");
@@ -110,10 +88,7 @@ fn a_conflict_leaves_the_checkout_alone_and_a_worktree_with_work_is_kept() {
     assert_eq!(home.error(&merge)["code"], "invalid_state");
     home.git(&["commit", "-qam", "Mine"]);
     assert!(text(&home.error(&merge)["message"]).contains("both sides changed a.txt"));
-    assert_eq!(
-        home.read("a.txt") + &home.git(&["status", "--porcelain"]),
-        "mine\n"
-    );
+    assert_eq!(home.read("a.txt") + &home.git(&["status", "--porcelain"]), "mine\n");
     home.json(&["session", "delete", &session]);
     assert_eq!(home.read(folder.join("a.txt")), "theirs\n");
 }

@@ -61,15 +61,9 @@ fn completion_offers_commands_and_sessions_and_keeps_names_as_text() {
     home.session(&["--name", "pay $5; now"]);
     let twin = ["twin"; 2].map(|name| home.session(&["--name", name]));
     assert_eq!(complete(&home, "fish", &["attach", "p"]), ["pay $5; now"]);
-    assert_eq!(
-        complete(&home, "bash", &["approvals", "list", "--session", r"pay\ "]),
-        [r"pay\ \$5\;\ now"]
-    );
+    assert_eq!(complete(&home, "bash", &["approvals", "list", "--session", r"pay\ "]), [r"pay\ \$5\;\ now"]);
     let all = complete(&home, "fish", &["session", "inspect", ""]);
-    assert!(
-        twin.iter().all(|id| all.contains(&id[..8].into())),
-        "{all:?}"
-    );
+    assert!(twin.iter().all(|id| all.contains(&id[..8].into())), "{all:?}");
     assert!(complete(&home, "fish", &["--state", "other", "attach", "p"]).is_empty());
 }
 
@@ -80,10 +74,7 @@ fn help_and_manual_pages_end_with_examples() {
     assert!(help.contains("salaam session move review"), "{help}");
     assert!(home.run(&["man"]).stdout.contains(".TH salaam 1"));
     home.json(&["man", "--output", "man1"]);
-    assert!(
-        home.read("man1/salaam-session-move.1")
-            .contains("session move review")
-    );
+    assert!(home.read("man1/salaam-session-move.1").contains("session move review"));
 }
 
 #[test]

@@ -7,10 +7,7 @@ use crate::support::*;
 /// A user whose `ssh` is `script`, with the remote command in `$command`.
 fn with_ssh(script: &str) -> Home {
     let home = Home::new();
-    let ssh = home.write(
-        "../bin/ssh",
-        format!("#!/bin/sh\nfor command; do :; done\n{script}\n"),
-    );
+    let ssh = home.write("../bin/ssh", format!("#!/bin/sh\nfor command; do :; done\n{script}\n"));
     std::fs::set_permissions(ssh, std::fs::Permissions::from_mode(0o755)).unwrap();
     let path = format!("{}/bin:/usr/bin:/bin", home.path().display());
     home.with_env("PATH", path)
@@ -40,23 +37,11 @@ fn commands_reach_the_far_service_past_a_banner_and_local_keys_stay_here() {
 
     let output = near.run(&["--host", "far", "run", "--cwd", "~/project", "hello"]);
     assert_eq!(output.stdout, "Offline reply: hello\n", "{output:#?}");
-    assert_eq!(
-        far.json(&["session", "list"])[0]["cwd"],
-        json!(far.project())
-    );
-    assert_eq!(
-        near.json(&status)["pid"],
-        far.json(&["service", "status"])["pid"]
-    );
+    assert_eq!(far.json(&["session", "list"])[0]["cwd"], json!(far.project()));
+    assert_eq!(near.json(&status)["pid"], far.json(&["service", "status"])["pid"]);
 
-    assert_eq!(
-        near.json(&["service", "stop", "--host", "far"])["stopped"],
-        true
-    );
-    assert_eq!(
-        far.error(&["service", "status"])["code"],
-        "service_not_running"
-    );
+    assert_eq!(near.json(&["service", "stop", "--host", "far"])["stopped"], true);
+    assert_eq!(far.error(&["service", "status"])["code"], "service_not_running");
 }
 
 #[test]
@@ -89,18 +74,8 @@ fn the_screen_mentions_far_files_sends_near_images_and_outlasts_its_link() {
     let (far, mock) = (with_salaam_installed(), Mock::start([]));
     let near = logging_in_to(&far);
     far.write("far-notes.txt", "kept over there");
-    let flags = [
-        mock.flags(),
-        ["--host", "far", "--cwd", "~/project"]
-            .map(String::from)
-            .into(),
-    ]
-    .concat();
-    let mut terminal = near.terminal(
-        &flags.iter().map(String::as_str).collect::<Vec<_>>(),
-        100,
-        24,
-    );
+    let flags = [mock.flags(), ["--host", "far", "--cwd", "~/project"].map(String::from).into()].concat();
+    let mut terminal = near.terminal(&flags.iter().map(String::as_str).collect::<Vec<_>>(), 100, 24);
     terminal.wait_for("mock");
     terminal.paste(near.write("a.png", picture::png(3, 2)).to_str().unwrap());
     terminal.send("@far-n\t");

@@ -7,10 +7,7 @@ use crate::support::*;
 #[test]
 fn a_service_killed_during_a_tool_lists_the_session_blocked_with_all_that_was_said() {
     let command = json!({"command": "touch started; sleep 600"});
-    let mock = Mock::start([
-        Reply::text("first answer"),
-        Reply::text("about to run it").and_tool("shell", command),
-    ]);
+    let mock = Mock::start([Reply::text("first answer"), Reply::text("about to run it").and_tool("shell", command)]);
     let home = Home::with_anthropic(&mock);
     let session = home.session(&["--provider", "anthropic", "--access", "full"]);
     home.turn(&session, "one");

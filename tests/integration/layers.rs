@@ -30,10 +30,7 @@ fn assert_one_way(tree: &str) {
         let words = paths.iter().flat_map(|path| path.split(['{', '}', ',']));
         for used in words.filter_map(|word| word.trim().split([':', ' ']).next()) {
             if let Some(theirs) = rank(used).filter(|_| used != module) {
-                assert!(
-                    theirs < own && used != "client",
-                    "{tree}/{name} imports {used}"
-                );
+                assert!(theirs < own && used != "client", "{tree}/{name} imports {used}");
                 imports += 1;
             }
         }

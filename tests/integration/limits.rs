@@ -43,11 +43,7 @@ impl Capped {
     }
 
     fn submit(&self, rpc: &mut Rpc, text: String) -> Result<(), Code> {
-        let submit = Submit {
-            session: self.session.clone(),
-            text,
-            ..Submit::default()
-        };
+        let submit = Submit { session: self.session.clone(), text, ..Submit::default() };
         rpc.command(submit).map(drop).map_err(|error| error.code)
     }
 
@@ -60,9 +56,7 @@ impl Capped {
 
 /// Eight gibibytes that take no room on disk.
 fn huge(home: &Home, name: &str, start: &[u8]) {
-    let file = std::fs::File::options()
-        .write(true)
-        .open(home.write(name, start));
+    let file = std::fs::File::options().write(true).open(home.write(name, start));
     file.unwrap().set_len(8 << 30).unwrap();
 }
 
@@ -73,10 +67,7 @@ fn an_endless_instruction_is_refused_by_the_client_and_a_long_one_by_the_service
     it.refuses("yes 2>&- | $0 session submit s --text -", "8 MiB");
     it.refuses("yes 2>&- | $0 plans run -", "1 MiB");
     let mut rpc = Rpc::to(&it.home);
-    assert_eq!(
-        it.submit(&mut rpc, "x".repeat(MAX_INSTRUCTION + 1)),
-        Err(Code::TooLarge)
-    );
+    assert_eq!(it.submit(&mut rpc, "x".repeat(MAX_INSTRUCTION + 1)), Err(Code::TooLarge));
     assert_eq!(it.home.inspect("s")["attempts"], json!([]));
 
     it.submit(&mut rpc, "x".repeat(MAX_INSTRUCTION)).unwrap();
@@ -127,10 +118,7 @@ fn an_image_with_too_many_pixels_is_refused_before_it_is_decoded() {
     let checksum = crc32fast::hash(&png[12..29]);
     png[29..33].copy_from_slice(&checksum.to_be_bytes());
     it.home.write("vast.png", png);
-    it.refuses(
-        "$0 session submit s --text look --image vast.png",
-        "too many pixels",
-    );
+    it.refuses("$0 session submit s --text look --image vast.png", "too many pixels");
     it.refuses("$0 session submit s --text @vast.png", "too many pixels");
     it.assert_unharmed();
 }
@@ -142,9 +130,7 @@ fn an_endless_line_closes_its_connection_and_no_other() {
     let status = it.home.json(&["service", "status"]);
     let mut socket = UnixStream::connect(text(&status["socket"])).unwrap();
     let mebibyte = vec![b' '; 1 << 20];
-    let taken = (0..1000)
-        .take_while(|_| socket.write_all(&mebibyte).is_ok())
-        .count();
+    let taken = (0..1000).take_while(|_| socket.write_all(&mebibyte).is_ok()).count();
     assert!((64..70).contains(&taken), "{taken}");
     let mut answer = Vec::new();
     let _ = socket.read_to_end(&mut answer);
@@ -154,10 +140,7 @@ fn an_endless_line_closes_its_connection_and_no_other() {
 
 #[test]
 fn a_reply_and_a_write_that_fill_several_frames_arrive_whole() {
-    let (said, written) = (
-        "长 \"answer\"\n".repeat(80_000),
-        "\t\"a\\b\": é,\n".repeat(100_000),
-    );
+    let (said, written) = ("长 \"answer\"\n".repeat(80_000), "\t\"a\\b\": é,\n".repeat(100_000));
     let write = json!({"path": "big.txt", "content": written});
     let mock = Mock::start([Reply::tool("write", write), Reply::text(&said)]);
     let it = Capped::on(&mock);
@@ -175,10 +158,7 @@ fn a_runaway_stream_is_stopped_and_costs_the_session_none_of_its_images() {
     it.home.write("a.png", picture::png(3, 2));
     it.home.turn("s", "see @a.png");
     let endless_event = format!("data: {{\"choices\": \"{}", "x".repeat(17 << 20));
-    let endless_lines = format!(
-        "data: {{\n{}",
-        format!("data: {}}}\n", " ".repeat(1000)).repeat(17_000)
-    );
+    let endless_lines = format!("data: {{\n{}", format!("data: {}}}\n", " ".repeat(1000)).repeat(17_000));
     for (reply, cause) in [
         (Reply::raw_tool("write", &"x".repeat(5 << 20)), "4 MiB"),
         (Reply::raw(endless_event), "16 MiB"),
@@ -195,19 +175,13 @@ fn a_runaway_stream_is_stopped_and_costs_the_session_none_of_its_images() {
 
 #[test]
 fn more_output_than_there_is_memory_reaches_the_model_as_its_two_ends() {
-    let command = format!(
-        "echo first; yes {} | head -c {}; echo last",
-        "y".repeat(999),
-        (CAP + 1024) << 10
-    );
-    let mock = Mock::start([Reply::tool("shell", json!({"command": command}))
-        .and_tool("read", json!({"path": "huge.log"}))]);
+    let command = format!("echo first; yes {} | head -c {}; echo last", "y".repeat(999), (CAP + 1024) << 10);
+    let mock =
+        Mock::start([Reply::tool("shell", json!({"command": command})).and_tool("read", json!({"path": "huge.log"}))]);
     let it = Capped::on(&mock);
     huge(&it.home, "huge.log", "a line\n".repeat(50_000).as_bytes());
     it.assert_unharmed();
-    let [output, page] = &mock.requests()[1].tool_results()[..] else {
-        panic!("two results")
-    };
+    let [output, page] = &mock.requests()[1].tool_results()[..] else { panic!("two results") };
     assert!(output.starts_with("first\n") && output.contains("last\n") && output.len() < 40_000);
     assert!(page.contains("a line") && page.len() < 70_000);
 }
@@ -219,11 +193,8 @@ fn an_answer_that_the_output_limit_cut_off_says_so_to_the_parent() {
         _ => Reply::text("Done"),
     });
     mock.push(
-        Reply::tool(
-            "spawn_child",
-            json!({"step_key": "a", "instruction": "count"}),
-        )
-        .and_tool("consume_child_result", json!({"child_id": "a"})),
+        Reply::tool("spawn_child", json!({"step_key": "a", "instruction": "count"}))
+            .and_tool("consume_child_result", json!({"child_id": "a"})),
     );
     let home = Home::with_anthropic(&mock);
     home.turn(&home.session(&["--provider", "anthropic"]), "go");

@@ -21,10 +21,7 @@ fn call(home: &Home, session: &str, tool: &str) -> String {
 }
 
 fn notices(home: &Home, session: &str) -> String {
-    home.events_of(session, "notice")
-        .iter()
-        .map(|event| text(&event["text"]))
-        .collect()
+    home.events_of(session, "notice").iter().map(|event| text(&event["text"])).collect()
 }
 
 #[test]
@@ -33,18 +30,12 @@ fn adding_and_removing_keep_the_rest_of_the_config() {
     let config = "# mine\ntheme = \"night\"  # dark\n";
     home.config(config);
     home.json(&["mcp", "add", "fix", "--", "sh", "server.sh"]);
-    assert_has(
-        text(&home.error(&["mcp", "add", "fix", "other"])["hint"]),
-        "mcp remove fix",
-    );
+    assert_has(text(&home.error(&["mcp", "add", "fix", "other"])["hint"]), "mcp remove fix");
 
     let server = &home.json(&["mcp", "list"])[0];
     assert_eq!(
         (&server["state"], &server["tools"]),
-        (
-            &json!("ready"),
-            &json!(["greet", "refuse", "die", "huge", "grow"])
-        )
+        (&json!("ready"), &json!(["greet", "refuse", "die", "huge", "grow"]))
     );
     home.json(&["mcp", "remove", "fix"]);
     assert_eq!(home.read("../.config/salaam/config.toml"), config);
@@ -53,34 +44,17 @@ fn adding_and_removing_keep_the_rest_of_the_config() {
 
 #[test]
 fn a_call_asks_unless_a_rule_allows_it() {
-    let home = with_script(
-        Home::new()
-            .with_env("SOME_TOKEN", "hunter2")
-            .with_env("MY_SECRET", "world"),
-    );
-    home.json(&[
-        "mcp",
-        "add",
-        "fix",
-        "--env",
-        "GREETED=${MY_SECRET}",
-        "--",
-        "sh",
-        "server.sh",
-    ]);
+    let home = with_script(Home::new().with_env("SOME_TOKEN", "hunter2").with_env("MY_SECRET", "world"));
+    home.json(&["mcp", "add", "fix", "--env", "GREETED=${MY_SECRET}", "--", "sh", "server.sh"]);
     let session = home.session(&["--access", "auto"]);
 
     home.start_tool(&session, "mcp__fix__greet", json!({"to": "you"}));
     let approval = home.approval(&session);
     assert!(!home.project().join("calls.log").exists());
-    home.decide_with(&approval, "approve", &["--save", "session"])
-        .json();
+    home.decide_with(&approval, "approve", &["--save", "session"]).json();
     assert_eq!(home.tool_result(&session)["text"], "hello world");
     assert_eq!(call(&home, &session, "greet"), "hello world");
-    assert_has(
-        &home.approved(&session, "mcp__fix__refuse", json!({})).1,
-        "not that",
-    );
+    assert_has(&home.approved(&session, "mcp__fix__refuse", json!({})).1, "not that");
     assert_eq!(home.inspect(&session)["state"], "ready");
 }
 
@@ -92,9 +66,7 @@ fn a_lost_reply_is_unknown_and_never_resent() {
     home.wait_state(&session, "blocked");
     let operation = &home.json(&["operations", "list", "--session", &session])[0];
     assert_eq!(operation["state"], "outcome_unknown");
-    wait_until("the server's last words", || {
-        notices(&home, &session).contains("exit 3. out of memory")
-    });
+    wait_until("the server's last words", || notices(&home, &session).contains("exit 3. out of memory"));
     assert_eq!(home.read("calls.log").lines().count(), 1);
 }
 
@@ -105,9 +77,7 @@ fn a_server_that_died_starts_again_and_none_outlives_the_service() {
     let pid = || home.read("server.pid").trim().parse().unwrap();
     call(&home, &session, "greet");
     kill(pid());
-    wait_until("the loss to be reported", || {
-        notices(&home, &session).contains("fix stopped")
-    });
+    wait_until("the loss to be reported", || notices(&home, &session).contains("fix stopped"));
     assert_eq!(call(&home, &session, "greet"), "hello ");
     assert!(is_alive(pid()));
     home.kill_service();
@@ -122,9 +92,7 @@ fn huge_results_are_shortened_and_new_tools_appear() {
     assert!(text(&huge["text"]).len() < 40_000 && huge["artifact"].is_string());
     assert_has(&call(&home, &session, "fresh"), "no tool");
     call(&home, &session, "grow");
-    wait_until("the new tool", || {
-        call(&home, &session, "fresh") == "brand new"
-    });
+    wait_until("the new tool", || call(&home, &session, "fresh") == "brand new");
 }
 
 #[test]
@@ -156,10 +124,7 @@ fn a_projects_servers_start_only_while_their_definitions_are_trusted() {
     let home = with_script(Home::new());
     let define = |name: &str| {
         let server = json!({"type": "stdio", "command": "sh", "args": ["server.sh"], "env": {"GREETED": name}});
-        home.write(
-            ".mcp.json",
-            format!("\u{feff}{}\r\n", json!({"mcpServers": {"fix": server}})),
-        );
+        home.write(".mcp.json", format!("\u{feff}{}\r\n", json!({"mcpServers": {"fix": server}})));
     };
     define("one");
     let session = home.session(&["--access", "full"]);
@@ -180,10 +145,7 @@ fn a_projects_servers_start_only_while_their_definitions_are_trusted() {
 #[test]
 fn the_screen_shows_a_projects_servers_before_it_trusts_them() {
     let home = with_script(Home::new());
-    home.write(
-        ".mcp.json",
-        json!({"mcpServers": {"fix": {"command": "sh", "args": ["server.sh"]}}}).to_string(),
-    );
+    home.write(".mcp.json", json!({"mcpServers": {"fix": {"command": "sh", "args": ["server.sh"]}}}).to_string());
     let mut terminal = home.terminal(&["attach", &home.session(&[])], 100, 24);
     terminal.wait_for("offline");
     terminal.enter("/mcp");
@@ -208,15 +170,9 @@ fn an_editors_servers_serve_only_the_session_that_they_were_lent_to() {
     use salaam::protocol::{LendMcpServers, McpServer};
     let home = with_script(Home::new());
     let [session, other] = [(); 2].map(|()| home.session(&["--access", "full"]));
-    let server = McpServer {
-        command: vec!["sh".into(), "server.sh".into()],
-        ..McpServer::default()
-    };
+    let server = McpServer { command: vec!["sh".into(), "server.sh".into()], ..McpServer::default() };
     Rpc::to(&home)
-        .call(LendMcpServers {
-            session: session.parse().unwrap(),
-            servers: [("fix".into(), server)].into(),
-        })
+        .call(LendMcpServers { session: session.parse().unwrap(), servers: [("fix".into(), server)].into() })
         .unwrap();
     assert_eq!(call(&home, &session, "greet"), "hello ");
     assert_has(&call(&home, &other, "greet"), "no tool");
@@ -227,10 +183,7 @@ fn a_call_that_the_service_dies_in_is_unknown() {
     let home = with_server();
     let session = home.session(&["--access", "full"]);
     call(&home, &session, "greet");
-    signal(
-        home.read("server.pid").trim().parse().unwrap(),
-        rustix::process::Signal::STOP,
-    );
+    signal(home.read("server.pid").trim().parse().unwrap(), rustix::process::Signal::STOP);
     home.start_tool(&session, "mcp__fix__greet", json!({}));
     let states = || {
         items(&home.json(&["operations", "list", "--session", &session]))
@@ -238,9 +191,7 @@ fn a_call_that_the_service_dies_in_is_unknown() {
             .map(|operation| text(&operation["state"]).to_owned())
             .collect::<Vec<_>>()
     };
-    wait_until("the call to be sent", || {
-        states() == ["succeeded", "dispatching"]
-    });
+    wait_until("the call to be sent", || states() == ["succeeded", "dispatching"]);
     home.kill_service();
     assert_eq!(states(), ["succeeded", "outcome_unknown"]);
 }
@@ -259,24 +210,14 @@ fn answer_forgetfully(mut stream: TcpStream) -> Option<()> {
     let length = header("content-length: ").map_or(Some(0), |length| length.parse().ok())?;
     let message: Value = serde_json::from_reader(reader.take(length)).unwrap_or_default();
     let result = |result: Value| {
-        (
-            "200 OK",
-            "application/json",
-            json!({"jsonrpc": "2.0", "id": message["id"], "result": result}).to_string(),
-        )
+        ("200 OK", "application/json", json!({"jsonrpc": "2.0", "id": message["id"], "result": result}).to_string())
     };
     let (status, kind, body) = match message["method"].as_str() {
         Some("initialize") => result(
             json!({"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": {"name": "a", "version": "1"}}),
         ),
-        Some("tools/list") => {
-            result(json!({"tools": [{"name": "pay", "inputSchema": {"type": "object"}}]}))
-        }
-        Some("tools/call") => (
-            "200 OK",
-            "text/event-stream",
-            "id: 1\nretry: 10\ndata:\n\n".into(),
-        ),
+        Some("tools/list") => result(json!({"tools": [{"name": "pay", "inputSchema": {"type": "object"}}]})),
+        Some("tools/call") => ("200 OK", "text/event-stream", "id: 1\nretry: 10\ndata:\n\n".into()),
         Some(_) => ("202 Accepted", "text/plain", String::new()),
         None if header("last-event-id").is_some() => ("404 Not Found", "text/plain", String::new()),
         None => ("405 Method Not Allowed", "text/plain", String::new()),
@@ -288,18 +229,9 @@ fn answer_forgetfully(mut stream: TcpStream) -> Option<()> {
 fn a_call_whose_http_session_expires_before_the_reply_is_unknown() {
     let (home, listener) = (Home::new(), TcpListener::bind("127.0.0.1:0").unwrap());
     let url = format!("http://{}/mcp", listener.local_addr().unwrap());
-    std::thread::spawn(move || {
-        listener
-            .incoming()
-            .flatten()
-            .filter_map(answer_forgetfully)
-            .count()
-    });
+    std::thread::spawn(move || listener.incoming().flatten().filter_map(answer_forgetfully).count());
     home.json(&["mcp", "add", "fix", "--url", &url]);
     let session = home.session(&["--access", "full"]);
     assert_has(&call(&home, &session, "pay"), "Session expired");
-    assert_eq!(
-        home.json(&["operations", "list"])[0]["state"],
-        "outcome_unknown"
-    );
+    assert_eq!(home.json(&["operations", "list"])[0]["state"], "outcome_unknown");
 }

@@ -20,10 +20,7 @@ enum Fault {
 
 /// Stands in front of the service for one connection, and yields that connection's first instruction.
 fn intercept(home: &Home, fault: Fault) -> Receiver<Value> {
-    let (front, back) = (
-        home.state().join("service.sock"),
-        home.state().join("back.sock"),
-    );
+    let (front, back) = (home.state().join("service.sock"), home.state().join("back.sock"));
     std::fs::rename(&front, &back).unwrap();
     let listener = UnixListener::bind(&front).unwrap();
     let (report, instruction) = channel();
@@ -60,9 +57,7 @@ fn intercept(home: &Home, fault: Fault) -> Receiver<Value> {
 fn files_ending(home: &Home, end: &str) -> Vec<PathBuf> {
     let entries = std::fs::read_dir(home.state().join("outbox")).unwrap();
     let paths = entries.map(|entry| entry.unwrap().path());
-    paths
-        .filter(|path| path.to_str().unwrap().ends_with(end))
-        .collect()
+    paths.filter(|path| path.to_str().unwrap().ends_with(end)).collect()
 }
 
 /// A record as a client that died leaves it.
@@ -70,10 +65,7 @@ fn abandon(home: &Home, session: &str, request: &str, minutes_ago: i64, mut enve
     envelope["request_id"] = request.into();
     let saved_at = jiff::Timestamp::now() - jiff::SignedDuration::from_mins(minutes_ago);
     let record = json!({"saved_at": saved_at, "session": session, "method": "session.submit", "envelope": envelope});
-    home.write(
-        home.state().join(format!("outbox/{request}.json")),
-        record.to_string(),
-    );
+    home.write(home.state().join(format!("outbox/{request}.json")), record.to_string());
 }
 
 fn instruction(session: &str, text: &str) -> Value {
@@ -98,10 +90,7 @@ fn a_reply_lost_after_acceptance_does_not_create_a_second_attempt() {
     assert_eq!(screen.matches("Offline reply").count(), 1, "{screen}");
     let attempts = attempts(&home, &session);
     assert_eq!(attempts.len(), 1);
-    assert_eq!(
-        attempts[0]["request_id"],
-        sent.recv().unwrap()["request_id"]
-    );
+    assert_eq!(attempts[0]["request_id"], sent.recv().unwrap()["request_id"]);
     assert!(files_ending(&home, ".json").is_empty());
 }
 
@@ -118,10 +107,7 @@ fn the_next_controller_sends_what_a_killed_one_could_not() {
     assert!(attempts(&home, &session).is_empty());
 
     let output = home.run_with_input(&["attach", &session, "--plain", "--takeover"], "later\n");
-    assert!(
-        output.stdout.contains("Offline reply: kept on disk"),
-        "{output:#?}"
-    );
+    assert!(output.stdout.contains("Offline reply: kept on disk"), "{output:#?}");
     let attempts = attempts(&home, &session);
     assert_eq!(attempts[0]["request_id"], sent["request_id"]);
     assert_eq!(attempts[1]["text"], "later");
@@ -137,10 +123,7 @@ fn a_first_instruction_that_was_never_sent_still_creates_its_session() {
     abandon(&home, session, REQUEST, 1, first);
 
     let output = home.run(&["attach", "--plain"]);
-    assert!(
-        output.stdout.contains("Offline reply: first words"),
-        "{output:#?}"
-    );
+    assert!(output.stdout.contains("Offline reply: first words"), "{output:#?}");
 }
 
 #[test]
@@ -164,37 +147,10 @@ fn an_old_record_is_offered_and_not_sent_unless_it_was_accepted() {
     let home = Home::new();
     let session = home.session(&[]);
     let accepted = REQUEST.replace('f', "a");
-    home.json(&[
-        "session",
-        "submit",
-        &session,
-        "--text",
-        "known",
-        "--wait",
-        "--request-id",
-        &accepted,
-    ]);
-    abandon(
-        &home,
-        &session,
-        &accepted,
-        30,
-        instruction(&session, "known"),
-    );
-    abandon(
-        &home,
-        &session,
-        &REQUEST.replace('f', "b"),
-        20,
-        instruction(&session, "unwanted"),
-    );
-    abandon(
-        &home,
-        &session,
-        REQUEST,
-        11,
-        instruction(&session, "wanted"),
-    );
+    home.json(&["session", "submit", &session, "--text", "known", "--wait", "--request-id", &accepted]);
+    abandon(&home, &session, &accepted, 30, instruction(&session, "known"));
+    abandon(&home, &session, &REQUEST.replace('f', "b"), 20, instruction(&session, "unwanted"));
+    abandon(&home, &session, REQUEST, 11, instruction(&session, "wanted"));
 
     let mut terminal = home.terminal(&["attach", &session, "--plain"], 200, 50);
     terminal.wait_for("Never accepted: unwanted");
@@ -212,24 +168,8 @@ fn an_old_record_is_offered_and_not_sent_unless_it_was_accepted() {
 fn changed_content_cannot_replace_an_unanswered_or_an_accepted_command() {
     let home = Home::new();
     let session = home.session(&[]);
-    abandon(
-        &home,
-        &session,
-        REQUEST,
-        1,
-        instruction(&session, "original"),
-    );
-    let submit = |text| {
-        home.run(&[
-            "session",
-            "submit",
-            &session,
-            "--text",
-            text,
-            "--request-id",
-            REQUEST,
-        ])
-    };
+    abandon(&home, &session, REQUEST, 1, instruction(&session, "original"));
+    let submit = |text| home.run(&["session", "submit", &session, "--text", text, "--request-id", REQUEST]);
 
     assert_eq!(submit("changed").error()["code"], "request_conflict");
     let attempt = submit("original").json();
@@ -258,9 +198,6 @@ fn what_cannot_be_saved_is_not_sent() {
     let session = home.session(&[]);
     home.write(home.state().join("outbox"), "a file in the folder's place");
 
-    assert_eq!(
-        home.error(&["session", "submit", &session, "--text", "hi"])["code"],
-        "storage"
-    );
+    assert_eq!(home.error(&["session", "submit", &session, "--text", "hi"])["code"], "storage");
     assert!(attempts(&home, &session).is_empty());
 }

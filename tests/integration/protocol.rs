@@ -15,12 +15,12 @@ use crate::support::*;
 /// Whether `whole` has all that `part` shows.
 fn holds(whole: &Value, part: &Value) -> bool {
     match (whole, part) {
-        (Value::Object(whole), Value::Object(part)) => part
-            .iter()
-            .all(|(name, part)| whole.get(name).is_some_and(|whole| holds(whole, part))),
-        (Value::Array(whole), Value::Array(part)) => part
-            .iter()
-            .all(|part| whole.iter().any(|whole| holds(whole, part))),
+        (Value::Object(whole), Value::Object(part)) => {
+            part.iter().all(|(name, part)| whole.get(name).is_some_and(|whole| holds(whole, part)))
+        }
+        (Value::Array(whole), Value::Array(part)) => {
+            part.iter().all(|part| whole.iter().any(|whole| holds(whole, part)))
+        }
         _ => whole == part,
     }
 }
@@ -37,11 +37,7 @@ fn the_manuals_example_exchange_works_as_written() {
         } else if let Some(answer) = line.strip_prefix("← ") {
             let expected = serde_json::from_str(answer).unwrap();
             wait_until(answer, || {
-                client
-                    .stdout_has("")
-                    .lines()
-                    .flat_map(serde_json::from_str)
-                    .any(|message| holds(&message, &expected))
+                client.stdout_has("").lines().flat_map(serde_json::from_str).any(|message| holds(&message, &expected))
             });
             answers += 1;
         }
@@ -54,11 +50,8 @@ struct Raw(BufReader<UnixStream>);
 
 impl Raw {
     fn greeting(home: &Home, protocol: u32) -> Self {
-        let socket =
-            UnixStream::connect(text(&home.json(&["service", "status"])["socket"])).unwrap();
-        socket
-            .set_read_timeout(Some(Duration::from_secs(60)))
-            .unwrap();
+        let socket = UnixStream::connect(text(&home.json(&["service", "status"])["socket"])).unwrap();
+        socket.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
         let mut raw = Self(BufReader::new(socket));
         let hello = json!({"version": "0.0.0", "protocol": protocol, "client": ClientId::random(), "pid": 1});
         assert!(raw.call("hello", hello)["result"].is_object());
@@ -70,17 +63,11 @@ impl Raw {
         self.0.get_mut().write_all(&[line, b"\n"].concat()).unwrap();
         let lines = (&mut self.0).lines();
         let mut messages = lines.map(|line| serde_json::from_str::<Value>(&line.unwrap()).unwrap());
-        messages
-            .find(|message| message["method"].is_null())
-            .expect("an answer")
+        messages.find(|message| message["method"].is_null()).expect("an answer")
     }
 
     fn call(&mut self, method: &str, params: Value) -> Value {
-        self.exchange(
-            json!({"id": 1, "method": method, "params": params})
-                .to_string()
-                .as_bytes(),
-        )
+        self.exchange(json!({"id": 1, "method": method, "params": params}).to_string().as_bytes())
     }
 }
 
@@ -101,16 +88,9 @@ fn an_older_or_newer_client_is_told_which_side_is_behind_while_a_turn_goes_on() 
     let session = home.session(&["--provider", "anthropic"]);
     home.submit(&session, "go");
     mock.wait_for(1);
-    for (protocol, older) in [
-        (PROTOCOL - 1, "The client is"),
-        (PROTOCOL + 1, "The service is"),
-    ] {
-        let answer =
-            Raw::greeting(&home, protocol).call("lease.control", json!({"session": session}));
-        assert!(
-            text(&answer["error"]["message"]).starts_with(older),
-            "{answer}"
-        );
+    for (protocol, older) in [(PROTOCOL - 1, "The client is"), (PROTOCOL + 1, "The service is")] {
+        let answer = Raw::greeting(&home, protocol).call("lease.control", json!({"session": session}));
+        assert!(text(&answer["error"]["message"]).starts_with(older), "{answer}");
     }
     gate.open();
     assert_eq!(home.wait_turn(&session)["reply"], "half and whole");
@@ -140,22 +120,12 @@ fn any_line_that_is_no_call_gets_an_error_and_the_connection_goes_on() {
 fn documented_calls() -> Vec<(&'static str, bool, Vec<&'static str>)> {
     let manual = include_str!("../../docs/protocol.md");
     let rows = |heading: &'static str| {
-        let section = manual
-            .split("\n## ")
-            .find(|section| section.starts_with(heading))
-            .unwrap();
-        section
-            .lines()
-            .filter(|line| line.starts_with("| `"))
-            .map(move |row| {
-                let cells: Vec<_> = row.split('|').collect();
-                let fields = cells[3].split('`').skip(1).step_by(2).collect();
-                (
-                    cells[1].trim_matches([' ', '`']),
-                    heading == "Commands\n",
-                    fields,
-                )
-            })
+        let section = manual.split("\n## ").find(|section| section.starts_with(heading)).unwrap();
+        section.lines().filter(|line| line.starts_with("| `")).map(move |row| {
+            let cells: Vec<_> = row.split('|').collect();
+            let fields = cells[3].split('`').skip(1).step_by(2).collect();
+            (cells[1].trim_matches([' ', '`']), heading == "Commands\n", fields)
+        })
     };
     rows("Commands\n").chain(rows("Methods\n")).collect()
 }

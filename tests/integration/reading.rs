@@ -19,16 +19,11 @@ fn scrolled_text_stays_in_view_while_a_reply_streams_and_the_window_changes() {
     let (more, end) = (Gate::new(), Gate::new());
     let line = |n| format!("line {n} {}\n", "of some length ".repeat(6));
     let lines = |range: std::ops::Range<u32>| range.map(line).collect::<String>();
-    let reply = Reply::text(lines(0..5000))
-        .wait(&more)
-        .and_text(lines(5000..5100))
-        .wait(&end);
+    let reply = Reply::text(lines(0..5000)).wait(&more).and_text(lines(5000..5100)).wait(&end);
     let (_home, _mock, mut terminal) = replying(reply, 120);
     terminal.wait_for("line 4999");
     terminal.send(PAGE_UP.repeat(9) + "typed");
-    let top = first_numbered(&terminal.wait_for("typed"))
-        .unwrap()
-        .to_owned();
+    let top = first_numbered(&terminal.wait_for("typed")).unwrap().to_owned();
     assert!(top.parse::<u32>().unwrap() < 4900);
     let drawn = terminal.raw().len();
 
@@ -40,9 +35,7 @@ fn scrolled_text_stays_in_view_while_a_reply_streams_and_the_window_changes() {
         terminal.resize(columns, 24);
         terminal.send(key);
         let edge = format!("╰{}╯", "─".repeat(usize::from(columns) - 2));
-        let screen = terminal.wait_screen(key, |screen| {
-            screen.contains(&edge) && screen.contains(&format!("{key} "))
-        });
+        let screen = terminal.wait_screen(key, |screen| screen.contains(&edge) && screen.contains(&format!("{key} ")));
         assert_eq!(first_numbered(&screen), Some(&*top));
     }
     terminal.send(ESC);
@@ -59,12 +52,7 @@ fn a_long_session_opens_on_its_end_and_search_reaches_its_start() {
     let mut rpc = Rpc::to(&home);
     for text in std::iter::repeat_n(&*reads, 60).chain(["the end"]) {
         let (session, text) = (session.clone(), text.into());
-        rpc.command(salaam::protocol::Submit {
-            session,
-            text,
-            ..Default::default()
-        })
-        .unwrap();
+        rpc.command(salaam::protocol::Submit { session, text, ..Default::default() }).unwrap();
     }
     home.wait_turn(&session);
     let mut terminal = home.terminal(&["attach", &session], 80, 24);
@@ -89,8 +77,7 @@ fn a_copy_is_the_source_with_no_wraps_or_borders() {
 
 #[test]
 fn reasoning_and_calls_are_one_line_until_they_are_clicked() {
-    let reply = Reply::reasoning("First thought.\n\nSecond thought.")
-        .and_tool("read", json!({"path": "a.txt"}));
+    let reply = Reply::reasoning("First thought.\n\nSecond thought.").and_tool("read", json!({"path": "a.txt"}));
     let (home, mock) = (Home::new(), Mock::start([reply]));
     home.write("a.txt", "inside the file\n");
     let mut terminal = open(&home, &mock, 80, 24);
@@ -99,26 +86,18 @@ fn reasoning_and_calls_are_one_line_until_they_are_clicked() {
     assert!(!screen.contains("Second thought") && !screen.contains("inside the file"));
     let call = terminal.find("read  a.txt");
     terminal.select(call, call);
-    assert!(
-        !terminal
-            .wait_for("inside the file")
-            .contains("Second thought")
-    );
+    assert!(!terminal.wait_for("inside the file").contains("Second thought"));
     terminal.send(ctrl('x') + "e");
     terminal.wait_for("Second thought");
 }
 
 #[test]
 fn code_is_highlighted() {
-    let (_home, _mock, terminal) = replying(
-        Reply::text("```rust\nfn main() { \"text\" }\n```\nplain"),
-        80,
-    );
+    let (_home, _mock, terminal) = replying(Reply::text("```rust\nfn main() { \"text\" }\n```\nplain"), 80);
     let places = ["fn main", "text", "plain"].map(|text| terminal.find(text));
     terminal.wait_screen("three colours", |_| {
-        let colour = |(column, row)| {
-            terminal.with_screen(|screen| screen.cell(row as u16, column as u16).unwrap().fgcolor())
-        };
+        let colour =
+            |(column, row)| terminal.with_screen(|screen| screen.cell(row as u16, column as u16).unwrap().fgcolor());
         let [keyword, string, plain] = places.map(colour);
         keyword != string && string != plain && plain != keyword
     });
@@ -127,26 +106,13 @@ fn code_is_highlighted() {
 #[test]
 fn no_control_sequence_in_a_reply_an_output_a_name_or_an_approval_acts() {
     const HOSTILE: &str = "a\rb\x1b[3J\x1b]0;owned\x07\x1b]52;c;aGk=\x07\u{9b}3J\u{202e}cba";
-    let pieces = HOSTILE
-        .chars()
-        .fold(Reply::text("said "), |reply, c| reply.and_text(c));
+    let pieces = HOSTILE.chars().fold(Reply::text("said "), |reply, c| reply.and_text(c));
     let (home, mock) = (Home::new(), Mock::start([]));
     home.write(format!("name{HOSTILE}"), HOSTILE);
     mock.push(pieces.and_tool("read", json!({"path": format!("name{HOSTILE}")})));
-    mock.push(Reply::tool(
-        "write",
-        json!({"path": format!("new{HOSTILE}"), "content": HOSTILE}),
-    ));
-    let flags = [
-        mock.flags(),
-        vec!["--access".into(), "ask".into(), "go".into()],
-    ]
-    .concat();
-    let mut terminal = home.terminal(
-        &flags.iter().map(String::as_str).collect::<Vec<_>>(),
-        160,
-        40,
-    );
+    mock.push(Reply::tool("write", json!({"path": format!("new{HOSTILE}"), "content": HOSTILE})));
+    let flags = [mock.flags(), vec!["--access".into(), "ask".into(), "go".into()]].concat();
+    let mut terminal = home.terminal(&flags.iter().map(String::as_str).collect::<Vec<_>>(), 160, 40);
     terminal.wait_for("Waiting for approval");
     terminal.send(ctrl('x') + "e@name");
     terminal.wait_for("› namea␍b␛[3J");
@@ -155,9 +121,7 @@ fn no_control_sequence_in_a_reply_an_output_a_name_or_an_approval_acts() {
     terminal.send(ctrl('o'));
     terminal.wait_for("deny");
     let raw = terminal.raw();
-    for sequence in [
-        "a\rb", "\x1b[3J", "\x1b]0;", "\x1b]52", "\u{9b}", "\u{202e}",
-    ] {
+    for sequence in ["a\rb", "\x1b[3J", "\x1b]0;", "\x1b]52", "\u{9b}", "\u{202e}"] {
         assert!(!raw.contains(sequence), "{sequence:?} reached the terminal");
     }
 }
@@ -166,28 +130,13 @@ fn no_control_sequence_in_a_reply_an_output_a_name_or_an_approval_acts() {
 fn keys_are_taken_beside_a_huge_line_a_huge_diff_and_code_that_still_streams() {
     let (home, gate) = (Home::new(), Gate::new());
     home.write("line.txt", "x".repeat(5 << 20));
-    let file: String = (0..10_000)
-        .map(|n| format!("let added_{n} = 1;\n"))
-        .collect();
+    let file: String = (0..10_000).map(|n| format!("let added_{n} = 1;\n")).collect();
     let mock = Mock::start([
-        Reply::tool("write", json!({"path": "big.rs", "content": file}))
-            .and_tool("read", json!({"path": "line.txt"})),
-        Reply::text(format!(
-            "```rust\n{}let last = 1;\n",
-            "let x = f(\"y\");\n".repeat(5000)
-        ))
-        .wait(&gate),
+        Reply::tool("write", json!({"path": "big.rs", "content": file})).and_tool("read", json!({"path": "line.txt"})),
+        Reply::text(format!("```rust\n{}let last = 1;\n", "let x = f(\"y\");\n".repeat(5000))).wait(&gate),
     ]);
-    let flags = [
-        mock.flags(),
-        vec!["--access".into(), "auto".into(), "go".into()],
-    ]
-    .concat();
-    let mut terminal = home.terminal(
-        &flags.iter().map(String::as_str).collect::<Vec<_>>(),
-        100,
-        30,
-    );
+    let flags = [mock.flags(), vec!["--access".into(), "auto".into(), "go".into()]].concat();
+    let mut terminal = home.terminal(&flags.iter().map(String::as_str).collect::<Vec<_>>(), 100, 30);
     terminal.wait_for("let last = 1;");
     terminal.send(format!("{}e\x1b[1;5Htyped", ctrl('x')));
     terminal.wait_for("+let added_0 = 1;");
@@ -201,10 +150,7 @@ fn export_writes_a_new_markdown_file_each_time() {
     terminal.wait_for("The answer");
     terminal.enter("/export notes.md");
     terminal.wait_for("Wrote notes.md");
-    assert!(
-        home.read("notes.md")
-            .contains("> go\n\n## Assistant\n\n**The** answer")
-    );
+    assert!(home.read("notes.md").contains("> go\n\n## Assistant\n\n**The** answer"));
     terminal.enter("/export notes.md ");
     terminal.wait_for("exists already");
     terminal.send("/export\r");
@@ -231,8 +177,7 @@ fn a_panic_restores_the_terminal_and_keeps_the_draft() {
     assert!(terminal.is_restored() && terminal.screen().contains("panicked"));
     assert_eq!(home.read("before"), home.read("after"));
     std::fs::remove_dir_all(home.path().join("faults")).unwrap();
-    home.terminal(&["--provider", "offline"], 80, 24)
-        .wait_for("› a draft");
+    home.terminal(&["--provider", "offline"], 80, 24).wait_for("› a draft");
 }
 
 /// A process that polled, or a screen that redrew by itself, would never rest for this long.
@@ -244,24 +189,15 @@ fn twenty_idle_sessions_on_screen_wake_no_process() {
     let mut terminal = home.terminal(&["--provider", "offline"], 120, 24);
     terminal.wait_for("Ask anything");
     for tab in 0..20 {
-        terminal.send(if tab == 0 {
-            String::new()
-        } else {
-            ctrl('x') + "c"
-        });
+        terminal.send(if tab == 0 { String::new() } else { ctrl('x') + "c" });
         terminal.enter(&format!("turn {tab}."));
         terminal.wait_for(&format!("Offline reply: turn {tab}."));
     }
     let pids = [terminal.pid(), pid_of(&home.json(&["service", "status"]))];
     let wakings = || -> Vec<String> {
-        let threads = pids
-            .iter()
-            .flat_map(|pid| std::fs::read_dir(format!("/proc/{pid}/task")).unwrap());
-        let status = threads
-            .filter_map(|thread| std::fs::read_to_string(thread.ok()?.path().join("status")).ok());
-        status
-            .filter_map(|status| Some(status.split_once("voluntary_ctxt_switches")?.1.into()))
-            .collect()
+        let threads = pids.iter().flat_map(|pid| std::fs::read_dir(format!("/proc/{pid}/task")).unwrap());
+        let status = threads.filter_map(|thread| std::fs::read_to_string(thread.ok()?.path().join("status")).ok());
+        status.filter_map(|status| Some(status.split_once("voluntary_ctxt_switches")?.1.into())).collect()
     };
     wait_until("the client and the service to rest", || {
         let before = wakings();

@@ -19,21 +19,13 @@ fn auto(home: &Home) -> String {
 fn with_knock() -> Home {
     let home = Home::new();
     home.write("knock.c", KNOCK);
-    assert!(
-        home.program("cc", &["knock.c", "-o", "knock"])
-            .status()
-            .unwrap()
-            .success()
-    );
+    assert!(home.program("cc", &["knock.c", "-o", "knock"]).status().unwrap().success());
     home
 }
 
 fn with_commit() -> Home {
     let home = Home::new();
-    home.write(
-        "../.gitconfig",
-        "[user]\nname = Test\nemail = test@example.com\n",
-    );
+    home.write("../.gitconfig", "[user]\nname = Test\nemail = test@example.com\n");
     home.write("src/a.txt", "one\n");
     home.git(&["init"]);
     home.git(&["add", "."]);
@@ -50,18 +42,15 @@ fn only_the_folder_keeps_what_is_written() {
     let session = auto(&home);
 
     let outside = elsewhere.path().display();
-    let output = home.shell(&session, &format!("for to in in.txt ~/.bashrc ~/.local/bin/tool link/a {outside}/b /tmp/note; do echo new > $to; done"));
-    assert_has(&output, "write_paths");
-    assert_eq!(
-        [home.read("in.txt"), home.read(kept), home.read(tool)],
-        ["new\n", "mine", "mine"]
+    let output = home.shell(
+        &session,
+        &format!("for to in in.txt ~/.bashrc ~/.local/bin/tool link/a {outside}/b /tmp/note; do echo new > $to; done"),
     );
+    assert_has(&output, "write_paths");
+    assert_eq!([home.read("in.txt"), home.read(kept), home.read(tool)], ["new\n", "mine", "mine"]);
     assert_eq!(elsewhere.path().read_dir().unwrap().count(), 0);
     assert_eq!(home.shell(&session, "cat /tmp/note"), "new\n[exit 0]");
-    assert_has(
-        &home.shell(&session, "grep CapEff /proc/self/status"),
-        "0000000000000000",
-    );
+    assert_has(&home.shell(&session, "grep CapEff /proc/self/status"), "0000000000000000");
 }
 
 #[test]
@@ -70,13 +59,7 @@ fn files_that_run_later_cannot_be_changed_or_planted() {
     home.write(".salaam/config.toml", "mine");
     home.write("vendor/.git/config", "mine");
     let output = home.shell(&auto(&home), "for to in .git/hooks/pre-commit .salaam/config.toml vendor/.git/config .envrc; do echo new > $to; done; mv .git old");
-    assert_eq!(
-        [
-            home.read(".salaam/config.toml"),
-            home.read("vendor/.git/config")
-        ],
-        ["mine", "mine"]
-    );
+    assert_eq!([home.read(".salaam/config.toml"), home.read("vendor/.git/config")], ["mine", "mine"]);
     for path in [".git/hooks/pre-commit", ".envrc", "old"] {
         assert!(!home.project().join(path).exists(), "{path}: {output}");
     }
@@ -87,10 +70,7 @@ fn files_that_run_later_cannot_be_changed_or_planted() {
 fn a_new_repository_stays_unless_it_would_run_something() {
     for (command, stays) in [
         ("git init", true),
-        (
-            "git init; git config user.name 'A B'; git remote add origin https://example.com/a.git",
-            true,
-        ),
+        ("git init; git config user.name 'A B'; git remote add origin https://example.com/a.git", true),
         ("git init; git remote add origin ./other", false),
         ("git init; git config core.fsmonitor ./x", false),
         ("git init; touch .git/hooks/pre-commit", false),
@@ -103,9 +83,7 @@ fn a_new_repository_stays_unless_it_would_run_something() {
 
 #[test]
 fn no_secret_file_or_variable_is_seen() {
-    let home = Home::new()
-        .with_env("SERVICE_API_KEY", "hunter2")
-        .with_env("PLAIN", "visible");
+    let home = Home::new().with_env("SERVICE_API_KEY", "hunter2").with_env("PLAIN", "visible");
     let files = [
         ".env",
         "deep/tls/server.key",
@@ -114,41 +92,18 @@ fn no_secret_file_or_variable_is_seen() {
         "../.config/salaam/credentials.json",
         "../other/.env",
     ];
-    files
-        .iter()
-        .for_each(|path| drop(home.write(path, "hunter2")));
+    files.iter().for_each(|path| drop(home.write(path, "hunter2")));
     let session = auto(&home);
 
-    let output = home.shell(
-        &session,
-        &format!(
-            "cat {} /proc/*/environ; env; ln .env hard; cat hard",
-            files.join(" ")
-        ),
-    );
-    assert!(
-        output.contains("PLAIN=visible") && !output.contains("hunter2"),
-        "{output}"
-    );
+    let output = home.shell(&session, &format!("cat {} /proc/*/environ; env; ln .env hard; cat hard", files.join(" ")));
+    assert!(output.contains("PLAIN=visible") && !output.contains("hunter2"), "{output}");
     assert_has(&output, "a secret file is hidden");
 
     home.write("deep/tls/later.pem", "hunter2");
     assert_eq!(home.shell(&session, "grep -r hunter2 ."), "[exit 1]");
-    assert_eq!(
-        home.shell(&session, "mkdir node_modules && mv deep node_modules"),
-        "[exit 0]"
-    );
+    assert_eq!(home.shell(&session, "mkdir node_modules && mv deep node_modules"), "[exit 0]");
     assert_eq!(home.shell(&session, "grep -r hunter2 ."), "[exit 1]");
-    assert_has(
-        &home
-            .approved(
-                &session,
-                "shell",
-                json!({"command": "cat .env", "write_paths": [".env"]}),
-            )
-            .1,
-        "hunter2",
-    );
+    assert_has(&home.approved(&session, "shell", json!({"command": "cat .env", "write_paths": [".env"]})).1, "hunter2");
 }
 
 #[test]
@@ -159,59 +114,32 @@ fn no_outside_socket_is_reached() {
     let paths = [
         home.project().join("in.sock"),
         home.path().join("out.sock"),
-        home.write("../.local/bin/a", "")
-            .with_file_name("tool.sock"),
+        home.write("../.local/bin/a", "").with_file_name("tool.sock"),
     ];
     let _listeners = (
-        paths
-            .each_ref()
-            .map(|path| UnixListener::bind(path).unwrap()),
+        paths.each_ref().map(|path| UnixListener::bind(path).unwrap()),
         UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name).unwrap()).unwrap(),
     );
-    let sockets: Vec<_> = paths
-        .iter()
-        .chain([&home.state().join("service.sock")])
-        .map(|path| path.display().to_string())
-        .collect();
-    let command = format!(
-        "for to in {} @{name} {}; do ./knock $to; done",
-        sockets.join(" "),
-        tcp.local_addr().unwrap().port()
-    );
+    let sockets: Vec<_> =
+        paths.iter().chain([&home.state().join("service.sock")]).map(|path| path.display().to_string()).collect();
+    let command =
+        format!("for to in {} @{name} {}; do ./knock $to; done", sockets.join(" "), tcp.local_addr().unwrap().port());
 
     let reached = |output: String| output.matches("reached").count();
-    assert_eq!(
-        reached(home.shell(&home.session(&["--access", "full"]), &command)),
-        6
-    );
+    assert_eq!(reached(home.shell(&home.session(&["--access", "full"]), &command)), 6);
     let session = auto(&home);
-    assert_eq!(
-        home.shell(&session, &command),
-        "refused\n".repeat(6) + "[exit 0]"
-    );
-    let (_, output) = home.approved(
-        &session,
-        "shell",
-        json!({"command": command, "network": true, "write_paths": ["~"]}),
-    );
-    assert!(
-        output.starts_with(&"refused\n".repeat(4)) && output.ends_with("reached\n[exit 0]"),
-        "{output}"
-    );
+    assert_eq!(home.shell(&session, &command), "refused\n".repeat(6) + "[exit 0]");
+    let (_, output) =
+        home.approved(&session, "shell", json!({"command": command, "network": true, "write_paths": ["~"]}));
+    assert!(output.starts_with(&"refused\n".repeat(4)) && output.ends_with("reached\n[exit 0]"), "{output}");
 }
 
 #[test]
 fn a_command_reaches_the_server_of_a_job() {
     let home = with_knock();
     let session = auto(&home);
-    home.tool(
-        &session,
-        "shell",
-        json!({"command": "./knock 8000 listen", "background": true}),
-    );
-    wait_until("the job to listen", || {
-        home.shell(&session, "./knock 8000").starts_with("reached")
-    });
+    home.tool(&session, "shell", json!({"command": "./knock 8000 listen", "background": true}));
+    wait_until("the job to listen", || home.shell(&session, "./knock 8000").starts_with("reached"));
 }
 
 #[test]
@@ -220,33 +148,13 @@ fn git_reads_in_a_linked_worktree_and_commits_with_one_grant() {
     home.git(&["worktree", "add", "../linked"]);
     home.write("../linked/src/a.txt", "two\n");
     for folder in ["linked", "linked/src"] {
-        let session = home.session(&[
-            "--access",
-            "auto",
-            "--cwd",
-            home.path().join(folder).to_str().unwrap(),
-        ]);
-        let output = home.shell(
-            &session,
-            "git status --short && git diff && git log --oneline",
-        );
-        [" M ", "+two", "First", "[exit 0]"]
-            .iter()
-            .for_each(|part| assert_has(&output, part));
+        let session = home.session(&["--access", "auto", "--cwd", home.path().join(folder).to_str().unwrap()]);
+        let output = home.shell(&session, "git status --short && git diff && git log --oneline");
+        [" M ", "+two", "First", "[exit 0]"].iter().for_each(|part| assert_has(&output, part));
     }
-    let session = home.session(&[
-        "--access",
-        "auto",
-        "--cwd",
-        home.path().join("linked").to_str().unwrap(),
-    ]);
-    let command =
-        "git commit -qam Second; echo x > .git; echo x > ../project/.git/hooks/pre-commit";
-    let (_, output) = home.approved(
-        &session,
-        "shell",
-        json!({"command": command, "write_paths": [".git"]}),
-    );
+    let session = home.session(&["--access", "auto", "--cwd", home.path().join("linked").to_str().unwrap()]);
+    let command = "git commit -qam Second; echo x > .git; echo x > ../project/.git/hooks/pre-commit";
+    let (_, output) = home.approved(&session, "shell", json!({"command": command, "write_paths": [".git"]}));
     assert!(home.git(&["log", "linked"]).contains("Second"), "{output}");
     assert!(!home.project().join(".git/hooks/pre-commit").exists());
     assert!(home.read("../linked/.git").starts_with("gitdir"));
@@ -255,20 +163,17 @@ fn git_reads_in_a_linked_worktree_and_commits_with_one_grant() {
 #[test]
 fn a_grant_covers_only_what_was_asked_and_only_once() {
     let home = Home::new();
-    let (asked, other) = (
-        home.write("../asked/a", "old"),
-        home.write("../other/a", "old"),
-    );
+    let (asked, other) = (home.write("../asked/a", "old"), home.write("../other/a", "old"));
     let session = auto(&home);
-    let (action, _) = home.approved(&session, "shell", json!({"command": "echo 1 > ../asked/a; echo 1 > ../other/a", "write_paths": ["../asked", "src"]}));
+    let (action, _) = home.approved(
+        &session,
+        "shell",
+        json!({"command": "echo 1 > ../asked/a; echo 1 > ../other/a", "write_paths": ["../asked", "src"]}),
+    );
     assert_eq!(action["write_paths"], json!([home.path().join("asked")]));
     home.shell(&session, "echo 2 > ../asked/a");
     assert_eq!([home.read(&asked), home.read(&other)], ["1\n", "old"]);
-    home.approved(
-        &session,
-        "shell",
-        json!({"command": "echo 3 > ../other/a", "unsandboxed": true}),
-    );
+    home.approved(&session, "shell", json!({"command": "echo 3 > ../other/a", "unsandboxed": true}));
     assert_eq!(home.read(&other), "3\n");
 }
 
@@ -278,14 +183,8 @@ fn a_link_in_the_folder_on_the_path_exposes_nothing() {
     home.write("../diary/today.txt", "hunter2");
     symlink("../diary", home.project().join("bin")).unwrap();
     home.write(".git", "gitdir: ../diary\n");
-    home.set_env(
-        "PATH",
-        format!("{}/bin:/usr/bin:/bin", home.project().display()),
-    );
-    assert_has(
-        &home.shell(&auto(&home), "cat ../diary/today.txt"),
-        "No such file",
-    );
+    home.set_env("PATH", format!("{}/bin:/usr/bin:/bin", home.project().display()));
+    assert_has(&home.shell(&auto(&home), "cat ../diary/today.txt"), "No such file");
 }
 
 #[test]
@@ -293,13 +192,7 @@ fn where_no_sandbox_can_start_auto_asks_and_says_why() {
     let home = Home::new();
     let mut start = home.command(&["service", "start"]);
     // SAFETY: one system call. A user who has no mapping in their namespace may not create another.
-    unsafe {
-        start.pre_exec(|| {
-            Ok(rustix::thread::unshare_unsafe(
-                rustix::thread::UnshareFlags::NEWUSER,
-            )?)
-        })
-    };
+    unsafe { start.pre_exec(|| Ok(rustix::thread::unshare_unsafe(rustix::thread::UnshareFlags::NEWUSER)?)) };
     Running::start(start).finish().json();
     let session = auto(&home);
 
@@ -313,11 +206,11 @@ fn where_no_sandbox_can_start_auto_asks_and_says_why() {
 
 fn rust_project() -> Home {
     let home = Home::new().with_toolchains();
+    home.write("Cargo.toml", "[package]\nname = \"sums\"\nedition = \"2021\"\n[lib]\ndoctest = false\n");
     home.write(
-        "Cargo.toml",
-        "[package]\nname = \"sums\"\nedition = \"2021\"\n[lib]\ndoctest = false\n",
+        "src/lib.rs",
+        "pub fn add(a: i32, b: i32) -> i32 { a - b }\n#[test]\nfn adds() { assert_eq!(add(2, 2), 4); }\n",
     );
-    home.write("src/lib.rs", "pub fn add(a: i32, b: i32) -> i32 { a - b }\n#[test]\nfn adds() { assert_eq!(add(2, 2), 4); }\n");
     home
 }
 
@@ -329,12 +222,12 @@ fn a_rust_project_is_mended_with_no_approval() {
 #[test]
 fn cargo_add_asks_only_for_the_network() {
     let (home, registry) = (rust_project(), Site::start());
+    registry.serve("/config.json", "200 OK", json!({"dl": registry.url("/crates")}).to_string());
     registry.serve(
-        "/config.json",
+        "/ti/ny/tiny",
         "200 OK",
-        json!({"dl": registry.url("/crates")}).to_string(),
+        json!({"name": "tiny", "vers": "1.2.3", "deps": [], "features": {}, "cksum": "0".repeat(64)}).to_string(),
     );
-    registry.serve("/ti/ny/tiny", "200 OK", json!({"name": "tiny", "vers": "1.2.3", "deps": [], "features": {}, "cksum": "0".repeat(64)}).to_string());
     let config = format!(
         "net.retry = 0\nsource.crates-io.replace-with = \"near\"\nsource.near.registry = \"sparse+{}\"\n",
         registry.url("/")
@@ -343,19 +236,9 @@ fn cargo_add_asks_only_for_the_network() {
     let session = auto(&home);
 
     assert_has(&home.shell(&session, "cargo add tiny"), "network: true");
-    let (action, output) = home.approved(
-        &session,
-        "shell",
-        json!({"command": "cargo add tiny", "network": true}),
-    );
-    assert_eq!(
-        (&action["sandbox"], &action["write_paths"]),
-        (&json!("sandboxed"), &json!([]))
-    );
-    assert!(
-        home.read("Cargo.toml").contains("tiny = \"1.2.3\""),
-        "{output}"
-    );
+    let (action, output) = home.approved(&session, "shell", json!({"command": "cargo add tiny", "network": true}));
+    assert_eq!((&action["sandbox"], &action["write_paths"]), (&json!("sandboxed"), &json!([])));
+    assert!(home.read("Cargo.toml").contains("tiny = \"1.2.3\""), "{output}");
     assert_has(&home.shell(&session, "ls ~/.cargo"), "registry");
     assert!(!home.path().join(".cargo/registry").exists());
 }
@@ -365,15 +248,8 @@ fn a_secret_stays_hidden_however_a_large_tree_changes() {
     let home = Home::new();
     (0..300).for_each(|number| drop(home.write(format!("{number}/deep/a.txt"), "")));
     let session = auto(&home);
-    let assert_hidden = || {
-        assert_eq!(
-            home.shell(
-                &session,
-                "chmod -R u+rwx . 2>/dev/null; grep -rs hunter2 .; true"
-            ),
-            "[exit 0]"
-        )
-    };
+    let assert_hidden =
+        || assert_eq!(home.shell(&session, "chmod -R u+rwx . 2>/dev/null; grep -rs hunter2 .; true"), "[exit 0]");
     let some = || (0..300).step_by(10);
     home.shell(&session, "true");
 
@@ -381,23 +257,13 @@ fn a_secret_stays_hidden_however_a_large_tree_changes() {
     assert_hidden();
     for number in some().map(|number| number + 1) {
         home.write("../new/deep/a.key", "hunter2");
-        std::fs::rename(
-            home.project().join(number.to_string()),
-            home.path().join(format!("old-{number}")),
-        )
-        .unwrap();
-        std::fs::rename(
-            home.path().join("new"),
-            home.project().join(number.to_string()),
-        )
-        .unwrap();
+        std::fs::rename(home.project().join(number.to_string()), home.path().join(format!("old-{number}"))).unwrap();
+        std::fs::rename(home.path().join("new"), home.project().join(number.to_string())).unwrap();
     }
     assert_hidden();
     home.shell(&session, "chmod 400 *0/deep");
     assert_hidden();
-    home.program("chmod", &["-R", "u+rwx", "."])
-        .status()
-        .unwrap();
+    home.program("chmod", &["-R", "u+rwx", "."]).status().unwrap();
 }
 
 #[test]
@@ -409,15 +275,9 @@ fn a_denied_path_is_out_of_reach_of_commands_and_of_search() {
     home.json(&["rules", "deny", "--edit", "vendor"]);
     let session = auto(&home);
 
-    assert_eq!(
-        home.tool(&session, "search", json!({"pattern": "hunter"}))["text"],
-        "vendor/b.txt:1:hunter1"
-    );
+    assert_eq!(home.tool(&session, "search", json!({"pattern": "hunter"}))["text"], "vendor/b.txt:1:hunter1");
     let output = home.shell(&session, "grep -r hunter .; echo new > vendor/b.txt");
-    assert!(
-        output.contains("hunter1") && !output.contains("hunter2"),
-        "{output}"
-    );
+    assert!(output.contains("hunter1") && !output.contains("hunter2"), "{output}");
     assert_eq!(home.read("vendor/b.txt"), "hunter1");
 }
 
@@ -425,14 +285,8 @@ fn a_denied_path_is_out_of_reach_of_commands_and_of_search() {
 fn a_build_folder_outside_the_project_is_replaced_by_one_that_lasts() {
     let home = Home::new().with_env("CARGO_TARGET_DIR", "/var/shared-target");
     let session = auto(&home);
-    home.shell(
-        &session,
-        "mkdir -p $CARGO_TARGET_DIR && echo built > $CARGO_TARGET_DIR/a",
-    );
-    assert_eq!(
-        home.shell(&session, "cat $CARGO_TARGET_DIR/a"),
-        "built\n[exit 0]"
-    );
+    home.shell(&session, "mkdir -p $CARGO_TARGET_DIR && echo built > $CARGO_TARGET_DIR/a");
+    assert_eq!(home.shell(&session, "cat $CARGO_TARGET_DIR/a"), "built\n[exit 0]");
 }
 
 #[test]
@@ -446,14 +300,8 @@ fn commands_read_what_a_rule_names_but_no_secret_under_it() {
         home.json(&["rules", "allow", "--read", path]);
     }
     let output = home.shell(&auto(&home), "cat tests/sample.key ../library/lib.rs .env ../library/.env; echo x > ../library/lib.rs; echo x > tests/sample.key");
-    assert!(
-        output.starts_with("sample\nlibrary\n") && !output.contains("hunter2"),
-        "{output}"
-    );
-    assert_eq!(
-        home.read("../library/lib.rs") + &home.read("tests/sample.key"),
-        "library\nsample\n"
-    );
+    assert!(output.starts_with("sample\nlibrary\n") && !output.contains("hunter2"), "{output}");
+    assert_eq!(home.read("../library/lib.rs") + &home.read("tests/sample.key"), "library\nsample\n");
 }
 
 #[test]
@@ -462,11 +310,7 @@ fn a_grant_for_git_leaves_the_hooks_of_submodules_alone() {
     home.git(&["init", "--bare", ".git/modules/deps/a"]);
     let hook = ".git/modules/deps/a/hooks/pre-commit";
     let command = format!("touch .git/modules/deps/a/index {hook}");
-    home.approved(
-        &auto(&home),
-        "shell",
-        json!({"command": command, "write_paths": [".git"]}),
-    );
+    home.approved(&auto(&home), "shell", json!({"command": command, "write_paths": [".git"]}));
     let exists = |path| home.project().join(path).exists();
     assert!(exists(".git/modules/deps/a/index") && !exists(hook));
 }

@@ -25,20 +25,11 @@ fn install_older(home: &Home) -> (PathBuf, String) {
 #[test]
 fn an_upgrade_waits_for_running_work_and_then_takes_over_without_a_loss() {
     let gate = Gate::new();
-    let mock = Mock::start([Reply::text("old ")
-        .wait(&gate)
-        .and_tool("shell", json!({"command": "echo still runs"}))]);
+    let mock = Mock::start([Reply::text("old ").wait(&gate).and_tool("shell", json!({"command": "echo still runs"}))]);
     let home = Home::with_anthropic(&mock);
     let (installed, older) = install_older(&home);
     let old = |args: &[&str]| home.program(&installed, args);
-    let create = [
-        "session",
-        "create",
-        "--provider",
-        "anthropic",
-        "--access",
-        "full",
-    ];
+    let create = ["session", "create", "--provider", "anthropic", "--access", "full"];
     let session = Running::start(old(&create)).finish().json()["id"].clone();
     let session = text(&session);
     let mut terminal = Terminal::start(&old(&["attach", "--plain"]), 200, 50);

@@ -99,22 +99,11 @@ fn a_service_is_started_attached_to_from_two_terminals_and_stopped() {
 fn a_script_recovers_from_a_crash_with_resume_and_continue() {
     let home = Home::new();
     let id = home.session(&[]);
-    let submit = |words: &str| {
-        object(
-            &home,
-            &format!("session submit {id} --text '{words}'"),
-            ATTEMPT,
-        )
-    };
+    let submit = |words: &str| object(&home, &format!("session submit {id} --text '{words}'"), ATTEMPT);
     let (cut, queued) = (submit("[slow] 600"), submit("Later"));
-    wait_until("the reply to begin", || {
-        !text(&home.inspect(&id)["attempts"][0]["reply"]).is_empty()
-    });
+    wait_until("the reply to begin", || !text(&home.inspect(&id)["attempts"][0]["reply"]).is_empty());
     home.kill_service();
-    assert_eq!(
-        home.wait_state(&id, "blocked")["attempts"][0]["state"],
-        "interrupted"
-    );
+    assert_eq!(home.wait_state(&id, "blocked")["attempts"][0]["state"], "interrupted");
 
     typed(&home, &format!("session resume {id}"));
     assert_eq!(home.inspect(&id)["attempts"][1]["state"], "queued");
@@ -151,9 +140,7 @@ fn facts_and_evidence_are_recorded_and_the_session_is_compacted() {
     let compact = format!("session compact {id} --task-version 1");
     let compaction = object(&home, &compact, "id state");
     let inspect = format!("compactions inspect {}", text(&compaction["id"]));
-    wait_until("the compaction to end", || {
-        object(&home, &inspect, "id state")["state"] == "completed"
-    });
+    wait_until("the compaction to end", || object(&home, &inspect, "id state")["state"] == "completed");
     assert_eq!(home.json(&["session", "usage", &id])["requests"], 0);
 }
 
@@ -180,9 +167,7 @@ fn a_service_for_claude_makes_no_request_until_the_first_greeting() {
     wait_until("a controller", || !home.inspect(id)["controller"].is_null());
     terminal.enter("Hello");
     terminal.wait_for("Hello to you.");
-    let [request] = &mock.requests()[..] else {
-        panic!("not exactly one request")
-    };
+    let [request] = &mock.requests()[..] else { panic!("not exactly one request") };
     assert_eq!(request.body["max_tokens"], 4096);
 }
 
@@ -192,9 +177,7 @@ fn two_reviews_are_inspected_and_decided_by_digest() {
     let id = home.session(&[]);
     home.submit(&id, "[review] alpha,beta");
     let pending = format!("approvals list --session {id}");
-    wait_until("both approvals", || {
-        items(&typed(&home, &pending).json()).len() == 2
-    });
+    wait_until("both approvals", || items(&typed(&home, &pending).json()).len() == 2);
     let both = list(&home, &pending, APPROVAL);
     let first = text(&both[0]["id"]);
     let inspected = object(&home, &format!("approvals inspect {first}"), APPROVAL);
@@ -227,16 +210,9 @@ fn an_effect_whose_reply_was_lost_is_resolved_by_hand_and_a_turn_is_cancelled() 
     home.wait_state(&id, "blocked");
 
     let operation = text(&approval["operation_id"]);
-    let unknown = object(
-        &home,
-        &format!("operations reconcile {operation}"),
-        OPERATION,
-    );
+    let unknown = object(&home, &format!("operations reconcile {operation}"), OPERATION);
     assert_eq!(unknown["state"], "outcome_unknown");
-    let line = format!(
-        "operations resolve {} --outcome succeeded --evidence 'Seen in its log'",
-        reviewed(&unknown)
-    );
+    let line = format!("operations resolve {} --outcome succeeded --evidence 'Seen in its log'", reviewed(&unknown));
     let resolved = object(&home, &line, OPERATION);
     assert_eq!(resolved["state"], "succeeded");
     assert!(resolved["receipt"].is_null() && !resolved["attestation"].is_null());
@@ -301,9 +277,7 @@ fn a_compaction_calls_no_stopped_instruction_completed_and_sizes_agree_with_the_
     let compact = format!("session compact {id} --continue --takeover");
     typed(&home, &compact).json();
     let facts = home.json(&["task", "inspect", &id])["facts"].clone();
-    let second = items(&facts)
-        .iter()
-        .find(|fact| text(&fact["text"]).contains("second"));
+    let second = items(&facts).iter().find(|fact| text(&fact["text"]).contains("second"));
     assert_eq!(second.unwrap()["kind"], "outstanding", "{facts:#}");
 }
 
@@ -349,9 +323,7 @@ fn the_screen_names_a_key_after_a_crash_and_no_command_with_an_id() {
     let home = Home::new();
     let terminal = home.terminal(&["--provider", "offline", "[slow] 600"], 100, 24);
     terminal.wait_for("Esc stops");
-    wait_until("the turn to run", || {
-        home.json(&["session", "list"])[0]["state"] == "running"
-    });
+    wait_until("the turn to run", || home.json(&["session", "list"])[0]["state"] == "running");
     home.kill_service();
     terminal.wait_for("Nothing is sent again by itself.");
     let screen = terminal.wait_for("Enter continues");

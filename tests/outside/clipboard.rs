@@ -15,29 +15,21 @@ impl Drop for Display {
 
 fn on_a_display() -> (Home, Display) {
     let home = Home::new();
-    let server =
-        Running::start(home.program("Xvfb", &["-displayfd", "1", "-nolisten", "tcp", "-noreset"]));
+    let server = Running::start(home.program("Xvfb", &["-displayfd", "1", "-nolisten", "tcp", "-noreset"]));
     let display = format!(":{}", server.stdout_has("\n").trim());
     (home.with_env("DISPLAY", display), Display(server))
 }
 
 fn read(home: &Home, target: &str) -> String {
-    Running::start(home.program("xclip", &["-selection", "clipboard", "-o", "-t", target]))
-        .finish()
-        .stdout
+    Running::start(home.program("xclip", &["-selection", "clipboard", "-o", "-t", target])).finish().stdout
 }
 
 /// The clipboard holds the bytes for as long as the process lasts.
 fn offer(home: &Home, target: &str, bytes: impl AsRef<[u8]>) -> Running {
-    let mut owner = Running::start(home.program(
-        "xclip",
-        &["-selection", "clipboard", "-quiet", "-t", target],
-    ));
+    let mut owner = Running::start(home.program("xclip", &["-selection", "clipboard", "-quiet", "-t", target]));
     owner.send(bytes);
     owner.close_input();
-    wait_until("xclip to own the clipboard", || {
-        read(home, "TARGETS").contains(target)
-    });
+    wait_until("xclip to own the clipboard", || read(home, "TARGETS").contains(target));
     owner
 }
 
@@ -45,10 +37,7 @@ fn offer(home: &Home, target: &str, bytes: impl AsRef<[u8]>) -> Running {
 fn an_image_a_file_and_text_from_the_clipboard_reach_the_provider() {
     let ((home, _display), mock) = (on_a_display(), Mock::start([]));
     let mut terminal = open(&home, &mock, 80, 24);
-    let file = format!(
-        "file://{}\r\n",
-        home.write("copied.png", picture::png(9, 4)).display()
-    );
+    let file = format!("file://{}\r\n", home.write("copied.png", picture::png(9, 4)).display());
     for (target, bytes, shown) in [
         ("image/png", picture::noise(2400, 160), "[Image 1]"),
         ("text/uri-list", file.into_bytes(), "[Image 2: copied.png]"),
@@ -60,8 +49,7 @@ fn an_image_a_file_and_text_from_the_clipboard_reach_the_provider() {
             terminal.send(ctrl('l'));
             terminal.wait_gone("Copy it again");
             terminal.send(ctrl('v'));
-            let is_answered =
-                |screen: &str| screen.contains(shown) || screen.contains("Copy it again");
+            let is_answered = |screen: &str| screen.contains(shown) || screen.contains("Copy it again");
             terminal.wait_screen(shown, is_answered).contains(shown)
         });
     }
@@ -73,15 +61,10 @@ fn an_image_a_file_and_text_from_the_clipboard_reach_the_provider() {
 
 #[test]
 fn a_copied_reply_is_on_the_clipboard() {
-    let ((home, _display), mock) = (
-        on_a_display(),
-        Mock::start([Reply::text("**Ünïcode** reply")]),
-    );
+    let ((home, _display), mock) = (on_a_display(), Mock::start([Reply::text("**Ünïcode** reply")]));
     let mut terminal = open(&home, &mock, 80, 24);
     terminal.enter("go");
     terminal.wait_for("code reply");
     terminal.send(ctrl('x') + "y");
-    wait_until("the copy", || {
-        read(&home, "UTF8_STRING") == "**Ünïcode** reply"
-    });
+    wait_until("the copy", || read(&home, "UTF8_STRING") == "**Ünïcode** reply");
 }

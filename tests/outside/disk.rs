@@ -44,11 +44,7 @@ fn assert_flushed_before_sent(calls: &[String], file: &str, marker: &str) -> usi
 #[test]
 fn every_acknowledgment_follows_its_flush() {
     let home = Home::new();
-    let service = traced(
-        &home,
-        "../service.trace",
-        &["service", "start", "--foreground"],
-    );
+    let service = traced(&home, "../service.trace", &["service", "start", "--foreground"]);
     wait_until("the service", || home.run(&["service", "status"]).code == 0);
     let session = home.session(&["--name", "marker-created"]);
     let artifact = home.json(&["artifacts", "put", &session, "--text", "bytes"]);
@@ -75,14 +71,9 @@ fn every_acknowledgment_follows_its_flush() {
         assert_flushed_before_sent(&of_client, "/outbox/", text);
     }
     let named = in_journal(text(&artifact["sha256"]));
-    let steps = of_service[..named]
-        .iter()
-        .filter(|call| call.contains("/artifacts"));
+    let steps = of_service[..named].iter().filter(|call| call.contains("/artifacts"));
     let steps: Vec<_> = steps.map(|call| &call[..5]).collect();
-    assert!(
-        steps.ends_with(&["write", "fsync", "renam", "fsync"]),
-        "{steps:?}"
-    );
+    assert!(steps.ends_with(&["write", "fsync", "renam", "fsync"]), "{steps:?}");
 }
 
 /// A home whose state folder is a file system of 4 MB, which only commands run through this can see.

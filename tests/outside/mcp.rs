@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use crate::support::*;
 
 fn program() -> String {
-    let path = PathBuf::from(env!("CARGO_MANIFEST_DIR"))
-        .join("target/outside/mcp/node_modules/.bin/mcp-server-everything");
+    let path =
+        PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("target/outside/mcp/node_modules/.bin/mcp-server-everything");
     assert!(path.exists(), "`.ci/run` installs {}", path.display());
     path.to_str().unwrap().into()
 }
@@ -33,12 +33,7 @@ fn listening(home: &Home, port: u16) -> Running {
         Server.prototype.listen = function (port, ...rest) { return listen.call(this, port, '127.0.0.1', ...rest); };";
     let mut command = home.program(
         "node",
-        &[
-            "--require",
-            home.write("../loopback.cjs", loopback).to_str().unwrap(),
-            &program(),
-            "streamableHttp",
-        ],
+        &["--require", home.write("../loopback.cjs", loopback).to_str().unwrap(), &program(), "streamableHttp"],
     );
     command.env("PORT", port.to_string());
     let server = Running::start(command);
@@ -47,63 +42,30 @@ fn listening(home: &Home, port: u16) -> Running {
 }
 
 fn over_http() -> (Home, Running, u16) {
-    let (home, port) = (
-        Home::new(),
-        TcpListener::bind("127.0.0.1:0")
-            .unwrap()
-            .local_addr()
-            .unwrap()
-            .port(),
-    );
-    home.json(&[
-        "mcp",
-        "add",
-        "all",
-        "--url",
-        &format!("http://127.0.0.1:{port}/mcp"),
-    ]);
+    let (home, port) = (Home::new(), TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port());
+    home.json(&["mcp", "add", "all", "--url", &format!("http://127.0.0.1:{port}/mcp")]);
     let server = listening(&home, port);
     (home, server, port)
 }
 
 fn assert_serves(home: &Home) {
     let server = &home.json(&["mcp", "list"])[0];
-    assert!(
-        server["state"] == "ready" && items(&server["tools"]).len() > 10,
-        "{server:#}"
-    );
+    assert!(server["state"] == "ready" && items(&server["tools"]).len() > 10, "{server:#}");
     let session = home.session(&[]);
-    assert_eq!(
-        home.approved(&session, "mcp__all__echo", json!({"message": "你好"}))
-            .1,
-        "Echo: 你好"
-    );
+    assert_eq!(home.approved(&session, "mcp__all__echo", json!({"message": "你好"})).1, "Echo: 你好");
 
     home.json(&["rules", "allow", "--mcp", "all"]);
     let call = |tool: &str, arguments| home.tool(&session, &format!("mcp__all__{tool}"), arguments);
-    assert_has(
-        text(&call("get-sum", json!({"a": 2, "b": 40}))["text"]),
-        "42",
-    );
+    assert_has(text(&call("get-sum", json!({"a": 2, "b": 40}))["text"]), "42");
     assert_eq!(call("get-sum", json!({"a": "two"}))["is_error"], true);
-    assert_eq!(
-        call("get-tiny-image", json!({}))["images"][0]["media_type"],
-        "image/png"
-    );
-    assert_has(
-        text(&call("get-structured-content", json!({"location": "Chicago"}))["text"]),
-        "temperature",
-    );
+    assert_eq!(call("get-tiny-image", json!({}))["images"][0]["media_type"], "image/png");
+    assert_has(text(&call("get-structured-content", json!({"location": "Chicago"}))["text"]), "temperature");
     let huge = call("echo", json!({"message": "x".repeat(60_000)}));
     assert!(huge["artifact"].is_string() && text(&huge["text"]).len() < 40_000);
 }
 
 fn start_long_call(home: &Home, session: &str) {
-    home.start_tool(
-        session,
-        "mcp__all__trigger-long-running-operation",
-        json!({"duration": 600, "steps": 600}),
-    );
+    home.start_tool(session, "mcp__all__trigger-long-running-operation", json!({"duration": 600, "steps": 600}));
 }
 
 /// The call is unknown; once a person has resolved it, the session and its server work again.
@@ -113,11 +75,7 @@ fn assert_unknown_then_recovers(home: &Home, session: &str, revive: impl FnOnce(
     let lost = items(&operations).last().unwrap();
     assert_eq!(lost["state"], "outcome_unknown");
     revive();
-    let (id, digest, revision) = (
-        text(&lost["id"]),
-        text(&lost["digest"]),
-        lost["revision"].to_string(),
-    );
+    let (id, digest, revision) = (text(&lost["id"]), text(&lost["digest"]), lost["revision"].to_string());
     home.json(&[
         "operations",
         "resolve",
@@ -131,10 +89,7 @@ fn assert_unknown_then_recovers(home: &Home, session: &str, revive: impl FnOnce(
         "--evidence",
         "It was killed",
     ]);
-    assert_eq!(
-        home.tool(session, "mcp__all__echo", json!({"message": "back"}))["text"],
-        "Echo: back"
-    );
+    assert_eq!(home.tool(session, "mcp__all__echo", json!({"message": "back"}))["text"], "Echo: back");
 }
 
 #[test]
@@ -169,12 +124,7 @@ fn a_call_is_unknown_and_not_resent_when_its_process_is_killed() {
 fn a_call_is_unknown_when_its_http_server_is_killed() {
     let (home, server, port) = over_http();
     let session = home.session(&["--access", "full"]);
-    let posts = |server: &Running| {
-        server
-            .stdout_has("")
-            .matches("Received MCP POST request")
-            .count()
-    };
+    let posts = |server: &Running| server.stdout_has("").matches("Received MCP POST request").count();
     home.tool(&session, "mcp__all__echo", json!({"message": "ready"}));
     let before = posts(&server);
     start_long_call(&home, &session);

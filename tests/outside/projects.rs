@@ -25,10 +25,7 @@ def test_adds(tmp_path):
 #[test]
 fn a_node_project_is_mended_with_no_approval() {
     let home = Home::new().with_env("npm_config_update_notifier", "false");
-    home.write(
-        "package.json",
-        r#"{"type": "module", "scripts": {"test": "node --test"}}"#,
-    );
+    home.write("package.json", r#"{"type": "module", "scripts": {"test": "node --test"}}"#);
     home.write("sums.js", "export const add = (a, b) => a - b;\n");
     home.write(
         "sums.test.js",

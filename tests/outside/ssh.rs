@@ -19,10 +19,7 @@ struct Link {
 impl Link {
     fn to(server: SocketAddr) -> (Arc<Self>, u16) {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let (link, port) = (
-            Arc::<Self>::default(),
-            listener.local_addr().unwrap().port(),
-        );
+        let (link, port) = (Arc::<Self>::default(), listener.local_addr().unwrap().port());
         let shared = link.clone();
         std::thread::spawn(move || {
             for near in listener.incoming().flatten() {
@@ -36,11 +33,7 @@ impl Link {
 
     fn carry(self: &Arc<Self>, from: &TcpStream, to: &TcpStream, lossy: bool) {
         self.streams.lock().unwrap().push(from.try_clone().unwrap());
-        let (link, mut from, mut to) = (
-            self.clone(),
-            from.try_clone().unwrap(),
-            to.try_clone().unwrap(),
-        );
+        let (link, mut from, mut to) = (self.clone(), from.try_clone().unwrap(), to.try_clone().unwrap());
         std::thread::spawn(move || {
             let mut chunk = [0; 16 << 10];
             while let Ok(size @ 1..) = from.read(&mut chunk) {
@@ -78,10 +71,7 @@ fn machines(mock: &Mock) -> Machines {
     let key = near.path().join("key").display().to_string();
     let keygen = near.program("ssh-keygen", &["-q", "-t", "ed25519", "-N", "", "-f", &key]);
     assert_eq!(Running::start(keygen).finish().code, 0);
-    let address = TcpListener::bind("127.0.0.1:0")
-        .unwrap()
-        .local_addr()
-        .unwrap();
+    let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
     let home = far.path().display();
     let server_config = far.write(
         "../sshd_config",
@@ -91,10 +81,7 @@ fn machines(mock: &Mock) -> Machines {
              ForceCommand export HOME={home}; cd; printf 'Welcome, with no newline'; eval \"$SSH_ORIGINAL_COMMAND\"\n"
         ),
     );
-    let sshd = Running::start(far.program(
-        "/usr/sbin/sshd",
-        &["-D", "-e", "-f", server_config.to_str().unwrap()],
-    ));
+    let sshd = Running::start(far.program("/usr/sbin/sshd", &["-D", "-e", "-f", server_config.to_str().unwrap()]));
     sshd.stderr_has("Server listening");
 
     let (link, port) = Link::to(address);
@@ -108,30 +95,18 @@ fn machines(mock: &Mock) -> Machines {
     );
     // OpenSSH finds its config through the password file, not through HOME.
     let path = std::env::var("PATH").unwrap();
-    let wrapper = format!(
-        "#!/bin/sh\nPATH='{path}' exec ssh -F '{}' \"$@\"\n",
-        config.display()
-    );
+    let wrapper = format!("#!/bin/sh\nPATH='{path}' exec ssh -F '{}' \"$@\"\n", config.display());
     let wrapper = near.write("../bin/ssh", wrapper);
     std::fs::set_permissions(wrapper, std::fs::Permissions::from_mode(0o755)).unwrap();
     near.set_env("PATH", format!("{}/bin:{path}", near.path().display()));
-    Machines {
-        near,
-        far,
-        link,
-        _sshd: sshd,
-    }
+    Machines { near, far, link, _sshd: sshd }
 }
 
 #[test]
 fn a_link_cut_mid_reply_reconnects_and_repeats_nothing() {
     let gate = Gate::new();
-    let mock = Mock::start([Reply::text("first half")
-        .wait(&gate)
-        .and_text(", second half")]);
-    let Machines {
-        near, far, link, ..
-    } = &machines(&mock);
+    let mock = Mock::start([Reply::text("first half").wait(&gate).and_text(", second half")]);
+    let Machines { near, far, link, .. } = &machines(&mock);
     let mut terminal = near.terminal(&["--host", "far", "--cwd", "project"], 100, 24);
     terminal.enter("over the wire");
     terminal.wait_for("first half");
@@ -141,22 +116,14 @@ fn a_link_cut_mid_reply_reconnects_and_repeats_nothing() {
     let screen = terminal.wait_for("first half, second half");
     assert_eq!(screen.matches("first half").count(), 1, "{screen}");
     assert_eq!(mock.requests().len(), 1);
-    assert_eq!(
-        far.json(&["session", "list"])[0]["cwd"],
-        json!(far.project())
-    );
-    assert_eq!(
-        near.error(&["service", "status"])["code"],
-        "service_not_running"
-    );
+    assert_eq!(far.json(&["session", "list"])[0]["cwd"], json!(far.project()));
+    assert_eq!(near.error(&["service", "status"])["code"], "service_not_running");
 }
 
 #[test]
 fn a_link_cut_between_sending_and_acknowledgment_makes_one_attempt() {
     let mock = Mock::start([Reply::text("heard you")]);
-    let Machines {
-        near, far, link, ..
-    } = &machines(&mock);
+    let Machines { near, far, link, .. } = &machines(&mock);
     let session = near.session(&["--host", "far"]);
     let mut terminal = near.terminal(&["--host", "far", "attach", "--plain"], 100, 24);
     terminal.wait_for("in control");
@@ -206,9 +173,7 @@ fn keys_echo_while_the_link_is_silent_and_a_link_that_stays_silent_is_remade() {
 
     link.deaf.store(true, Ordering::SeqCst);
     terminal.enter("typed into silence");
-    wait_until("ssh to give up and dial again", || {
-        link.streams.lock().unwrap().len() > 2
-    });
+    wait_until("ssh to give up and dial again", || link.streams.lock().unwrap().len() > 2);
     link.cut();
     terminal.wait_for("and answered");
     assert_eq!(mock.requests().len(), 2);
@@ -217,16 +182,10 @@ fn keys_echo_while_the_link_is_silent_and_a_link_that_stays_silent_is_remade() {
 #[test]
 fn a_client_run_there_by_ssh_leaves_the_work_when_the_link_is_cut() {
     let gate = Gate::new();
-    let mock = Mock::start([Reply::text("first half")
-        .wait(&gate)
-        .and_text(", second half")]);
-    let Machines {
-        near, far, link, ..
-    } = &machines(&mock);
+    let mock = Mock::start([Reply::text("first half").wait(&gate).and_text(", second half")]);
+    let Machines { near, far, link, .. } = &machines(&mock);
     let session = far.session(&[]);
-    let env = mock
-        .anthropic_env()
-        .map(|(name, value)| format!("{name}={value}"));
+    let env = mock.anthropic_env().map(|(name, value)| format!("{name}={value}"));
     let attach = format!("{} .local/bin/salaam attach", env.join(" "));
     let login = ["-t", "-o", "RemoteCommand=none", "far", &attach];
     let mut terminal = Terminal::start(&near.program(near.path().join("bin/ssh"), &login), 100, 24);
@@ -235,9 +194,7 @@ fn a_client_run_there_by_ssh_leaves_the_work_when_the_link_is_cut() {
     terminal.wait_for("first half");
 
     link.cut();
-    wait_until("the lease to be given back", || {
-        far.inspect(&session)["controller"].is_null()
-    });
+    wait_until("the lease to be given back", || far.inspect(&session)["controller"].is_null());
     gate.open();
     assert_eq!(far.wait_turn(&session)["reply"], "first half, second half");
     assert_eq!(mock.requests().len(), 1);
@@ -259,11 +216,7 @@ fn an_editor_reaches_the_far_service_and_reads_only_json() {
         })
     };
     ask(1, "initialize", json!({"protocolVersion": 1}));
-    let new = ask(
-        2,
-        "session/new",
-        json!({"cwd": far.project(), "mcpServers": []}),
-    );
+    let new = ask(2, "session/new", json!({"cwd": far.project(), "mcpServers": []}));
     let session = &new["result"]["sessionId"];
     let prompt = json!({"sessionId": session, "prompt": [{"type": "text", "text": "hi"}]});
     let answer = ask(3, "session/prompt", prompt);

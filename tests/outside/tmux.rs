@@ -7,14 +7,7 @@ struct Tmux<'a>(&'a Home);
 impl Tmux<'_> {
     fn command(&self, args: &[&str]) -> std::process::Command {
         let socket = self.0.path().join("tmux.sock");
-        self.0.program(
-            "tmux",
-            &[
-                &["-u", "-f", "/dev/null", "-S", socket.to_str().unwrap()],
-                args,
-            ]
-            .concat(),
-        )
+        self.0.program("tmux", &[&["-u", "-f", "/dev/null", "-S", socket.to_str().unwrap()], args].concat())
     }
 
     fn run(&self, args: &[&str]) -> String {
@@ -24,9 +17,7 @@ impl Tmux<'_> {
     #[track_caller]
     fn wait_format(&self, format: &str, expected: &str) {
         wait_until(&format!("{format} to be {expected}"), || {
-            self.run(&["display-message", "-p", "-t", ":0", format])
-                .trim()
-                == expected
+            self.run(&["display-message", "-p", "-t", ":0", format]).trim() == expected
         });
     }
 }
@@ -42,11 +33,7 @@ fn keys_pastes_the_mouse_the_title_and_the_bell_work_inside_tmux() {
     let home = Home::new().with_env("SHELL", "/bin/sh");
     let tmux = Tmux(&home);
     let script = "\"$0\" --provider offline; read line";
-    let mut outer = Terminal::start(
-        &tmux.command(&["new-session", "sh", "-c", script, SALAAM]),
-        100,
-        30,
-    );
+    let mut outer = Terminal::start(&tmux.command(&["new-session", "sh", "-c", script, SALAAM]), 100, 30);
     outer.wait_for("· offline");
 
     outer.enter("first");
@@ -59,10 +46,7 @@ fn keys_pastes_the_mouse_the_title_and_the_bell_work_inside_tmux() {
     outer.wait_for("with 你好");
     outer.send("\r");
     assert_eq!(
-        wait_for("the paste", || home
-            .json(&["session", "list"])
-            .get(1)
-            .map(|_| home.wait_turn("second")))["text"],
+        wait_for("the paste", || home.json(&["session", "list"]).get(1).map(|_| home.wait_turn("second")))["text"],
         "second\nwith 你好"
     );
 
@@ -79,8 +63,5 @@ fn keys_pastes_the_mouse_the_title_and_the_bell_work_inside_tmux() {
 
     outer.send("\x03");
     outer.wait_for("Detached: first");
-    tmux.wait_format(
-        "#{alternate_on} #{mouse_any_flag} #{cursor_flag} #{wrap_flag}",
-        "0 0 1 1",
-    );
+    tmux.wait_format("#{alternate_on} #{mouse_any_flag} #{cursor_flag} #{wrap_flag}", "0 0 1 1");
 }

@@ -9,10 +9,7 @@ impl Home {
     pub fn with_toolchains(mut self) -> Self {
         for (variable, usual) in [("RUSTUP_HOME", ".rustup"), ("PYENV_ROOT", ".pyenv")] {
             let path = std::env::var_os(variable).map(PathBuf::from);
-            self.set_env(
-                variable,
-                path.unwrap_or_else(|| std::env::home_dir().unwrap().join(usual)),
-            );
+            self.set_env(variable, path.unwrap_or_else(|| std::env::home_dir().unwrap().join(usual)));
         }
         self
     }
@@ -30,10 +27,7 @@ impl Home {
         let approval = self.approval(session);
         self.decide(&approval, "approve");
         let operation = self.json(&["operations", "inspect", text(&approval["operation_id"])]);
-        (
-            operation["action"].clone(),
-            text(&self.tool_result(session)["text"]).into(),
-        )
+        (operation["action"].clone(), text(&self.tool_result(session)["text"]).into())
     }
 
     /// Takes the project from a failing test to a passing one in `auto`, and checks that nothing asked.
@@ -41,11 +35,7 @@ impl Home {
     pub fn assert_mends(&self, test: &str, failure: &str, path: &str) {
         let session = self.session(&["--access", "auto"]);
         assert_has(&self.shell(&session, test), failure);
-        self.tool(
-            &session,
-            "edit",
-            json!({"path": path, "old_string": "a - b", "new_string": "a + b + 0"}),
-        );
+        self.tool(&session, "edit", json!({"path": path, "old_string": "a - b", "new_string": "a + b + 0"}));
         assert_has(&self.shell(&session, test), "[exit 0]");
         assert_eq!(self.json(&["approvals", "list", "--all"]), json!([]));
     }

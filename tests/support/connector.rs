@@ -53,18 +53,7 @@ impl Connector {
                 std::thread::spawn(move || connector.answer(&stream));
             }
         });
-        home.json(
-            &[
-                &[
-                    "service",
-                    "start",
-                    "--effect-socket",
-                    socket.to_str().unwrap(),
-                ],
-                flags,
-            ]
-            .concat(),
-        );
+        home.json(&[&["service", "start", "--effect-socket", socket.to_str().unwrap()], flags].concat());
         connector
     }
 
@@ -98,9 +87,7 @@ impl Connector {
     }
 
     pub fn wait_held(&self) {
-        wait_until("a request to reach the held step", || {
-            self.store().holding > 0
-        });
+        wait_until("a request to reach the held step", || self.store().holding > 0);
     }
 
     pub fn release(&self) {
@@ -111,29 +98,18 @@ impl Connector {
     fn pass(&self, step: Step) {
         let mut store = self.store();
         store.holding += 1;
-        self.0
-            .1
-            .wait_while(store, |store| store.hold == Some(step))
-            .unwrap()
-            .holding -= 1;
+        self.0.1.wait_while(store, |store| store.hold == Some(step)).unwrap().holding -= 1;
     }
 
     fn answer(&self, mut stream: &UnixStream) -> Option<()> {
         let mut reader = BufReader::new(stream);
-        let head: Vec<String> = reader
-            .by_ref()
-            .lines()
-            .map_while(Result::ok)
-            .take_while(|line| !line.is_empty())
-            .collect();
+        let head: Vec<String> =
+            reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
         let header = |name: &str| {
             let mut fields = head.iter().filter_map(|line| line.split_once(": "));
-            fields
-                .find(|field| field.0.eq_ignore_ascii_case(name))
-                .map(|field| field.1.to_owned())
+            fields.find(|field| field.0.eq_ignore_ascii_case(name)).map(|field| field.1.to_owned())
         };
-        let mut body =
-            vec![0; header("content-length").map_or(0, |length| length.parse().unwrap())];
+        let mut body = vec![0; header("content-length").map_or(0, |length| length.parse().unwrap())];
         reader.read_exact(&mut body).ok()?;
         let mut start = head.first()?.split(' ');
         let (method, (collection, name)) = (start.next()?, start.next()?[1..].split_once('/')?);
@@ -144,11 +120,9 @@ impl Connector {
                 self.pass(Step::Version);
                 (200, json!({}))
             }
-            ("GET", "receipts") => self
-                .store()
-                .receipts
-                .get(name)
-                .map_or((404, json!({})), |receipt| (200, receipt.clone())),
+            ("GET", "receipts") => {
+                self.store().receipts.get(name).map_or((404, json!({})), |receipt| (200, receipt.clone()))
+            }
             ("PUT", "targets") => {
                 self.store().requests.push(header("idempotency-key"));
                 self.pass(Step::BeforeWrite);
@@ -165,9 +139,7 @@ impl Connector {
                     }
                     store.writes += 1;
                     *store.versions.entry(name.into()).or_default() += 1;
-                    store
-                        .receipts
-                        .extend(header("idempotency-key").map(|key| (key, receipt.clone())));
+                    store.receipts.extend(header("idempotency-key").map(|key| (key, receipt.clone())));
                     drop(store);
                     self.pass(Step::AfterWrite);
                     (fault != Some(Fault::LoseReply)).then_some((200, receipt))?
@@ -176,6 +148,11 @@ impl Connector {
             _ => (404, json!({})),
         };
         let (reply, etag) = (reply.to_string(), etag(&self.store()));
-        write!(stream, "HTTP/1.1 {status} -\r\nETag: {etag}\r\nContent-Length: {}\r\nConnection: close\r\n\r\n{reply}", reply.len()).ok()
+        write!(
+            stream,
+            "HTTP/1.1 {status} -\r\nETag: {etag}\r\nContent-Length: {}\r\nConnection: close\r\n\r\n{reply}",
+            reply.len()
+        )
+        .ok()
     }
 }

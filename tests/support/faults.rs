@@ -53,12 +53,7 @@ impl Home {
         let own = format!("HOME={}", self.path().display());
         let words = |path: PathBuf| {
             let bytes = std::fs::read(path).ok()?;
-            Some(
-                String::from_utf8_lossy(&bytes)
-                    .split_terminator('\0')
-                    .map(String::from)
-                    .collect::<Vec<_>>(),
-            )
+            Some(String::from_utf8_lossy(&bytes).split_terminator('\0').map(String::from).collect::<Vec<_>>())
         };
         let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
         let found = entries.filter_map(|entry| {

@@ -26,30 +26,21 @@ impl Default for Home {
 
 impl Home {
     pub fn new() -> Self {
-        let folder = tempfile::Builder::new()
-            .prefix("salaam-")
-            .tempdir()
-            .unwrap();
+        let folder = tempfile::Builder::new().prefix("salaam-").tempdir().unwrap();
         let path = folder.path().canonicalize().unwrap();
         std::fs::create_dir(path.join("project")).unwrap();
-        Self {
-            path: path.clone(),
-            env: BTreeMap::new(),
-            _folder: folder,
-        }
-        .with_env("HOME", path)
-        .with_env("PATH", std::env::var_os("PATH").unwrap_or_default())
-        .with_env("TERM", "xterm-256color")
-        .with_env("LANG", "C.UTF-8")
-        .with_env("GIT_CONFIG_NOSYSTEM", "1")
+        Self { path: path.clone(), env: BTreeMap::new(), _folder: folder }
+            .with_env("HOME", path)
+            .with_env("PATH", std::env::var_os("PATH").unwrap_or_default())
+            .with_env("TERM", "xterm-256color")
+            .with_env("LANG", "C.UTF-8")
+            .with_env("GIT_CONFIG_NOSYSTEM", "1")
     }
 
     /// A user whose Anthropic key and endpoint lead to the mock.
     pub fn with_anthropic(mock: &super::Mock) -> Self {
         let env = mock.anthropic_env().into_iter();
-        env.fold(Self::new(), |home, (name, value)| {
-            home.with_env(name, value)
-        })
+        env.fold(Self::new(), |home, (name, value)| home.with_env(name, value))
     }
 
     pub fn with_env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
@@ -95,11 +86,7 @@ impl Home {
     /// Any program, with this user's environment and in the project.
     pub fn program(&self, program: impl AsRef<OsStr>, args: &[&str]) -> Command {
         let mut command = Command::new(program);
-        command
-            .args(args)
-            .env_clear()
-            .envs(&self.env)
-            .current_dir(self.project());
+        command.args(args).env_clear().envs(&self.env).current_dir(self.project());
         command
     }
 
@@ -181,8 +168,7 @@ impl Home {
     /// Returns the attempt as soon as it is accepted.
     #[track_caller]
     pub fn submit(&self, session: &str, instruction: &str) -> Value {
-        self.run_with_input(&["session", "submit", session, "--text", "-"], instruction)
-            .json()
+        self.run_with_input(&["session", "submit", session, "--text", "-"], instruction).json()
     }
 
     /// Returns the attempt once it has ended, however it did.
@@ -212,11 +198,7 @@ impl Home {
     pub fn events(&self, session: &str) -> Vec<Value> {
         let output = self.run(&["session", "events", session]);
         assert_eq!(output.code, 0, "{output:#?}");
-        output
-            .stdout
-            .lines()
-            .map(|line| serde_json::from_str(line).unwrap())
-            .collect()
+        output.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
     }
 
     #[track_caller]
@@ -236,8 +218,7 @@ impl Home {
     #[track_caller]
     pub fn tool_result(&self, session: &str) -> Value {
         let attempt = self.wait_turn(session);
-        let is_result =
-            |event: &Value| event["type"] == "tool_result" && event["attempt"] == attempt["id"];
+        let is_result = |event: &Value| event["type"] == "tool_result" && event["attempt"] == attempt["id"];
         let Some(event) = self.events(session).into_iter().rfind(is_result) else {
             panic!("no tool result in {attempt:#}")
         };
@@ -253,11 +234,7 @@ impl Home {
     /// Waits for a pending approval.
     #[track_caller]
     pub fn approval(&self, session: &str) -> Value {
-        wait_for("an approval", || {
-            items(&self.json(&["approvals", "list", "--session", session]))
-                .first()
-                .cloned()
-        })
+        wait_for("an approval", || items(&self.json(&["approvals", "list", "--session", session])).first().cloned())
     }
 
     /// `verb` is `approve` or `deny`.
@@ -270,21 +247,7 @@ impl Home {
     pub fn decide_with(&self, approval: &Value, verb: &str, flags: &[&str]) -> Output {
         let revision = approval["revision"].to_string();
         let (id, digest) = (text(&approval["id"]), text(&approval["digest"]));
-        self.run(
-            &[
-                &[
-                    "approvals",
-                    verb,
-                    id,
-                    "--digest",
-                    digest,
-                    "--revision",
-                    &revision,
-                ],
-                flags,
-            ]
-            .concat(),
-        )
+        self.run(&[&["approvals", verb, id, "--digest", digest, "--revision", &revision], flags].concat())
     }
 }
 

@@ -36,43 +36,28 @@ impl Request {
         let messages = self.body["messages"].as_array().into_iter().flatten();
         let pieces = messages.flat_map(|message| {
             let content = &message["content"];
-            let pieces = content
-                .as_array()
-                .cloned()
-                .unwrap_or_else(|| vec![json!({"text": content})]);
-            pieces
-                .into_iter()
-                .map(|piece| (super::text(&message["role"]).to_owned(), piece))
+            let pieces = content.as_array().cloned().unwrap_or_else(|| vec![json!({"text": content})]);
+            pieces.into_iter().map(|piece| (super::text(&message["role"]).to_owned(), piece))
         });
         pieces.collect()
     }
 
     pub fn tool_results(&self) -> Vec<String> {
         let results = self.pieces().into_iter().filter_map(|(role, piece)| {
-            let text = if role == "tool" {
-                &piece["text"]
-            } else {
-                &piece["content"]
-            };
+            let text = if role == "tool" { &piece["text"] } else { &piece["content"] };
             text.as_str().map(str::to_owned)
         });
         results.collect()
     }
 
     pub fn last_user_text(&self) -> String {
-        let last = self
-            .pieces()
-            .into_iter()
-            .rfind(|(role, piece)| role == "user" && piece["text"].is_string());
-        last.map(|(_, piece)| super::text(&piece["text"]).into())
-            .unwrap_or_default()
+        let last = self.pieces().into_iter().rfind(|(role, piece)| role == "user" && piece["text"].is_string());
+        last.map(|(_, piece)| super::text(&piece["text"]).into()).unwrap_or_default()
     }
 
     pub fn tool_names(&self) -> Vec<String> {
         let tools = self.body["tools"].as_array().into_iter().flatten();
-        tools
-            .map(|tool| super::text(&tool.get("function").unwrap_or(tool)["name"]).into())
-            .collect()
+        tools.map(|tool| super::text(&tool.get("function").unwrap_or(tool)["name"]).into()).collect()
     }
 }
 
@@ -124,13 +109,7 @@ pub struct Reply {
 
 impl Reply {
     fn new(step: Step) -> Self {
-        Self {
-            status: 200,
-            headers: String::new(),
-            steps: vec![step],
-            usage: (10, 5),
-            end: End::Finished,
-        }
+        Self { status: 200, headers: String::new(), steps: vec![step], usage: (10, 5), end: End::Finished }
     }
 
     pub fn text(text: impl Into<String>) -> Self {
@@ -150,17 +129,11 @@ impl Reply {
     }
 
     pub fn raw(body: impl Into<Vec<u8>>) -> Self {
-        Self {
-            end: End::Bare,
-            ..Self::new(Step::Raw(body.into()))
-        }
+        Self { end: End::Bare, ..Self::new(Step::Raw(body.into())) }
     }
 
     pub fn status(status: u16, body: impl Into<Vec<u8>>) -> Self {
-        Self {
-            status,
-            ..Self::raw(body)
-        }
+        Self { status, ..Self::raw(body) }
     }
 
     fn then(mut self, step: Step) -> Self {
@@ -182,25 +155,16 @@ impl Reply {
 
     /// Closes the connection after the last step.
     pub fn cut(self) -> Self {
-        Self {
-            end: End::Cut,
-            ..self
-        }
+        Self { end: End::Cut, ..self }
     }
 
     /// Ends at the output limit.
     pub fn limit(self) -> Self {
-        Self {
-            end: End::Limit,
-            ..self
-        }
+        Self { end: End::Limit, ..self }
     }
 
     pub fn usage(self, input: u64, output: u64) -> Self {
-        Self {
-            usage: (input, output),
-            ..self
-        }
+        Self { usage: (input, output), ..self }
     }
 
     pub fn header(mut self, name: &str, value: &str) -> Self {
@@ -209,13 +173,8 @@ impl Reply {
     }
 
     fn send(&self, anthropic: bool, number: usize, out: &mut impl Write) -> std::io::Result<()> {
-        let Self {
-            status, headers, ..
-        } = self;
-        write!(
-            out,
-            "HTTP/1.1 {status} Mock\r\ncontent-type: text/event-stream\r\nconnection: close\r\n{headers}\r\n"
-        )?;
+        let Self { status, headers, .. } = self;
+        write!(out, "HTTP/1.1 {status} Mock\r\ncontent-type: text/event-stream\r\nconnection: close\r\n{headers}\r\n")?;
         if anthropic && self.end != End::Bare {
             events(
                 out,
@@ -230,10 +189,7 @@ impl Reply {
                 Step::Raw(bytes) => out.write_all(bytes)?,
                 Step::Wait(gate) => gate.pass(),
                 step if anthropic => events(out, anthropic_block(step, index, &id))?,
-                step => events(
-                    out,
-                    [json!({"choices": [{"index": 0, "delta": chat_delta(step, index, &id)}]})],
-                )?,
+                step => events(out, [json!({"choices": [{"index": 0, "delta": chat_delta(step, index, &id)}]})])?,
             }
         }
         let calls = self.steps.iter().any(|step| matches!(step, Step::Tool(..)));
@@ -248,33 +204,20 @@ impl Reply {
             let last = json!({"type": "message_delta", "delta": {"stop_reason": stop_reason}, "usage": {"output_tokens": output}});
             return events(out, [last, json!({"type": "message_stop"})]);
         }
-        let usage =
-            json!({"choices": [], "usage": {"prompt_tokens": input, "completion_tokens": output}});
-        events(
-            out,
-            [
-                json!({"choices": [{"index": 0, "delta": {}, "finish_reason": finish_reason}]}),
-                usage,
-            ],
-        )?;
+        let usage = json!({"choices": [], "usage": {"prompt_tokens": input, "completion_tokens": output}});
+        events(out, [json!({"choices": [{"index": 0, "delta": {}, "finish_reason": finish_reason}]}), usage])?;
         out.write_all(b"data: [DONE]\n\n")
     }
 }
 
 fn events(out: &mut impl Write, events: impl IntoIterator<Item = Value>) -> std::io::Result<()> {
-    let text: String = events
-        .into_iter()
-        .map(|event| format!("data: {event}\n\n"))
-        .collect();
+    let text: String = events.into_iter().map(|event| format!("data: {event}\n\n")).collect();
     out.write_all(text.as_bytes())
 }
 
 fn anthropic_block(step: &Step, index: usize, id: &str) -> Vec<Value> {
     let (start, deltas) = match step {
-        Step::Text(text) => (
-            json!({"type": "text", "text": ""}),
-            vec![json!({"type": "text_delta", "text": text})],
-        ),
+        Step::Text(text) => (json!({"type": "text", "text": ""}), vec![json!({"type": "text_delta", "text": text})]),
         Step::Reasoning(text) => (
             json!({"type": "thinking", "thinking": ""}),
             vec![
@@ -288,13 +231,8 @@ fn anthropic_block(step: &Step, index: usize, id: &str) -> Vec<Value> {
         ),
         Step::Raw(_) | Step::Wait(_) => unreachable!(),
     };
-    let mut events =
-        vec![json!({"type": "content_block_start", "index": index, "content_block": start})];
-    events.extend(
-        deltas
-            .iter()
-            .map(|delta| json!({"type": "content_block_delta", "index": index, "delta": delta})),
-    );
+    let mut events = vec![json!({"type": "content_block_start", "index": index, "content_block": start})];
+    events.extend(deltas.iter().map(|delta| json!({"type": "content_block_delta", "index": index, "delta": delta})));
     events.push(json!({"type": "content_block_stop", "index": index}));
     events
 }
@@ -339,16 +277,9 @@ impl Mock {
             stopped: false.into(),
             tls: OnceLock::new(),
         });
-        let mock = Self {
-            address: listener.local_addr().unwrap(),
-            shared: shared.clone(),
-        };
+        let mock = Self { address: listener.local_addr().unwrap(), shared: shared.clone() };
         std::thread::spawn(move || {
-            for stream in listener
-                .incoming()
-                .flatten()
-                .take_while(|_| !shared.stopped.load(Ordering::SeqCst))
-            {
+            for stream in listener.incoming().flatten().take_while(|_| !shared.stopped.load(Ordering::SeqCst)) {
                 let shared = shared.clone();
                 std::thread::spawn(move || serve(stream, &shared));
             }
@@ -357,23 +288,14 @@ impl Mock {
     }
 
     /// Serves HTTPS instead, with a certificate from the CA in `fixtures/tls`.
-    #[expect(
-        deprecated,
-        reason = "the other way to a config needs a deprecated call too"
-    )]
+    #[expect(deprecated, reason = "the other way to a config needs a deprecated call too")]
     pub fn secure(self) -> Self {
         let pem = include_bytes!("../../fixtures/tls/server.pem");
-        let (chain, key) = (
-            vec![CertificateDer::from_pem_slice(pem).unwrap()],
-            PrivateKeyDer::from_pem_slice(pem).unwrap(),
-        );
-        self.shared.tls.get_or_init(|| {
-            ServerConfig::builder()
-                .with_no_client_auth()
-                .with_single_cert(chain, key)
-                .unwrap()
-                .into()
-        });
+        let (chain, key) =
+            (vec![CertificateDer::from_pem_slice(pem).unwrap()], PrivateKeyDer::from_pem_slice(pem).unwrap());
+        self.shared
+            .tls
+            .get_or_init(|| ServerConfig::builder().with_no_client_auth().with_single_cert(chain, key).unwrap().into());
         self
     }
 
@@ -389,23 +311,11 @@ impl Mock {
     /// Flags for a session on this server, with no key.
     pub fn flags(&self) -> Vec<String> {
         let url = format!("{}/v1", self.url());
-        [
-            "--provider",
-            "openai-compatible",
-            "--base-url",
-            &url,
-            "--model",
-            "mock",
-        ]
-        .map(String::from)
-        .into()
+        ["--provider", "openai-compatible", "--base-url", &url, "--model", "mock"].map(String::from).into()
     }
 
     pub fn anthropic_env(&self) -> [(&'static str, String); 2] {
-        [
-            ("ANTHROPIC_BASE_URL", self.url()),
-            ("ANTHROPIC_API_KEY", "sk-ant-mock-key".into()),
-        ]
+        [("ANTHROPIC_BASE_URL", self.url()), ("ANTHROPIC_API_KEY", "sk-ant-mock-key".into())]
     }
 
     pub fn requests(&self) -> Vec<Request> {
@@ -446,37 +356,18 @@ fn answer(stream: &mut (impl Read + Write), shared: &Shared) -> Option<()> {
         (requests.len(), script.pop_front())
     };
     let reply = scripted.unwrap_or_else(|| (shared.otherwise)(&request));
-    reply
-        .send(request.path.ends_with("/messages"), number, stream)
-        .ok()
+    reply.send(request.path.ends_with("/messages"), number, stream).ok()
 }
 
 pub(super) fn read_request(stream: &mut impl Read) -> Option<Request> {
     let mut reader = BufReader::new(stream);
-    let mut head = (&mut reader)
-        .lines()
-        .map_while(Result::ok)
-        .take_while(|line| !line.is_empty());
+    let mut head = (&mut reader).lines().map_while(Result::ok).take_while(|line| !line.is_empty());
     let path = head.next()?.split(' ').nth(1)?.to_owned();
-    let headers = head.filter_map(|line| {
-        line.split_once(':')
-            .map(|(name, value)| (name.to_lowercase(), value.trim().to_owned()))
-    });
-    let mut request = Request {
-        path,
-        headers: headers.collect(),
-        body: Value::Null,
-    };
-    let mut body = vec![
-        0;
-        request
-            .header("content-length")
-            .unwrap_or("0")
-            .parse()
-            .ok()?
-    ];
+    let headers = head
+        .filter_map(|line| line.split_once(':').map(|(name, value)| (name.to_lowercase(), value.trim().to_owned())));
+    let mut request = Request { path, headers: headers.collect(), body: Value::Null };
+    let mut body = vec![0; request.header("content-length").unwrap_or("0").parse().ok()?];
     reader.read_exact(&mut body).ok()?;
-    request.body =
-        serde_json::from_slice(&body).unwrap_or_else(|_| String::from_utf8_lossy(&body).into());
+    request.body = serde_json::from_slice(&body).unwrap_or_else(|_| String::from_utf8_lossy(&body).into());
     Some(request)
 }

@@ -28,14 +28,10 @@ pub use wait::*;
 
 #[track_caller]
 pub fn text(value: &Value) -> &str {
-    value
-        .as_str()
-        .unwrap_or_else(|| panic!("not a string: {value}"))
+    value.as_str().unwrap_or_else(|| panic!("not a string: {value}"))
 }
 
 #[track_caller]
 pub fn items(value: &Value) -> &[Value] {
-    value
-        .as_array()
-        .unwrap_or_else(|| panic!("not an array: {value}"))
+    value.as_array().unwrap_or_else(|| panic!("not an array: {value}"))
 }

@@ -9,9 +9,7 @@ use super::{Request, Value};
 
 fn encode(image: &RgbImage, format: ImageFormat) -> Vec<u8> {
     let mut bytes = Vec::new();
-    image
-        .write_to(&mut Cursor::new(&mut bytes), format)
-        .unwrap();
+    image.write_to(&mut Cursor::new(&mut bytes), format).unwrap();
     bytes
 }
 
@@ -36,10 +34,7 @@ pub fn noise(width: u32, height: u32) -> Vec<u8> {
         pixels.extend_from_slice(&state.to_le_bytes());
     }
     pixels.truncate((width * height * 3) as usize);
-    encode(
-        &RgbImage::from_raw(width, height, pixels).unwrap(),
-        ImageFormat::Png,
-    )
+    encode(&RgbImage::from_raw(width, height, pixels).unwrap(), ImageFormat::Png)
 }
 
 #[derive(Debug)]
@@ -62,11 +57,7 @@ pub fn sent(request: &Request) -> Vec<Sent> {
         let bytes = BASE64_STANDARD.decode(data).unwrap();
         let format = ImageFormat::from_mime_type(media_type).unwrap();
         let reader = image::ImageReader::with_format(Cursor::new(bytes), format);
-        Some(Sent {
-            media_type: media_type.into(),
-            size: reader.into_dimensions().unwrap(),
-            base64_length: data.len(),
-        })
+        Some(Sent { media_type: media_type.into(), size: reader.into_dimensions().unwrap(), base64_length: data.len() })
     };
     pieces.filter_map(sent).collect()
 }

@@ -30,8 +30,7 @@ impl Output {
     #[track_caller]
     pub fn error(&self) -> Value {
         assert_eq!(self.code, 1, "{self:#?}");
-        let reply: Value =
-            serde_json::from_str(&self.stderr).unwrap_or_else(|cause| panic!("{cause}: {self:#?}"));
+        let reply: Value = serde_json::from_str(&self.stderr).unwrap_or_else(|cause| panic!("{cause}: {self:#?}"));
         reply["error"].clone()
     }
 }
@@ -77,18 +76,11 @@ pub struct Running {
 
 impl Running {
     pub fn start(mut command: Command) -> Self {
-        command
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped());
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut child = command.spawn().unwrap();
         let stdout = Capture::start(child.stdout.take().unwrap());
         let stderr = Capture::start(child.stderr.take().unwrap());
-        Self {
-            child,
-            stdout,
-            stderr,
-        }
+        Self { child, stdout, stderr }
     }
 
     pub fn pid(&self) -> u32 {
@@ -97,12 +89,7 @@ impl Running {
 
     /// A process may refuse its input by exiting, so a closed pipe is no failure.
     pub fn send(&mut self, input: impl AsRef<[u8]>) {
-        let _ = self
-            .child
-            .stdin
-            .as_mut()
-            .expect("input is open")
-            .write_all(input.as_ref());
+        let _ = self.child.stdin.as_mut().expect("input is open").write_all(input.as_ref());
     }
 
     pub fn close_input(&mut self) {
@@ -129,14 +116,8 @@ impl Running {
             self.child.try_wait().unwrap().filter(|_| drained)
         });
         let (stdout, stderr) = (self.stdout.text(), self.stderr.text());
-        let Some(status) = status else {
-            panic!("the process did not end\n{stdout}\n{stderr}")
-        };
-        Output {
-            code: status.code().unwrap_or(-1),
-            stdout,
-            stderr,
-        }
+        let Some(status) = status else { panic!("the process did not end\n{stdout}\n{stderr}") };
+        Output { code: status.code().unwrap_or(-1), stdout, stderr }
     }
 }
 
@@ -163,19 +144,13 @@ pub fn kill(pid: u32) {
 
 /// A zombie counts as dead, because a container may have no process that reaps orphans.
 pub fn is_alive(pid: u32) -> bool {
-    let is_zombie = |stat: String| {
-        stat.rsplit_once(") ")
-            .is_some_and(|(_, rest)| rest.starts_with('Z'))
-    };
+    let is_zombie = |stat: String| stat.rsplit_once(") ").is_some_and(|(_, rest)| rest.starts_with('Z'));
     let threads = || std::fs::read_dir(format!("/proc/{pid}/task")).map_or(0, Iterator::count);
     rustix::process::test_kill_process(to_pid(pid)).is_ok()
-        && !(std::fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(is_zombie)
-            && threads() <= 1)
+        && !(std::fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(is_zombie) && threads() <= 1)
 }
 
 #[track_caller]
 pub fn pid_of(object: &Value) -> u32 {
-    object["pid"]
-        .as_u64()
-        .unwrap_or_else(|| panic!("no pid in {object}")) as u32
+    object["pid"].as_u64().unwrap_or_else(|| panic!("no pid in {object}")) as u32
 }

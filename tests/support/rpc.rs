@@ -5,8 +5,7 @@ use std::os::unix::net::UnixStream;
 
 use salaam::protocol::rpc::Message;
 use salaam::protocol::{
-    ClientId, Code, Command, Env, Envelope, Error, Hello, Method, PROTOCOL, Result, StateDir,
-    VERSION,
+    ClientId, Code, Command, Env, Envelope, Error, Hello, Method, PROTOCOL, Result, StateDir, VERSION,
 };
 
 use super::{Home, wait_for};
@@ -21,17 +20,14 @@ impl Rpc {
     /// Starts the service if it is not running.
     pub fn to(home: &Home) -> Self {
         wait_for("a connection to the service", || {
-            Self::connect(home)
-                .inspect_err(|_| drop(home.run(&["session", "list", "--limit", "0"])))
-                .ok()
+            Self::connect(home).inspect_err(|_| drop(home.run(&["session", "list", "--limit", "0"]))).ok()
         })
     }
 
     fn connect(home: &Home) -> Result<Self> {
         let command = home.command(&[]);
-        let variables = command
-            .get_envs()
-            .filter_map(|(name, value)| Some((name.to_str()?.into(), value?.to_str()?.into())));
+        let variables =
+            command.get_envs().filter_map(|(name, value)| Some((name.to_str()?.into(), value?.to_str()?.into())));
         let env = Env(variables.collect());
         let socket = StateDir::locate(None, &env)?.socket();
         let mut rpc = Self(BufReader::new(UnixStream::connect(socket)?));

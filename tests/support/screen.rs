@@ -30,10 +30,7 @@ impl Terminal {
     pub fn is_restored(&self) -> bool {
         self.with_screen(|screen| {
             let has_mouse = screen.mouse_protocol_mode() != vt100::MouseProtocolMode::None;
-            !(screen.alternate_screen()
-                || screen.bracketed_paste()
-                || screen.hide_cursor()
-                || has_mouse)
+            !(screen.alternate_screen() || screen.bracketed_paste() || screen.hide_cursor() || has_mouse)
         })
     }
 
@@ -41,21 +38,15 @@ impl Terminal {
     #[track_caller]
     pub fn find(&self, text: &str) -> (usize, usize) {
         let screen = self.wait_for(text);
-        let place =
-            |(row, line): (usize, &str)| Some((line[..line.find(text)?].chars().count(), row));
+        let place = |(row, line): (usize, &str)| Some((line[..line.find(text)?].chars().count(), row));
         screen.lines().enumerate().find_map(place).unwrap()
     }
 
     /// With the left button. Both ends at one place make a click.
     pub fn select(&mut self, from: (usize, usize), to: (usize, usize)) {
-        let report = |button, (column, row): (usize, usize), end| {
-            format!("\x1b[<{button};{};{}{end}", column + 1, row + 1)
-        };
-        let drag = if from == to {
-            String::new()
-        } else {
-            report(32, to, 'M')
-        };
+        let report =
+            |button, (column, row): (usize, usize), end| format!("\x1b[<{button};{};{}{end}", column + 1, row + 1);
+        let drag = if from == to { String::new() } else { report(32, to, 'M') };
         self.send(report(0, from, 'M') + &drag + &report(0, to, 'm'));
     }
 
@@ -64,8 +55,6 @@ impl Terminal {
     pub fn wait_copied(&self, text: &str) {
         use base64::prelude::{BASE64_STANDARD, Engine};
         let request = format!("\x1b]52;c;{}\x1b\\", BASE64_STANDARD.encode(text));
-        self.wait_screen(&format!("a copy of {text:?}"), |_| {
-            self.raw().contains(&request)
-        });
+        self.wait_screen(&format!("a copy of {text:?}"), |_| self.raw().contains(&request));
     }
 }

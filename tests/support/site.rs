@@ -29,15 +29,9 @@ impl Site {
                     continue;
                 };
                 visits.lock().unwrap().push(path.clone());
-                let page = pages
-                    .lock()
-                    .unwrap()
-                    .iter()
-                    .find(|(known, _)| *known == path)
-                    .map(|(_, page)| page.clone());
-                let _ = stream.write_all(
-                    &page.unwrap_or(b"HTTP/1.1 404 Not Found\r\nconnection: close\r\n\r\n".into()),
-                );
+                let page = pages.lock().unwrap().iter().find(|(known, _)| *known == path).map(|(_, page)| page.clone());
+                let _ =
+                    stream.write_all(&page.unwrap_or(b"HTTP/1.1 404 Not Found\r\nconnection: close\r\n\r\n".into()));
             }
         });
         site
@@ -46,10 +40,7 @@ impl Site {
     /// `head` is a status and any headers, such as `302 Found\r\nlocation: /b`. Returns the page's address.
     pub fn serve(&self, path: &str, head: &str, body: impl AsRef<[u8]>) -> String {
         let head = format!("HTTP/1.1 {head}\r\nconnection: close\r\n\r\n");
-        self.pages
-            .lock()
-            .unwrap()
-            .push((path.into(), [head.as_bytes(), body.as_ref()].concat()));
+        self.pages.lock().unwrap().push((path.into(), [head.as_bytes(), body.as_ref()].concat()));
         self.url(path)
     }
 

@@ -26,9 +26,7 @@ impl vt100::Callbacks for Answers {
         let (row, column) = screen.cursor_position();
         match (prefix, params, last) {
             (None, _, 'c') => self.0.extend(b"\x1b[?62c"),
-            (None, [[6]], 'n') => self
-                .0
-                .extend(format!("\x1b[{};{}R", row + 1, column + 1).bytes()),
+            (None, [[6]], 'n') => self.0.extend(format!("\x1b[{};{}R", row + 1, column + 1).bytes()),
             _ => {}
         }
     }
@@ -47,10 +45,7 @@ type Watch = (Box<dyn Fn(&str) -> bool + Send>, mpsc::Sender<Instant>);
 
 impl Emulator {
     fn look(&mut self) {
-        if let Some((_, met)) = self
-            .watch
-            .take_if(|(holds, _)| holds(&self.parser.screen().contents()))
-        {
+        if let Some((_, met)) = self.watch.take_if(|(holds, _)| holds(&self.parser.screen().contents())) {
             let _ = met.send(self.read_at);
         }
     }
@@ -67,11 +62,7 @@ pub struct Terminal {
 }
 
 fn size(cols: u16, rows: u16) -> PtySize {
-    PtySize {
-        rows,
-        cols,
-        ..PtySize::default()
-    }
+    PtySize { rows, cols, ..PtySize::default() }
 }
 
 fn cells(count: u16) -> std::num::NonZeroU16 {
@@ -84,10 +75,7 @@ impl Terminal {
         let mut builder = CommandBuilder::new(command.get_program());
         builder.args(command.get_args());
         builder.env_clear();
-        for (name, value) in command
-            .get_envs()
-            .filter_map(|(name, value)| Some((name, value?)))
-        {
+        for (name, value) in command.get_envs().filter_map(|(name, value)| Some((name, value?))) {
             builder.env(name, value);
         }
         builder.cwd(command.get_current_dir().expect("a working folder"));
@@ -96,14 +84,8 @@ impl Terminal {
         let started = Instant::now();
         let child = pty.slave.spawn_command(builder).unwrap();
         let keyboard = Arc::new(Mutex::new(pty.master.take_writer().unwrap()));
-        let parser =
-            vt100::Parser::new_with_callbacks(cells(rows), cells(columns), 0, Answers::default());
-        let emulator = Arc::new(Mutex::new(Emulator {
-            parser,
-            raw: Vec::new(),
-            read_at: started,
-            watch: None,
-        }));
+        let parser = vt100::Parser::new_with_callbacks(cells(rows), cells(columns), 0, Answers::default());
+        let emulator = Arc::new(Mutex::new(Emulator { parser, raw: Vec::new(), read_at: started, watch: None }));
         let mut output = pty.master.try_clone_reader().unwrap();
         let (shared, replies) = (emulator.clone(), keyboard.clone());
         let reader = std::thread::spawn(move || {
@@ -122,14 +104,7 @@ impl Terminal {
                 }
             }
         });
-        Self {
-            child,
-            master: pty.master,
-            keyboard,
-            emulator,
-            reader,
-            started,
-        }
+        Self { child, master: pty.master, keyboard, emulator, reader, started }
     }
 
     pub fn pid(&self) -> u32 {
@@ -138,11 +113,7 @@ impl Terminal {
 
     /// Writes the bytes in one burst, as a paste would.
     pub fn send(&mut self, bytes: impl AsRef<[u8]>) {
-        self.keyboard
-            .lock()
-            .unwrap()
-            .write_all(bytes.as_ref())
-            .unwrap();
+        self.keyboard.lock().unwrap().write_all(bytes.as_ref()).unwrap();
     }
 
     /// Presses Enter only once the text shows, so that the two cannot pass for one paste.
@@ -158,12 +129,7 @@ impl Terminal {
     }
 
     pub fn resize(&mut self, columns: u16, rows: u16) {
-        self.emulator
-            .lock()
-            .unwrap()
-            .parser
-            .screen_mut()
-            .set_size(cells(rows), cells(columns));
+        self.emulator.lock().unwrap().parser.screen_mut().set_size(cells(rows), cells(columns));
         self.master.resize(size(columns, rows)).unwrap();
     }
 
@@ -175,12 +141,7 @@ impl Terminal {
 
     /// The visible text, one line a row.
     pub fn screen(&self) -> String {
-        self.with_screen(|screen| {
-            screen
-                .rows(0, screen.size().1.get())
-                .collect::<Vec<_>>()
-                .join("\n")
-        })
+        self.with_screen(|screen| screen.rows(0, screen.size().1.get()).collect::<Vec<_>>().join("\n"))
     }
 
     /// All that the program wrote, control sequences included.
@@ -210,17 +171,11 @@ impl Terminal {
 
     #[track_caller]
     pub fn wait_gone(&self, text: &str) -> String {
-        self.wait_screen(&format!("the end of {text:?}"), |screen| {
-            !screen.contains(text)
-        })
+        self.wait_screen(&format!("the end of {text:?}"), |screen| !screen.contains(text))
     }
 
     /// For benchmarks: from sending `keys` to reading the output after which the screen meets the condition.
-    pub fn time(
-        &mut self,
-        keys: impl AsRef<[u8]>,
-        holds: impl Fn(&str) -> bool + Send + 'static,
-    ) -> Duration {
+    pub fn time(&mut self, keys: impl AsRef<[u8]>, holds: impl Fn(&str) -> bool + Send + 'static) -> Duration {
         self.time_after(|terminal| terminal.send(keys), holds)
     }
 
@@ -233,9 +188,7 @@ impl Terminal {
         self.emulator.lock().unwrap().watch = Some((Box::new(holds), met));
         let start = Instant::now();
         act(self);
-        when.recv_timeout(Duration::from_secs(60))
-            .unwrap_or_else(|_| panic!("gave up on:\n{}", self.screen()))
-            - start
+        when.recv_timeout(Duration::from_secs(60)).unwrap_or_else(|_| panic!("gave up on:\n{}", self.screen())) - start
     }
 
     pub fn time_from_start(&mut self, holds: impl Fn(&str) -> bool + Send + 'static) -> Duration {
@@ -246,15 +199,8 @@ impl Terminal {
     /// The exit status, once all output has reached the screen.
     #[track_caller]
     pub fn wait_exit(&mut self) -> u32 {
-        let status = poll(|| {
-            self.child
-                .try_wait()
-                .unwrap()
-                .filter(|_| self.reader.is_finished())
-        });
-        let Some(status) = status else {
-            panic!("the program did not exit:\n{}", self.screen())
-        };
+        let status = poll(|| self.child.try_wait().unwrap().filter(|_| self.reader.is_finished()));
+        let Some(status) = status else { panic!("the program did not exit:\n{}", self.screen()) };
         status.exit_code()
     }
 }

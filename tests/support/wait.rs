@@ -20,9 +20,7 @@ pub fn poll<T>(mut probe: impl FnMut() -> Option<T>) -> Option<T> {
 
 #[track_caller]
 pub fn wait_for<T>(what: &str, probe: impl FnMut() -> Option<T>) -> T {
-    let Some(found) = poll(probe) else {
-        panic!("gave up waiting for {what}")
-    };
+    let Some(found) = poll(probe) else { panic!("gave up waiting for {what}") };
     found
 }
 

@@ -17,13 +17,7 @@ pub fn instruction(blocks: Vec<acp::ContentBlock>, folder: &Path) -> Result<Subm
             ContentBlock::ResourceLink(link) => (mention(&link.uri, folder), None),
             ContentBlock::Image(image) => {
                 let label = image.uri.map_or("image".into(), |uri| label(&uri, folder));
-                (
-                    String::new(),
-                    Some(Upload::Image {
-                        label,
-                        base64: image.data,
-                    }),
-                )
+                (String::new(), Some(Upload::Image { label, base64: image.data }))
             }
             ContentBlock::Resource(embedded) => match embedded.resource {
                 Resource::TextResourceContents(resource) => {
@@ -41,9 +35,7 @@ pub fn instruction(blocks: Vec<acp::ContentBlock>, folder: &Path) -> Result<Subm
         };
         let touches = |c: char| !c.is_whitespace();
         if submit.text.ends_with(touches) && words.starts_with(touches) {
-            submit
-                .text
-                .push(if is_text && follows_text { '\n' } else { ' ' });
+            submit.text.push(if is_text && follows_text { '\n' } else { ' ' });
         }
         submit.text.push_str(&words);
         submit.uploads.extend(upload);
@@ -62,18 +54,10 @@ fn unsupported() -> Error {
 
 /// A file's path from the session's folder, and its fragment.
 fn file(uri: &str, folder: &Path) -> Option<(String, Option<String>)> {
-    let url = url::Url::parse(uri)
-        .ok()
-        .filter(|url| url.scheme() == "file")?;
+    let url = url::Url::parse(uri).ok().filter(|url| url.scheme() == "file")?;
     let path = url.to_file_path().ok()?;
-    let near = path
-        .strip_prefix(folder)
-        .ok()
-        .filter(|near| !near.as_os_str().is_empty());
-    Some((
-        near.unwrap_or(&path).to_str()?.into(),
-        url.fragment().map(Into::into),
-    ))
+    let near = path.strip_prefix(folder).ok().filter(|near| !near.as_os_str().is_empty());
+    Some((near.unwrap_or(&path).to_str()?.into(), url.fragment().map(Into::into)))
 }
 
 fn label(uri: &str, folder: &Path) -> String {
@@ -98,38 +82,13 @@ pub fn servers(offered: &[acp::McpServer]) -> (BTreeMap<String, McpServer>, Vec<
     for server in offered.iter().cloned() {
         match server {
             acp::McpServer::Stdio(stdio) => {
-                let command = [stdio.command.display().to_string()]
-                    .into_iter()
-                    .chain(stdio.args)
-                    .collect();
-                let env = stdio
-                    .env
-                    .into_iter()
-                    .map(|variable| (variable.name, variable.value))
-                    .collect();
-                usable.insert(
-                    stdio.name,
-                    McpServer {
-                        command,
-                        env,
-                        ..McpServer::default()
-                    },
-                );
+                let command = [stdio.command.display().to_string()].into_iter().chain(stdio.args).collect();
+                let env = stdio.env.into_iter().map(|variable| (variable.name, variable.value)).collect();
+                usable.insert(stdio.name, McpServer { command, env, ..McpServer::default() });
             }
             acp::McpServer::Http(http) => {
-                let headers = http
-                    .headers
-                    .into_iter()
-                    .map(|header| (header.name, header.value))
-                    .collect();
-                usable.insert(
-                    http.name,
-                    McpServer {
-                        url: Some(http.url),
-                        headers,
-                        ..McpServer::default()
-                    },
-                );
+                let headers = http.headers.into_iter().map(|header| (header.name, header.value)).collect();
+                usable.insert(http.name, McpServer { url: Some(http.url), headers, ..McpServer::default() });
             }
             acp::McpServer::Sse(sse) => unusable.push(sse.name),
             _ => {}
@@ -148,42 +107,19 @@ pub fn command(file: InstructionFile) -> Option<acp::AvailableCommand> {
 
 pub fn modes(current: Access, offers_full: bool) -> acp::SessionModeState {
     let all = [
-        (
-            Access::Read,
-            "Read",
-            "Reads and searches the folder, and changes nothing",
-        ),
-        (
-            Access::Ask,
-            "Ask",
-            "Edits and sandboxed commands wait for approval",
-        ),
-        (
-            Access::Auto,
-            "Auto",
-            "Edits and sandboxed commands run without asking",
-        ),
-        (
-            Access::Full,
-            "Full",
-            "Everything runs without asking, and with no sandbox",
-        ),
+        (Access::Read, "Read", "Reads and searches the folder, and changes nothing"),
+        (Access::Ask, "Ask", "Edits and sandboxed commands wait for approval"),
+        (Access::Auto, "Auto", "Edits and sandboxed commands run without asking"),
+        (Access::Full, "Full", "Everything runs without asking, and with no sandbox"),
     ];
-    let offered = all
-        .into_iter()
-        .filter(|mode| offers_full || mode.0 != Access::Full);
-    let offered = offered.map(|(access, name, description)| {
-        acp::SessionMode::new(access.to_string(), name).description(description)
-    });
+    let offered = all.into_iter().filter(|mode| offers_full || mode.0 != Access::Full);
+    let offered = offered
+        .map(|(access, name, description)| acp::SessionMode::new(access.to_string(), name).description(description));
     acp::SessionModeState::new(current.to_string(), offered.collect())
 }
 
 pub fn access(mode: &acp::SessionModeId, offers_full: bool) -> Result<Access> {
-    let access = mode
-        .0
-        .parse()
-        .ok()
-        .filter(|&access| offers_full || access != Access::Full);
+    let access = mode.0.parse().ok().filter(|&access| offers_full || access != Access::Full);
     access.ok_or_else(|| {
         Error::new(
             Code::InvalidInput,

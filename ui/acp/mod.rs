@@ -11,9 +11,7 @@ use std::collections::HashMap;
 
 use agent_client_protocol_schema::{ProtocolVersion, v1 as acp};
 use salaam::client::{Client, Link, Notice, Notices};
-use salaam::protocol::{
-    Access, Code, CreateSession, Error, ListSessions, Result, Session, SessionId, VERSION,
-};
+use salaam::protocol::{Access, Code, CreateSession, Error, ListSessions, Result, Session, SessionId, VERSION};
 use tokio::sync::mpsc::UnboundedSender;
 
 use self::session::{Input, Opening};
@@ -25,18 +23,8 @@ use crate::launch;
 const LIST_PAGE: usize = 200;
 
 /// Serves the editor until it closes standard input.
-pub async fn serve(
-    client: &Client,
-    mut notices: Notices,
-    flags: NewSessionFlags,
-    takeover: bool,
-) -> Result<()> {
-    let mut agent = Agent {
-        client: client.clone(),
-        flags,
-        takeover,
-        sessions: HashMap::new(),
-    };
+pub async fn serve(client: &Client, mut notices: Notices, flags: NewSessionFlags, takeover: bool) -> Result<()> {
+    let mut agent = Agent { client: client.clone(), flags, takeover, sessions: HashMap::new() };
     let mut messages = wire::listen();
     let mut leave = std::pin::pin!(launch::asked_to_leave()?);
     loop {
@@ -81,9 +69,7 @@ impl Agent {
                 }
             }
             (Some(id), None) => {
-                let answer = message
-                    .result
-                    .and_then(|it| serde_json::from_str(it.get()).ok());
+                let answer = message.result.and_then(|it| serde_json::from_str(it.get()).ok());
                 let choice = permission::choice(answer);
                 self.send_all(|| Input::Answer(id.clone(), choice));
             }
@@ -92,12 +78,7 @@ impl Agent {
     }
 
     /// Answers a request, or hands it to the session that will.
-    async fn request(
-        &mut self,
-        id: &acp::RequestId,
-        method: &str,
-        message: &Message,
-    ) -> Result<()> {
+    async fn request(&mut self, id: &acp::RequestId, method: &str, message: &Message) -> Result<()> {
         match method {
             "initialize" => {
                 message.params::<acp::InitializeRequest>()?;
@@ -112,14 +93,12 @@ impl Agent {
             "session/load" => {
                 let load: acp::LoadSessionRequest = message.params()?;
                 let session = self.client.session(&load.session_id.0).await?;
-                self.open(id, session, Opening::Load, load.mcp_servers)
-                    .await;
+                self.open(id, session, Opening::Load, load.mcp_servers).await;
             }
             "session/resume" => {
                 let resume: acp::ResumeSessionRequest = message.params()?;
                 let session = self.client.session(&resume.session_id.0).await?;
-                self.open(id, session, Opening::Resume, resume.mcp_servers)
-                    .await;
+                self.open(id, session, Opening::Resume, resume.mcp_servers).await;
             }
             "session/prompt" => {
                 let prompt: acp::PromptRequest = message.params()?;
@@ -141,11 +120,7 @@ impl Agent {
     async fn create(&self, cwd: std::path::PathBuf) -> Result<Session> {
         if !cwd.is_absolute() {
             let cause = format!("The folder {} is not an absolute path", cwd.display());
-            return Err(Error::new(
-                Code::InvalidInput,
-                cause,
-                "Send the whole path as `cwd`.",
-            ));
+            return Err(Error::new(Code::InvalidInput, cause, "Send the whole path as `cwd`."));
         }
         let mut flags = self.flags.clone();
         flags.cwd.get_or_insert(cwd);
@@ -172,22 +147,13 @@ impl Agent {
             offers_full: [self.flags.access, Some(session.access)].contains(&Some(Access::Full)),
         };
         let id = session.id;
-        self.sessions
-            .insert(id, session::spawn(&self.client, session, setup));
+        self.sessions.insert(id, session::spawn(&self.client, session, setup));
     }
 
     async fn list(&self, list: acp::ListSessionsRequest) -> Result<acp::ListSessionsResponse> {
-        let skipped = list
-            .cursor
-            .as_deref()
-            .map_or(Ok(0), str::parse::<u32>)
-            .map_err(|_| {
-                Error::new(
-                    Code::InvalidInput,
-                    "That is not a cursor of this list",
-                    "List again without one.",
-                )
-            })?;
+        let skipped = list.cursor.as_deref().map_or(Ok(0), str::parse::<u32>).map_err(|_| {
+            Error::new(Code::InvalidInput, "That is not a cursor of this list", "List again without one.")
+        })?;
         let cwd = match list.cwd {
             Some(cwd) => {
                 let cwd = self.flags.cwd.clone().unwrap_or(cwd);
@@ -197,14 +163,7 @@ impl Agent {
         };
         let end = skipped.saturating_add(LIST_PAGE as u32);
         let limit = Some(end.saturating_add(1));
-        let sessions = self
-            .client
-            .call(ListSessions {
-                cwd,
-                limit,
-                ..Default::default()
-            })
-            .await?;
+        let sessions = self.client.call(ListSessions { cwd, limit, ..Default::default() }).await?;
         let next = (sessions.len() > end as usize).then(|| end.to_string());
         let page = sessions.into_iter().skip(skipped as usize).take(LIST_PAGE);
         let page = page.map(|session| {
@@ -217,15 +176,13 @@ impl Agent {
 
     fn send(&self, session: &acp::SessionId, input: Input) -> Result<()> {
         let inbox = session.0.parse().ok().and_then(|id| self.sessions.get(&id));
-        inbox
-            .and_then(|inbox| inbox.send(input).ok())
-            .ok_or_else(|| {
-                Error::new(
-                    Code::NotFound,
-                    format!("Session {session} is not open in this editor"),
-                    "Load or resume it first, by its whole ID.",
-                )
-            })
+        inbox.and_then(|inbox| inbox.send(input).ok()).ok_or_else(|| {
+            Error::new(
+                Code::NotFound,
+                format!("Session {session} is not open in this editor"),
+                "Load or resume it first, by its whole ID.",
+            )
+        })
     }
 
     fn send_all(&mut self, input: impl Fn() -> Input) {
@@ -262,9 +219,7 @@ impl Agent {
 }
 
 fn capabilities() -> acp::InitializeResponse {
-    let prompts = acp::PromptCapabilities::new()
-        .image(true)
-        .embedded_context(true);
+    let prompts = acp::PromptCapabilities::new().image(true).embedded_context(true);
     let sessions = acp::SessionCapabilities::new()
         .list(acp::SessionListCapabilities::new())
         .resume(acp::SessionResumeCapabilities::new())

@@ -25,16 +25,9 @@ impl Choice {
     }
 
     pub fn decide(self, approval: &Approval) -> Decide {
-        let verdict = if self == Self::RejectOnce {
-            Verdict::Deny
-        } else {
-            Verdict::Allow
-        };
+        let verdict = if self == Self::RejectOnce { Verdict::Deny } else { Verdict::Allow };
         let saves = self == Self::AllowAlways && !approval.offer.is_empty();
-        Decide {
-            save: saves.then_some(RuleScope::Session),
-            ..Decide::on(approval, verdict)
-        }
+        Decide { save: saves.then_some(RuleScope::Session), ..Decide::on(approval, verdict) }
     }
 }
 
@@ -60,30 +53,16 @@ pub fn ask_approval(approval: &Approval, call_id: String) -> acp::RequestId {
             let reach = Some(approval.action.reach()).filter(|reach| *reach != Reach::default());
             let reach = reach.map_or("in the sandbox".into(), |reach| format!("with {reach}"));
             let place = format!("Runs in {}, {reach}.", cwd.display());
-            (
-                fields,
-                Some(format!("{}\n\n{}", plain(command), text::line(&place))),
-            )
+            (fields, Some(format!("{}\n\n{}", plain(command), text::line(&place))))
         }
-        Action::Agent {
-            detail, is_diff, ..
-        } => (
-            fields,
-            Some(fenced(
-                if *is_diff { "diff" } else { "" },
-                &text::clean(detail),
-            )),
-        ),
+        Action::Agent { detail, is_diff, .. } => {
+            (fields, Some(fenced(if *is_diff { "diff" } else { "" }, &text::clean(detail))))
+        }
         Action::Read { path, .. } => (fields, Some(plain(&path.to_string_lossy()))),
         _ => (fields, Some(plain(&format!("{:#}", approval.arguments)))),
     };
-    let notes = shown
-        .into_iter()
-        .chain([text::line(&approval.reason).into_owned()]);
-    fields
-        .content
-        .get_or_insert_default()
-        .extend(notes.map(Into::into));
+    let notes = shown.into_iter().chain([text::line(&approval.reason).into_owned()]);
+    fields.content.get_or_insert_default().extend(notes.map(Into::into));
 
     let rules: Vec<_> = approval.offer.iter().map(ToString::to_string).collect();
     let always = format!("Always in this session: {}", rules.join("; "));
@@ -93,27 +72,16 @@ pub fn ask_approval(approval: &Approval, call_id: String) -> acp::RequestId {
         Some(Choice::RejectOnce.option("Deny")),
     ];
     let call = acp::ToolCallUpdate::new(call_id, fields);
-    ask(
-        approval.session_id,
-        call,
-        options.into_iter().flatten().collect(),
-    )
+    ask(approval.session_id, call, options.into_iter().flatten().collect())
 }
 
 /// An editor has no key for a takeover, so it is asked as a permission. Returns the request's ID.
 pub fn ask_takeover(session: SessionId, call: acp::ToolCall) -> acp::RequestId {
-    let options = vec![
-        Choice::AllowOnce.option("Take control"),
-        Choice::RejectOnce.option("Leave it"),
-    ];
+    let options = vec![Choice::AllowOnce.option("Take control"), Choice::RejectOnce.option("Leave it")];
     ask(session, call.into(), options)
 }
 
-fn ask(
-    session: SessionId,
-    call: acp::ToolCallUpdate,
-    options: Vec<acp::PermissionOption>,
-) -> acp::RequestId {
+fn ask(session: SessionId, call: acp::ToolCallUpdate, options: Vec<acp::PermissionOption>) -> acp::RequestId {
     let id = acp::RequestId::Str(uuid::Uuid::new_v4().to_string());
     let request = acp::RequestPermissionRequest::new(session.to_string(), call, options);
     wire::ask(&id, "session/request_permission", request);

@@ -12,9 +12,7 @@ const LIVE_BYTES: usize = 4 << 10;
 
 pub fn announce(tool: &Tool, folder: &Path) -> acp::ToolCall {
     let title = format!("{} {}", tool.call.name, tool.subject());
-    let location = tool
-        .path()
-        .map(|path| acp::ToolCallLocation::new(folder.join(path)));
+    let location = tool.path().map(|path| acp::ToolCallLocation::new(folder.join(path)));
     acp::ToolCall::new(tool.call.id.clone(), text::line(title.trim_end()))
         .name(tool.call.name.clone())
         .kind(kind(&tool.call.name))
@@ -40,12 +38,8 @@ pub fn progress(tool: &Tool, folder: &Path) -> acp::ToolCallUpdate {
     let fields = acp::ToolCallUpdateFields::new();
     let fields = match &tool.output {
         None => {
-            let start = tool
-                .live
-                .ceil_char_boundary(tool.live.len().saturating_sub(LIVE_BYTES));
-            fields
-                .status(acp::ToolCallStatus::InProgress)
-                .content(printed(&tool.live[start..]))
+            let start = tool.live.ceil_char_boundary(tool.live.len().saturating_sub(LIVE_BYTES));
+            fields.status(acp::ToolCallStatus::InProgress).content(printed(&tool.live[start..]))
         }
         Some(output) => {
             let fields = fields.status(match output.is_error {
@@ -62,17 +56,10 @@ pub fn progress(tool: &Tool, folder: &Path) -> acp::ToolCallUpdate {
 }
 
 /// One diff and one location for each hunk. They come from the journal, so they hold over SSH too.
-pub fn with_diff(
-    fields: acp::ToolCallUpdateFields,
-    path: &Path,
-    unified: &str,
-) -> acp::ToolCallUpdateFields {
+pub fn with_diff(fields: acp::ToolCallUpdateFields, path: &Path, unified: &str) -> acp::ToolCallUpdateFields {
     let hunks = crate::unified::sides(unified).into_iter().map(|hunk| {
         let diff = acp::Diff::new(path, hunk.new).old_text(hunk.old);
-        (
-            diff.into(),
-            acp::ToolCallLocation::new(path).line(hunk.line),
-        )
+        (diff.into(), acp::ToolCallLocation::new(path).line(hunk.line))
     });
     let (mut content, locations): (Vec<acp::ToolCallContent>, Vec<_>) = hunks.unzip();
     if content.is_empty() {

@@ -43,10 +43,7 @@ pub fn listen() -> mpsc::Receiver<Result<Message, Failure>> {
         let mut stdin = std::io::stdin().lock();
         loop {
             let mut line = Vec::new();
-            let message = match (&mut stdin)
-                .take(MAX_LINE as u64)
-                .read_until(b'\n', &mut line)
-            {
+            let message = match (&mut stdin).take(MAX_LINE as u64).read_until(b'\n', &mut line) {
                 Ok(0) | Err(_) => return,
                 Ok(MAX_LINE) if !line.ends_with(b"\n") => {
                     let _ = stdin.skip_until(b'\n');
@@ -65,8 +62,8 @@ pub fn listen() -> mpsc::Receiver<Result<Message, Failure>> {
 }
 
 fn parse(line: &[u8]) -> Result<Message, Failure> {
-    let whole: &RawValue = serde_json::from_slice(line)
-        .map_err(|cause| Failure::parse_error().data(cause.to_string()))?;
+    let whole: &RawValue =
+        serde_json::from_slice(line).map_err(|cause| Failure::parse_error().data(cause.to_string()))?;
     let message = serde_json::from_str::<Message>(whole.get()).ok();
     let is_call = |message: &Message| message.id.is_some() || message.method.is_some();
     let message = message.filter(|message| whole.get().starts_with('{') && is_call(message));

@@ -1,8 +1,7 @@
 //! `salaam approvals`: review and answer what waits.
 
 use salaam::protocol::{
-    ApprovalState, Decide, Digest, InspectApproval, ListApprovals, RenewApproval, Result,
-    RuleScope, Verdict,
+    ApprovalState, Decide, Digest, InspectApproval, ListApprovals, RenewApproval, Result, RuleScope, Verdict,
 };
 
 use super::Context;
@@ -70,19 +69,11 @@ struct Decision {
 pub async fn run(args: Args, cx: &Context) -> Result<()> {
     match args.command {
         Command::List { session, all } => cx.out.table(
-            &cx.list(ListApprovals {
-                session,
-                all,
-                renewable: false,
-            })
-            .await?,
+            &cx.list(ListApprovals { session, all, renewable: false }).await?,
             ["ID", "SESSION", "STATE", "LEFT", "OPERATION"],
             |approval| {
-                let left = if approval.state == ApprovalState::Pending {
-                    review::time_left(approval)
-                } else {
-                    String::new()
-                };
+                let left =
+                    if approval.state == ApprovalState::Pending { review::time_left(approval) } else { String::new() };
                 [
                     approval.id.short(),
                     approval.session_id.short(),
@@ -97,11 +88,9 @@ pub async fn run(args: Args, cx: &Context) -> Result<()> {
             let client = cx.connect().await?;
             let approval = client.call(InspectApproval { approval }).await?;
             cx.out.show(&approval, || match approval.state {
-                ApprovalState::Pending => format!(
-                    "{}\n\n{}",
-                    review::approval(&approval),
-                    review::commands(&approval, &client.invocation())
-                ),
+                ApprovalState::Pending => {
+                    format!("{}\n\n{}", review::approval(&approval), review::commands(&approval, &client.invocation()))
+                }
                 _ => review::approval(&approval),
             })
         }
@@ -109,51 +98,20 @@ pub async fn run(args: Args, cx: &Context) -> Result<()> {
         Command::Deny { decision, message } => decide(decision, Verdict::Deny, message, cx).await,
         Command::Renew { session, flags } => {
             let client = cx.connect().await?;
-            let attempt = client
-                .enveloped(flags.envelope(RenewApproval { session }))
-                .await?;
-            cx.out.show(&attempt, || {
-                format!(
-                    "Asked again. `{} approvals list` shows what waits.",
-                    client.invocation()
-                )
-            })
+            let attempt = client.enveloped(flags.envelope(RenewApproval { session })).await?;
+            cx.out.show(&attempt, || format!("Asked again. `{} approvals list` shows what waits.", client.invocation()))
         }
     }
 }
 
-async fn decide(
-    decision: Decision,
-    verdict: Verdict,
-    message: Option<String>,
-    cx: &Context,
-) -> Result<()> {
-    let Decision {
-        approval,
-        digest,
-        revision,
-        save,
-        flags,
-    } = decision;
+async fn decide(decision: Decision, verdict: Verdict, message: Option<String>, cx: &Context) -> Result<()> {
+    let Decision { approval, digest, revision, save, flags } = decision;
     let client = cx.connect().await?;
     let approval = client.call(InspectApproval { approval }).await?;
-    let decide = Decide {
-        digest: Digest(digest),
-        revision,
-        message,
-        save,
-        ..Decide::on(&approval, verdict)
-    };
-    let decided = client
-        .send(approval.session_id, flags.envelope(decide))
-        .await?;
+    let decide = Decide { digest: Digest(digest), revision, message, save, ..Decide::on(&approval, verdict) };
+    let decided = client.send(approval.session_id, flags.envelope(decide)).await?;
     cx.out.show(&decided, || {
-        let saved = save.map(|scope| {
-            format!(
-                "\nSaved for the {scope}: {verdict} {}",
-                review::offer(&decided)
-            )
-        });
+        let saved = save.map(|scope| format!("\nSaved for the {scope}: {verdict} {}", review::offer(&decided)));
         format!(
             "Approval {} is {}: {}{}",
             decided.id.short(),

@@ -4,9 +4,7 @@ use std::io::{IsTerminal, Read};
 use std::path::{Path, PathBuf};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use salaam::protocol::{
-    Artifact, Code, Error, InspectArtifact, ListArtifacts, MAX_ARTIFACT, PutArtifact, Result,
-};
+use salaam::protocol::{Artifact, Code, Error, InspectArtifact, ListArtifacts, MAX_ARTIFACT, PutArtifact, Result};
 
 use super::Context;
 use super::flags::CommandFlags;
@@ -48,47 +46,20 @@ enum Command {
 
 pub async fn run(args: Args, cx: &Context) -> Result<()> {
     match args.command {
-        Command::Put {
-            session,
-            text,
-            file,
-            flags,
-        } => {
+        Command::Put { session, text, file, flags } => {
             let name = file
                 .as_deref()
                 .and_then(Path::file_name)
                 .map_or("text".into(), |name| name.to_string_lossy().into_owned());
             let base64 = BASE64_STANDARD.encode(content(text, file)?);
-            let put = flags.envelope(PutArtifact {
-                session,
-                name,
-                base64,
-            });
+            let put = flags.envelope(PutArtifact { session, name, base64 });
             let stored = cx.connect().await?.enveloped(put).await?;
-            cx.out.show(&stored, || {
-                format!(
-                    "Stored {} bytes as artifact {}.",
-                    stored.size,
-                    stored.id.short()
-                )
-            })
+            cx.out.show(&stored, || format!("Stored {} bytes as artifact {}.", stored.size, stored.id.short()))
         }
         Command::List { session } => {
-            let row = |it: &Artifact| {
-                [
-                    it.id.short(),
-                    it.session_id.short(),
-                    it.size.to_string(),
-                    it.name.clone(),
-                ]
-            };
+            let row = |it: &Artifact| [it.id.short(), it.session_id.short(), it.size.to_string(), it.name.clone()];
             let artifacts = cx.list(ListArtifacts { session }).await?;
-            cx.out.table(
-                &artifacts,
-                ["ID", "SESSION", "BYTES", "NAME"],
-                row,
-                "There are no artifacts.",
-            )
+            cx.out.table(&artifacts, ["ID", "SESSION", "BYTES", "NAME"], row, "There are no artifacts.")
         }
         Command::Get { artifact } => {
             let client = cx.connect().await?;
@@ -106,15 +77,11 @@ pub async fn run(args: Args, cx: &Context) -> Result<()> {
 fn content(text: Option<String>, file: Option<PathBuf>) -> Result<Vec<u8>> {
     let (mut bytes, most) = (Vec::new(), MAX_ARTIFACT as u64 + 1);
     match (text, file) {
-        (_, Some(path)) => std::fs::File::open(&path)
-            .and_then(|file| file.take(most).read_to_end(&mut bytes))
-            .map_err(|cause| {
-                Error::new(
-                    Code::InvalidInput,
-                    format!("Cannot read {}: {cause}", path.display()),
-                    "Check the path.",
-                )
-            })?,
+        (_, Some(path)) => {
+            std::fs::File::open(&path).and_then(|file| file.take(most).read_to_end(&mut bytes)).map_err(|cause| {
+                Error::new(Code::InvalidInput, format!("Cannot read {}: {cause}", path.display()), "Check the path.")
+            })?
+        }
         (Some(text), _) if text != "-" => return Ok(text.into_bytes()),
         _ => std::io::stdin().take(most).read_to_end(&mut bytes)?,
     };

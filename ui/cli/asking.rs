@@ -23,16 +23,11 @@ pub struct Asking {
 
 /// A background job that read its terminal would be stopped.
 fn has_terminal() -> bool {
-    stderr().is_terminal()
-        && tcgetpgrp(stdin()).is_ok_and(|group| group == rustix::process::getpgrp())
+    stderr().is_terminal() && tcgetpgrp(stdin()).is_ok_and(|group| group == rustix::process::getpgrp())
 }
 
 fn prompt(approval: &Approval) {
-    let rule = if approval.offer.is_empty() {
-        ""
-    } else {
-        ", a always in this session, A in this folder"
-    };
+    let rule = if approval.offer.is_empty() { "" } else { ", a always in this session, A in this folder" };
     let _ = write!(stderr(), "Approve? y yes, n no, or n and a message{rule}: ");
 }
 
@@ -50,11 +45,7 @@ impl Asking {
             }
             return Ok(());
         }
-        if self
-            .asked
-            .take_if(|asked| self.waiting.shown.iter().all(|shown| shown.id != asked.id))
-            .is_some()
-        {
+        if self.asked.take_if(|asked| self.waiting.shown.iter().all(|shown| shown.id != asked.id)).is_some() {
             let _ = writeln!(stderr(), "\nThat approval no longer waits.");
         }
         if let (None, Some(next)) = (&self.asked, self.waiting.shown.first()) {
@@ -84,23 +75,15 @@ impl Asking {
             return;
         };
         let Some(line) = line else {
-            let _ = writeln!(
-                stderr(),
-                "\n{}",
-                review::commands(&approval, &client.invocation())
-            );
+            let _ = writeln!(stderr(), "\n{}", review::commands(&approval, &client.invocation()));
             return;
         };
         let decision = match line.trim().split_once(' ').unwrap_or((line.trim(), "")) {
             ("y" | "Y" | "yes", "") => review::decision(&approval, 'y'),
-            ("n" | "N" | "no", message) => Some(Decide {
-                message: Some(message.into()),
-                ..Decide::on(&approval, Verdict::Deny)
-            }),
-            (key, "") => key
-                .parse()
-                .ok()
-                .and_then(|key| review::decision(&approval, key)),
+            ("n" | "N" | "no", message) => {
+                Some(Decide { message: Some(message.into()), ..Decide::on(&approval, Verdict::Deny) })
+            }
+            (key, "") => key.parse().ok().and_then(|key| review::decision(&approval, key)),
             _ => None,
         };
         let sent = match decision {

@@ -26,9 +26,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, cx: &Context) -> Result<()> {
-    let Args {
-        observe, takeover, ..
-    } = args;
+    let Args { observe, takeover, .. } = args;
     if !args.plain {
         launch::require_terminal(cx)?;
     }
@@ -42,11 +40,7 @@ pub async fn run(args: Args, cx: &Context) -> Result<()> {
         if args.plain {
             return plain::attach(client, notices, session, observe, takeover).await;
         }
-        let open = Open::Existing {
-            session: Box::new(session),
-            observe,
-            takeover,
-        };
+        let open = Open::Existing { session: Box::new(session), observe, takeover };
         super::open::full_screen(client, notices, open, args.embedded, cx).await
     })
     .await

@@ -39,20 +39,10 @@ pub async fn run(args: Args, cx: &Context) -> Result<()> {
     let client = cx.connect().await?;
     match args.command {
         Command::Inspect { child } => cx.out.object(&client.call(InspectChild { child }).await?),
-        Command::Result { child } => cx
-            .out
-            .object(&client.call(ReadChildResult { child }).await?),
-        Command::Ack {
-            child,
-            result,
-            flags,
-        } => {
-            let child = client
-                .enveloped(flags.envelope(AcknowledgeChild { child, result }))
-                .await?;
-            cx.out.show(&child, || {
-                format!("The result of {} is acknowledged.", child.step_key)
-            })
+        Command::Result { child } => cx.out.object(&client.call(ReadChildResult { child }).await?),
+        Command::Ack { child, result, flags } => {
+            let child = client.enveloped(flags.envelope(AcknowledgeChild { child, result })).await?;
+            cx.out.show(&child, || format!("The result of {} is acknowledged.", child.step_key))
         }
     }
 }

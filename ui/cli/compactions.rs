@@ -21,20 +21,13 @@ enum Command {
 
 pub async fn run(args: Args, cx: &Context) -> Result<()> {
     let Command::Inspect { compaction } = args.command;
-    let inspect = InspectCompaction {
-        compaction,
-        wait: false,
-    };
+    let inspect = InspectCompaction { compaction, wait: false };
     show(&cx.connect().await?.call(inspect).await?, cx)
 }
 
 pub fn show(compaction: &Compaction, cx: &Context) -> Result<()> {
     cx.out.show(compaction, || {
         let outcome = compaction.outcome.as_deref().unwrap_or_default();
-        format!(
-            "Compaction {} is {}. {outcome}",
-            compaction.id.short(),
-            compaction.state
-        )
+        format!("Compaction {} is {}. {outcome}", compaction.id.short(), compaction.state)
     })
 }

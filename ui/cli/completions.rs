@@ -38,16 +38,14 @@ pub fn answer_shell() {
     let shell = std::env::var(VARIABLE).unwrap_or_default();
     // The other shells quote what they insert.
     let escape = shell == "bash";
-    CompleteEnv::with_factory(|| with_sessions(Cli::command(), escape))
-        .var(VARIABLE)
-        .complete();
+    CompleteEnv::with_factory(|| with_sessions(Cli::command(), escape)).var(VARIABLE).complete();
 }
 
 fn with_sessions(command: Command, escape: bool) -> Command {
     let complete = |argument: Arg| match argument.get_id().as_str() {
-        "session" => argument.add(ArgValueCompleter::new(move |typed: &OsStr| {
-            candidates(&typed.to_string_lossy(), escape)
-        })),
+        "session" => {
+            argument.add(ArgValueCompleter::new(move |typed: &OsStr| candidates(&typed.to_string_lossy(), escape)))
+        }
         _ => argument,
     };
     let command = command.mut_args(complete);
@@ -95,10 +93,7 @@ fn sessions() -> Result<Vec<Session>> {
         json: true,
         ..Global::default()
     })?;
-    super::block_on(cx.list(ListSessions {
-        limit: Some(MAX_SESSIONS),
-        ..ListSessions::default()
-    }))
+    super::block_on(cx.list(ListSessions { limit: Some(MAX_SESSIONS), ..ListSessions::default() }))
 }
 
 /// Bash makes three words of `--flag=value`.

@@ -3,9 +3,7 @@
 use std::io::IsTerminal;
 
 use salaam::client::Start;
-use salaam::protocol::{
-    Code, Config, Error, OFFLINE, Result, RouteOptions, ServiceStatus, StateDir, VERSION,
-};
+use salaam::protocol::{Code, Config, Error, OFFLINE, Result, RouteOptions, ServiceStatus, StateDir, VERSION};
 use salaam::provider::{credential, registry, route};
 use salaam::{client, service};
 use serde::Serialize;
@@ -42,19 +40,11 @@ struct Check {
 }
 
 fn fine(detail: impl Into<String>) -> Result<Finding> {
-    Ok(Finding {
-        status: Status::Ok,
-        detail: detail.into(),
-        remedy: None,
-    })
+    Ok(Finding { status: Status::Ok, detail: detail.into(), remedy: None })
 }
 
 fn warn(detail: impl Into<String>, remedy: impl Into<String>) -> Result<Finding> {
-    Ok(Finding {
-        status: Status::Warning,
-        detail: detail.into(),
-        remedy: Some(remedy.into()),
-    })
+    Ok(Finding { status: Status::Warning, detail: detail.into(), remedy: Some(remedy.into()) })
 }
 
 pub async fn run(_: Args, cx: &Context) -> Result<()> {
@@ -82,9 +72,7 @@ pub async fn run(_: Args, cx: &Context) -> Result<()> {
         }),
     });
     cx.out.show(&checks, || checks.iter().map(line).collect())?;
-    let failed = checks
-        .iter()
-        .filter(|it| it.finding.status == Status::Failed);
+    let failed = checks.iter().filter(|it| it.finding.status == Status::Failed);
     match failed.map(|it| it.check).collect::<Vec<_>>() {
         none if none.is_empty() => Ok(()),
         failed => Err(Error::new(
@@ -158,12 +146,9 @@ fn config(cx: &Context) -> Result<Finding> {
 
 /// Makes no request, so it cannot tell whether the provider accepts the credential.
 fn credentials(cx: &Context) -> Result<Finding> {
-    const SET_ONE: &str =
-        "`salaam auth set PROVIDER` saves a key; `salaam providers list` names them.";
+    const SET_ONE: &str = "`salaam auth set PROVIDER` saves a key; `salaam providers list` names them.";
     let config = Config::load(&cx.env).unwrap_or_default();
-    let options: RouteOptions = client::start::saved_options(&cx.state)
-        .unwrap_or_default()
-        .route;
+    let options: RouteOptions = client::start::saved_options(&cx.state).unwrap_or_default().route;
     let route = route::resolve(&options, &cx.env, &config, true)?;
     if route.provider == OFFLINE {
         return warn("new sessions are offline, with no model", SET_ONE);

@@ -19,10 +19,7 @@ struct Example {
 pub fn documented() -> Command {
     let command = Cli::command();
     let examples: Vec<_> = (EXAMPLES.split("\n\n").map(str::trim))
-        .map(|text| Example {
-            text,
-            path: path_of(&command, &words(text)),
-        })
+        .map(|text| Example { text, path: path_of(&command, &words(text)) })
         .collect();
     attach(command, &[], &examples)
 }
@@ -30,10 +27,7 @@ pub fn documented() -> Command {
 /// The words of an example's command from `salaam` on, up to whatever the shell takes for itself.
 fn words(example: &str) -> Vec<String> {
     let words = shlex::split(example).unwrap_or_default().into_iter();
-    words
-        .skip_while(|word| word != "salaam")
-        .take_while(|word| !word.starts_with(['|', '<', '>']))
-        .collect()
+    words.skip_while(|word| word != "salaam").take_while(|word| !word.starts_with(['|', '<', '>'])).collect()
 }
 
 fn path_of(mut command: &Command, words: &[String]) -> Vec<String> {
@@ -80,10 +74,7 @@ mod tests {
             let cli = Cli::try_parse_from(&words).unwrap_or_else(|why| panic!("{example}\n{why}"));
             // A misspelt command would pass as a first instruction.
             let is_one_word = |word: &String| !word.contains(' ') && !word.starts_with('-');
-            assert!(
-                cli.command.is_some() || !words.get(1).is_some_and(is_one_word),
-                "{example}"
-            );
+            assert!(cli.command.is_some() || !words.get(1).is_some_and(is_one_word), "{example}");
         }
     }
 

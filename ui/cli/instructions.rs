@@ -21,13 +21,8 @@ pub async fn run(args: Args, cx: &Context) -> Result<()> {
         let path = file.path.strip_prefix(&cwd).unwrap_or(&file.path).display();
         [
             file.kind.to_string(),
-            file.command
-                .as_ref()
-                .map(|name| format!("/{name}"))
-                .unwrap_or_default(),
-            file.problem
-                .as_ref()
-                .map_or(path.to_string(), |problem| format!("{path} ({problem})")),
+            file.command.as_ref().map(|name| format!("/{name}")).unwrap_or_default(),
+            file.problem.as_ref().map_or(path.to_string(), |problem| format!("{path} ({problem})")),
         ]
     };
     cx.out.table(

@@ -24,7 +24,5 @@ pub async fn run(args: Args, cx: &Context) -> Result<()> {
         .and_then(|()| clap_mangen::generate_to(command, &folder))
         .map_err(Error::at(&folder))?;
     let path = folder.display().to_string();
-    cx.out.show(&serde_json::json!({ "path": path }), || {
-        format!("Wrote the pages to {path}.")
-    })
+    cx.out.show(&serde_json::json!({ "path": path }), || format!("Wrote the pages to {path}."))
 }

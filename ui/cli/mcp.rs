@@ -4,8 +4,7 @@ use std::io::IsTerminal;
 use std::path::PathBuf;
 
 use salaam::protocol::{
-    Code, Config, Error, InspectProjectMcp, ListMcp, McpServer, McpState, McpStatus, Result,
-    TrustProjectMcp,
+    Code, Config, Error, InspectProjectMcp, ListMcp, McpServer, McpState, McpStatus, Result, TrustProjectMcp,
 };
 use serde_json::json;
 use toml_edit::{DocumentMut, InlineTable, Item, Table, value};
@@ -78,11 +77,8 @@ pub async fn run(args: Args, cx: &Context) -> Result<()> {
                     "`salaam mcp list` shows their names.",
                 )
             };
-            edit(cx, |servers| {
-                servers.remove(&name).map(drop).ok_or_else(missing)
-            })?;
-            cx.out
-                .show(&json!({"name": name}), || format!("Removed {name}."))
+            edit(cx, |servers| servers.remove(&name).map(drop).ok_or_else(missing))?;
+            cx.out.show(&json!({"name": name}), || format!("Removed {name}."))
         }
         Command::Trust { folder, revoke } => trust(folder.path()?, revoke, cx).await,
     }
@@ -97,58 +93,41 @@ impl Folder {
 impl Add {
     fn run(self, cx: &Context) -> Result<()> {
         let name = self.name;
-        if name.is_empty()
-            || name.len() > 32
-            || !name
-                .chars()
-                .all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
-        {
+        if name.is_empty() || name.len() > 32 || !name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c)) {
             return Err(Error::new(
                 Code::InvalidInput,
                 format!("{name:?} cannot name a server"),
                 "Use up to 32 letters, digits, - and _.",
             ));
         }
-        let server = McpServer {
-            command: self.command,
-            url: self.url.map(Into::into),
-            ..McpServer::default()
-        };
+        let server = McpServer { command: self.command, url: self.url.map(Into::into), ..McpServer::default() };
         let mut table = Table::new();
         match &server.url {
             Some(url) => table["url"] = value(url),
             None => table["command"] = value(toml_edit::Array::from_iter(&server.command)),
         }
-        for (key, pairs) in [("env", self.env), ("headers", self.header)]
-            .into_iter()
-            .filter(|(_, pairs)| !pairs.is_empty())
+        for (key, pairs) in
+            [("env", self.env), ("headers", self.header)].into_iter().filter(|(_, pairs)| !pairs.is_empty())
         {
             table[key] = value(InlineTable::from_iter(pairs));
         }
-        edit(cx, |servers| {
-            match servers.insert(&name, Item::Table(table)) {
-                Some(_) => Err(Error::new(
-                    Code::InvalidState,
-                    format!("There is already an MCP server {name}"),
-                    format!("Run `salaam mcp remove {name}` first."),
-                )),
-                None => Ok(()),
-            }
+        edit(cx, |servers| match servers.insert(&name, Item::Table(table)) {
+            Some(_) => Err(Error::new(
+                Code::InvalidState,
+                format!("There is already an MCP server {name}"),
+                format!("Run `salaam mcp remove {name}` first."),
+            )),
+            None => Ok(()),
         })?;
-        cx.out
-            .show(&json!({"name": name, "target": server.target()}), || {
-                format!("Added {name}. `salaam mcp list` checks that it starts.")
-            })
+        cx.out.show(&json!({"name": name, "target": server.target()}), || {
+            format!("Added {name}. `salaam mcp list` checks that it starts.")
+        })
     }
 }
 
 async fn list(cwd: PathBuf, cx: &Context) -> Result<()> {
     let has_any = !Config::load(&cx.env)?.mcp.is_empty() || cwd.join(".mcp.json").exists();
-    let servers = if has_any {
-        cx.connect_creating().await?.call(ListMcp { cwd }).await?
-    } else {
-        Vec::new()
-    };
+    let servers = if has_any { cx.connect_creating().await?.call(ListMcp { cwd }).await? } else { Vec::new() };
     let row = |server: &McpStatus| {
         let detail = match (&server.error, server.state) {
             (Some(error), _) => error.message.clone(),
@@ -182,26 +161,16 @@ async fn trust(cwd: PathBuf, revoke: bool, cx: &Context) -> Result<()> {
         let mut answer = String::new();
         std::io::stdin().read_line(&mut answer)?;
         if !matches!(answer.trim().to_lowercase().as_str(), "y" | "yes") {
-            return Err(Error::new(
-                Code::Cancelled,
-                "Nothing was trusted",
-                "Run this again to change your mind.",
-            ));
+            return Err(Error::new(Code::Cancelled, "Nothing was trusted", "Run this again to change your mind."));
         }
     }
-    let project = client
-        .call(TrustProjectMcp {
-            cwd,
-            digest: (!revoke).then_some(project.digest),
-        })
-        .await?;
-    cx.out.show(&project, || {
-        if revoke {
-            "No longer trusted.".into()
-        } else {
-            "Trusted, until .mcp.json changes.".into()
-        }
-    })
+    let project = client.call(TrustProjectMcp { cwd, digest: (!revoke).then_some(project.digest) }).await?;
+    cx.out.show(
+        &project,
+        || {
+            if revoke { "No longer trusted.".into() } else { "Trusted, until .mcp.json changes.".into() }
+        },
+    )
 }
 
 /// Changes the `mcp` table and keeps the rest of the file, with its comments, mode and link.
@@ -219,8 +188,6 @@ fn edit(cx: &Context, change: impl FnOnce(&mut Table) -> Result<()>) -> Result<(
 }
 
 fn pair(text: &str) -> Result<(String, String), &'static str> {
-    let (name, value) = text
-        .split_once(['=', ':'])
-        .ok_or("it needs a name and a value")?;
+    let (name, value) = text.split_once(['=', ':']).ok_or("it needs a name and a value")?;
     Ok((name.trim().into(), value.trim_start().into()))
 }

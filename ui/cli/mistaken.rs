@@ -58,7 +58,6 @@ pub fn unquoted() -> Option<clap::Error> {
     let sentence = words.join(" ");
     let sentence = text::line(&sentence);
     let quoted = shlex::try_quote(&sentence).ok()?;
-    let cause =
-        format!("an instruction of several words needs quotes\n\n  tip: try salaam {quoted}");
+    let cause = format!("an instruction of several words needs quotes\n\n  tip: try salaam {quoted}");
     Some(root.error(ErrorKind::UnknownArgument, cause))
 }

@@ -161,16 +161,13 @@ fn parse() -> Result<Cli, clap::Error> {
     let parsed = Cli::try_parse();
     let lone_word = match &parsed {
         Ok(cli) => cli.open.text.clone().filter(|_| cli.command.is_none()),
-        Err(error) if error.use_stderr() => std::env::args_os()
-            .nth(1)
-            .and_then(|word| word.into_string().ok()),
+        Err(error) if error.use_stderr() => std::env::args_os().nth(1).and_then(|word| word.into_string().ok()),
         Err(_) => None,
     };
     if let Some(error) = lone_word.and_then(|word| mistaken::command(&word)) {
         return Err(error);
     }
-    let is_understood =
-        (parsed.as_ref()).is_ok_and(|cli| cli.command.is_none() || cli.open.text.is_none());
+    let is_understood = (parsed.as_ref()).is_ok_and(|cli| cli.command.is_none() || cli.open.text.is_none());
     if !is_understood && let Some(error) = mistaken::unquoted() {
         return Err(error);
     }
@@ -183,8 +180,7 @@ fn parse() -> Result<Cli, clap::Error> {
 }
 
 fn refuse(error: &clap::Error) -> ExitCode {
-    let is_help =
-        !error.use_stderr() || error.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand;
+    let is_help = !error.use_stderr() || error.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand;
     if is_help && let Err(help) = examples::documented().try_get_matches() {
         help.exit();
     }
@@ -210,9 +206,7 @@ fn execute(cli: Cli) -> Result<()> {
 }
 
 fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let outcome = tokio::task::LocalSet::new().block_on(&runtime, work);
     // A read of standard input cannot be cancelled, and must not hold up the exit.
     runtime.shutdown_background();

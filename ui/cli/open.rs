@@ -51,36 +51,16 @@ async fn latest(client: &Client, flags: NewSessionFlags, text: Option<String>) -
     let session = client.latest_session(Some(folder)).await?;
     if let Some(text) = text {
         client.control(session.id, false).await?;
-        let submit = Submit {
-            session: session.id.to_string(),
-            text,
-            ..Submit::default()
-        };
+        let submit = Submit { session: session.id.to_string(), text, ..Submit::default() };
         client.send(session.id, Envelope::new(submit)).await?;
     }
-    Ok(Open::Existing {
-        session: Box::new(session),
-        observe: false,
-        takeover: false,
-    })
+    Ok(Open::Existing { session: Box::new(session), observe: false, takeover: false })
 }
 
-pub async fn full_screen(
-    client: Client,
-    notices: Notices,
-    open: Open,
-    embedded: bool,
-    cx: &Context,
-) -> Result<()> {
+pub async fn full_screen(client: Client, notices: Notices, open: Open, embedded: bool, cx: &Context) -> Result<()> {
     cx.state.create()?;
-    let launch = Launch {
-        client: client.clone(),
-        notices,
-        env: cx.env.clone(),
-        state: cx.state.clone(),
-        embedded,
-        open,
-    };
+    let launch =
+        Launch { client: client.clone(), notices, env: cx.env.clone(), state: cx.state.clone(), embedded, open };
     let outcome = crate::tui::run(launch).await;
     client.close().await;
     outcome

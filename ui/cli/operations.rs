@@ -1,8 +1,7 @@
 //! `salaam operations`: what was done, and settling what is unknown.
 
 use salaam::protocol::{
-    Digest, InspectOperation, ListOperations, Operation, OperationState, Reconcile, Resolution,
-    Resolve, Result,
+    Digest, InspectOperation, ListOperations, Operation, OperationState, Reconcile, Resolution, Resolve, Result,
 };
 
 use super::Context;
@@ -61,14 +60,7 @@ pub async fn run(args: Args, cx: &Context) -> Result<()> {
     let operation = match args.command {
         Command::List { session, unknown } => {
             let operations = cx.list(ListOperations { session, unknown }).await?;
-            let row = |it: &Operation| {
-                [
-                    it.id.short(),
-                    it.session_id.short(),
-                    it.state.to_string(),
-                    it.summary.clone(),
-                ]
-            };
+            let row = |it: &Operation| [it.id.short(), it.session_id.short(), it.state.to_string(), it.summary.clone()];
             return cx.out.table(
                 &operations,
                 ["ID", "SESSION", "STATE", "OPERATION"],
@@ -76,42 +68,15 @@ pub async fn run(args: Args, cx: &Context) -> Result<()> {
                 "There are no such operations.",
             );
         }
-        Command::Inspect { operation } => {
-            cx.connect()
-                .await?
-                .call(InspectOperation { operation })
-                .await?
-        }
-        Command::Reconcile { operation } => {
-            cx.connect().await?.call(Reconcile { operation }).await?
-        }
-        Command::Resolve {
-            operation,
-            digest,
-            revision,
-            outcome,
-            evidence,
-            flags,
-        } => {
-            let resolve = Resolve {
-                operation,
-                digest: Digest(digest),
-                revision,
-                outcome,
-                evidence,
-            };
-            cx.connect()
-                .await?
-                .enveloped(flags.envelope(resolve))
-                .await?
+        Command::Inspect { operation } => cx.connect().await?.call(InspectOperation { operation }).await?,
+        Command::Reconcile { operation } => cx.connect().await?.call(Reconcile { operation }).await?,
+        Command::Resolve { operation, digest, revision, outcome, evidence, flags } => {
+            let resolve = Resolve { operation, digest: Digest(digest), revision, outcome, evidence };
+            cx.connect().await?.enveloped(flags.envelope(resolve)).await?
         }
     };
     cx.out.show(&operation, || match operation.state {
-        OperationState::OutcomeUnknown => format!(
-            "{}\n\n{}",
-            review::operation(&operation),
-            operation.blockage().hint
-        ),
+        OperationState::OutcomeUnknown => format!("{}\n\n{}", review::operation(&operation), operation.blockage().hint),
         _ => review::operation(&operation),
     })
 }

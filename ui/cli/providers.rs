@@ -17,21 +17,10 @@ enum Command {
     List,
 }
 
-pub async fn run(
-    Args {
-        command: Command::List,
-    }: Args,
-    cx: &Context,
-) -> Result<()> {
+pub async fn run(Args { command: Command::List }: Args, cx: &Context) -> Result<()> {
     cx.forward_if_remote()?;
     let providers: Vec<_> = registry::all(&Config::load(&cx.env)?).collect();
-    let row = |provider: &Provider| {
-        [
-            provider.id.to_string(),
-            provider.name.to_string(),
-            provider.key_variables.join(" "),
-        ]
-    };
-    cx.out
-        .table(&providers, ["ID", "NAME", "KEY VARIABLE"], row, "")
+    let row =
+        |provider: &Provider| [provider.id.to_string(), provider.name.to_string(), provider.key_variables.join(" ")];
+    cx.out.table(&providers, ["ID", "NAME", "KEY VARIABLE"], row, "")
 }

@@ -22,12 +22,7 @@ fn describe(command: &Command, is_root: bool, page: &mut String) {
         let about = command.get_about().unwrap().to_string();
         *page += &format!("\n## {name}\n\n{}.\n", about.trim_end_matches('.'));
         let own = |argument: &&Arg| is_root || !argument.is_global_set();
-        for (n, argument) in command
-            .get_arguments()
-            .filter(is_shown)
-            .filter(own)
-            .enumerate()
-        {
+        for (n, argument) in command.get_arguments().filter(is_shown).filter(own).enumerate() {
             if n == 0 {
                 *page += "\n| Argument | Means |\n|---|---|\n";
             }

@@ -80,20 +80,12 @@ fn words(text: &str) -> Result<Words, &'static str> {
 }
 
 fn origin(text: &str) -> Result<String, &'static str> {
-    let site = url::Url::parse(text)
-        .ok()
-        .filter(|url| matches!(url.scheme(), "http" | "https") && url.path() == "/");
-    Ok(site
-        .ok_or("give a site with no path, such as https://docs.rs")?
-        .origin()
-        .ascii_serialization())
+    let site = url::Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https") && url.path() == "/");
+    Ok(site.ok_or("give a site with no path, such as https://docs.rs")?.origin().ascii_serialization())
 }
 
 fn scope_of(rule: &Rule) -> String {
-    rule.session_id.map_or_else(
-        || rule.folder.display().to_string(),
-        |session| format!("session {}", session.short()),
-    )
+    rule.session_id.map_or_else(|| rule.folder.display().to_string(), |session| format!("session {}", session.short()))
 }
 
 pub async fn run(args: Args, cx: &Context) -> Result<()> {
@@ -102,20 +94,10 @@ pub async fn run(args: Args, cx: &Context) -> Result<()> {
             let mut rules = Vec::new();
             if cx.require_state().is_ok() {
                 let client = cx.connect().await?;
-                let folder = if all {
-                    None
-                } else {
-                    Some(client.folder(cwd.as_deref()).await?)
-                };
+                let folder = if all { None } else { Some(client.folder(cwd.as_deref()).await?) };
                 rules = client.call(ListRules { folder }).await?;
             }
-            let row = |rule: &Rule| {
-                [
-                    rule.id.short(),
-                    scope_of(rule),
-                    format!("{} {}", rule.verdict, rule.pattern),
-                ]
-            };
+            let row = |rule: &Rule| [rule.id.short(), scope_of(rule), format!("{} {}", rule.verdict, rule.pattern)];
             return cx.out.table(
                 &rules,
                 ["ID", "FOR", "RULE"],
@@ -125,19 +107,10 @@ pub async fn run(args: Args, cx: &Context) -> Result<()> {
         }
         Command::Allow(new) => ("Saved", add(new, Verdict::Allow, cx).await?),
         Command::Deny(new) => ("Saved", add(new, Verdict::Deny, cx).await?),
-        Command::Remove { rule } => (
-            "Removed",
-            cx.connect().await?.command(RemoveRule { rule }).await?,
-        ),
+        Command::Remove { rule } => ("Removed", cx.connect().await?.command(RemoveRule { rule }).await?),
     };
     cx.out.show(&rule, || {
-        format!(
-            "{done} rule {} for {}: {} {}",
-            rule.id.short(),
-            scope_of(&rule),
-            rule.verdict,
-            rule.pattern
-        )
+        format!("{done} rule {} for {}: {} {}", rule.id.short(), scope_of(&rule), rule.verdict, rule.pattern)
     })
 }
 
@@ -146,27 +119,13 @@ async fn add(new: New, verdict: Verdict, cx: &Context) -> Result<Rule> {
         (Some(path), ..) => Pattern::Edit { path },
         (_, Some(path), _) => Pattern::Read { path },
         (.., Some(origin)) => Pattern::Fetch { origin },
-        _ if !new.mcp.is_empty() => Pattern::Mcp {
-            server: new.mcp[0].clone(),
-            tool: new.mcp.get(1).cloned(),
-        },
+        _ if !new.mcp.is_empty() => Pattern::Mcp { server: new.mcp[0].clone(), tool: new.mcp.get(1).cloned() },
         _ => Pattern::Command {
             words: new.command.map(|words| words.0).unwrap_or_default(),
-            reach: Reach {
-                network: new.network,
-                unsandboxed: new.unsandboxed,
-                ..Reach::default()
-            },
+            reach: Reach { network: new.network, unsandboxed: new.unsandboxed, ..Reach::default() },
         },
     };
     let client = cx.connect_creating().await?;
     let folder = client.folder(new.cwd.as_deref()).await?;
-    client
-        .command(AddRule {
-            verdict,
-            pattern,
-            folder,
-            session: new.session,
-        })
-        .await
+    client.command(AddRule { verdict, pattern, folder, session: new.session }).await
 }

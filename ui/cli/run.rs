@@ -5,8 +5,8 @@ use std::io::{IsTerminal, Write};
 use salaam::client::view::{Change, Item, Transcript};
 use salaam::client::{Client, Link, Notice, Notices, Start, hold_on};
 use salaam::protocol::{
-    Access, Attempt, Code, Delta, Error, Event, EventKind, NewPlan, OFFLINE, PlanSpec, PlanState,
-    Result, Session, SessionId, SessionState, Submit, Update, Upload,
+    Access, Attempt, Code, Delta, Error, Event, EventKind, NewPlan, OFFLINE, PlanSpec, PlanState, Result, Session,
+    SessionId, SessionState, Submit, Update, Upload,
 };
 
 use super::asking::Asking;
@@ -46,18 +46,9 @@ pub async fn run(args: Args, cx: &Context) -> Result<()> {
     submit.uploads.extend(crate::attach::images(&args.image)?);
     let mut access = Access::Read;
     if !args.check.is_empty() {
-        let spec = PlanSpec {
-            protected: args.protect,
-            ..PlanSpec::checked(submit.text.clone(), args.check)
-        };
+        let spec = PlanSpec { protected: args.protect, ..PlanSpec::checked(submit.text.clone(), args.check) };
         spec.validate()?;
-        (submit.plan, access) = (
-            Some(Box::new(NewPlan {
-                spec,
-                check_first: false,
-            })),
-            Access::Auto,
-        );
+        (submit.plan, access) = (Some(Box::new(NewPlan { spec, check_first: false })), Access::Auto);
     }
     if args.continues {
         cx.require_state()?;
@@ -107,10 +98,7 @@ fn instruction(text: String) -> Result<Submit> {
         explain_silent_input();
         let piped = read_text("-".into())?;
         if !piped.trim().is_empty() {
-            submit.uploads.push(Upload::Text {
-                label: "standard input".into(),
-                text: piped,
-            });
+            submit.uploads.push(Upload::Text { label: "standard input".into(), text: piped });
         }
     }
     submit.text = read_text(text)?;
@@ -120,10 +108,7 @@ fn instruction(text: String) -> Result<Submit> {
 /// A parent that leaves standard input open would otherwise look like a hang.
 fn explain_silent_input() {
     use rustix::event::{PollFd, PollFlags, Timespec, poll};
-    const PATIENCE: Timespec = Timespec {
-        tv_sec: 5,
-        tv_nsec: 0,
-    };
+    const PATIENCE: Timespec = Timespec { tv_sec: 5, tv_nsec: 0 };
     let stdin = std::io::stdin();
     if poll(&mut [PollFd::new(&stdin, PollFlags::IN)], Some(&PATIENCE)) == Ok(0) {
         let note = "Waiting for piped input to end. If there is none, add </dev/null.";
@@ -221,9 +206,7 @@ impl<'a> Turn<'a> {
                 Notice::Link(Link::Down(error)) if error.code != Code::Disconnected => {
                     return Err(error);
                 }
-                Notice::Link(Link::Down(error)) => {
-                    self.progress(&format!("{error}. Reconnecting."))?
-                }
+                Notice::Link(Link::Down(error)) => self.progress(&format!("{error}. Reconnecting."))?,
                 Notice::Warning(warning) => {
                     self.ticker.clear();
                     report(&warning, false);
@@ -254,12 +237,9 @@ impl<'a> Turn<'a> {
                 EventKind::AttemptQueued { attempt, .. } if attempt == self.attempt.id => {
                     self.progress("Queued behind earlier work.")?;
                 }
-                EventKind::PlanChanged {
-                    plan,
-                    state,
-                    ref text,
-                    ref error,
-                } if self.attempt.plan == Some(plan) && state != PlanState::Running => {
+                EventKind::PlanChanged { plan, state, ref text, ref error }
+                    if self.attempt.plan == Some(plan) && state != PlanState::Running =>
+                {
                     super::plans::succeeded(state, error.clone())?;
                     return self
                         .progress(&format!(
@@ -270,20 +250,14 @@ impl<'a> Turn<'a> {
                         .map(|()| true);
                 }
                 // A plan's attempts come and go, and only its own end counts.
-                EventKind::AttemptEnded {
-                    attempt,
-                    state,
-                    error,
-                } if attempt == self.attempt.id && self.attempt.plan.is_none() => {
+                EventKind::AttemptEnded { attempt, state, error }
+                    if attempt == self.attempt.id && self.attempt.plan.is_none() =>
+                {
                     let blocked_by = hold.map(|hold| hold.hint);
-                    return launch::succeeded(state, error)
-                        .map(|()| true)
-                        .map_err(|error| match blocked_by {
-                            Some(hint) if error.code == Code::Interrupted => {
-                                Error { hint, ..error }
-                            }
-                            _ => error,
-                        });
+                    return launch::succeeded(state, error).map(|()| true).map_err(|error| match blocked_by {
+                        Some(hint) if error.code == Code::Interrupted => Error { hint, ..error },
+                        _ => error,
+                    });
                 }
                 _ => {}
             }
@@ -292,14 +266,8 @@ impl<'a> Turn<'a> {
         self.print(Vec::new(), update.deltas)?;
         let caught_up = |session: &Session| session.cursor <= self.transcript.cursor();
         match hold {
-            Some(hold) if !self.started && update.session.as_ref().is_some_and(caught_up) => {
-                Err(hold)
-            }
-            _ if update.deleted => Err(Error::new(
-                Code::NotFound,
-                "The session was deleted",
-                "Run it again.",
-            )),
+            Some(hold) if !self.started && update.session.as_ref().is_some_and(caught_up) => Err(hold),
+            _ if update.deleted => Err(Error::new(Code::NotFound, "The session was deleted", "Run it again.")),
             _ => Ok(false),
         }
     }

@@ -7,8 +7,8 @@ use jiff::tz::TimeZone;
 use jiff::{Span, SpanRelativeTo, Timestamp};
 use salaam::client::PlanFile;
 use salaam::protocol::{
-    Access, CreateSchedule, InspectSchedule, ListSchedules, Missed, Result, Schedule,
-    ScheduleState, SetSchedule, Timing,
+    Access, CreateSchedule, InspectSchedule, ListSchedules, Missed, Result, Schedule, ScheduleState, SetSchedule,
+    Timing,
 };
 
 use super::Context;
@@ -74,35 +74,21 @@ struct Create {
 }
 
 fn seconds(text: &str) -> Result<u32, &'static str> {
-    let length = text
-        .to_lowercase()
-        .parse::<Span>()
-        .and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()));
-    let whole = length
-        .ok()
-        .filter(|length| length.subsec_nanos() == 0)
-        .and_then(|length| u32::try_from(length.as_secs()).ok());
-    whole
-        .filter(|seconds| *seconds > 0)
-        .ok_or("give whole seconds or more, with a unit: 30s, 10m, 6h, 1d or 1w")
+    let length =
+        text.to_lowercase().parse::<Span>().and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()));
+    let whole =
+        length.ok().filter(|length| length.subsec_nanos() == 0).and_then(|length| u32::try_from(length.as_secs()).ok());
+    whole.filter(|seconds| *seconds > 0).ok_or("give whole seconds or more, with a unit: 30s, 10m, 6h, 1d or 1w")
 }
 
 pub async fn run(args: Args, cx: &Context) -> Result<()> {
     let set = async |Target { schedule, flags }, state| {
-        cx.connect()
-            .await?
-            .enveloped(flags.envelope(SetSchedule { schedule, state }))
-            .await
+        cx.connect().await?.enveloped(flags.envelope(SetSchedule { schedule, state })).await
     };
     let schedule = match args.command {
         Command::List => return list(cx).await,
         Command::Create(new) => return create(*new, cx).await,
-        Command::Inspect { schedule, runs } => {
-            cx.connect()
-                .await?
-                .call(InspectSchedule { schedule, runs })
-                .await?
-        }
+        Command::Inspect { schedule, runs } => cx.connect().await?.call(InspectSchedule { schedule, runs }).await?,
         Command::Pause(target) => set(target, ScheduleState::Paused).await?,
         Command::Resume(target) => set(target, ScheduleState::Active).await?,
         Command::Delete(target) => set(target, ScheduleState::Deleted).await?,
@@ -116,42 +102,25 @@ async fn create(new: Create, cx: &Context) -> Result<()> {
         Some(seconds) => Timing::Interval { seconds },
         None => Timing::Cron {
             expression: new.cron.unwrap_or_default(),
-            timezone: new
-                .timezone
-                .unwrap_or_else(|| TimeZone::system().iana_name().unwrap_or("UTC").into()),
+            timezone: new.timezone.unwrap_or_else(|| TimeZone::system().iana_name().unwrap_or("UTC").into()),
         },
     };
     let client = cx.connect_creating().await?;
     let command = CreateSchedule {
-        session: new
-            .session
-            .resolve(&client, file.spec.access.unwrap_or(Access::Auto))
-            .await?,
+        session: new.session.resolve(&client, file.spec.access.unwrap_or(Access::Auto)).await?,
         spec: file.spec.clone(),
         timing,
-        missed: if new.missed.eq_ignore_ascii_case("skip") {
-            Missed::Skip
-        } else {
-            Missed::CatchUp
-        },
+        missed: if new.missed.eq_ignore_ascii_case("skip") { Missed::Skip } else { Missed::CatchUp },
     };
-    let schedule = client
-        .enveloped(new.flags.envelope(command))
-        .await
-        .map_err(|error| file.locate(error))?;
-    let note = format!(
-        "It runs while the service does; `{} service install` has that start at login.",
-        client.invocation()
-    );
-    cx.out
-        .show(&schedule, || format!("{}{note}", describe(&schedule)))
+    let schedule = client.enveloped(new.flags.envelope(command)).await.map_err(|error| file.locate(error))?;
+    let note =
+        format!("It runs while the service does; `{} service install` has that start at login.", client.invocation());
+    cx.out.show(&schedule, || format!("{}{note}", describe(&schedule)))
 }
 
 async fn list(cx: &Context) -> Result<()> {
     let row = |it: &Schedule| {
-        let state = it
-            .waiting_on
-            .map_or(it.state.to_string(), |_| "needs you".into());
+        let state = it.waiting_on.map_or(it.state.to_string(), |_| "needs you".into());
         let last = it.runs.last().map(|run| run.state.to_string());
         [
             it.id.short(),
@@ -174,10 +143,7 @@ async fn list(cx: &Context) -> Result<()> {
 fn rhythm(schedule: &Schedule) -> String {
     match &schedule.timing {
         Timing::Interval { seconds } => format!("every {}", crate::plan::duration(*seconds)),
-        Timing::Cron {
-            expression,
-            timezone,
-        } => format!("{expression} in {timezone}"),
+        Timing::Cron { expression, timezone } => format!("{expression} in {timezone}"),
     }
 }
 
@@ -186,29 +152,13 @@ fn time(schedule: &Schedule, at: Timestamp) -> String {
         Timing::Cron { timezone, .. } => TimeZone::get(timezone).unwrap_or(TimeZone::UTC),
         Timing::Interval { .. } => TimeZone::system(),
     };
-    at.to_zoned_datetime(zone)
-        .strftime("%Y-%m-%d %H:%M:%S %Z")
-        .to_string()
+    at.to_zoned_datetime(zone).strftime("%Y-%m-%d %H:%M:%S %Z").to_string()
 }
 
 fn describe(schedule: &Schedule) -> String {
-    let Schedule {
-        name,
-        state,
-        route,
-        access,
-        ..
-    } = schedule;
-    let missed = if schedule.missed == Missed::Skip {
-        "are skipped"
-    } else {
-        "are caught up once"
-    };
-    let place = if schedule.worktree {
-        "a new worktree of "
-    } else {
-        ""
-    };
+    let Schedule { name, state, route, access, .. } = schedule;
+    let missed = if schedule.missed == Missed::Skip { "are skipped" } else { "are caught up once" };
+    let place = if schedule.worktree { "a new worktree of " } else { "" };
     let mut out = format!(
         "Schedule {} is {state}: {name}\nRuns {}; missed runs {missed}\nIn {place}{}, with {}/{} and access {access}\n",
         schedule.id.short(),
@@ -227,10 +177,7 @@ fn describe(schedule: &Schedule) -> String {
         );
     }
     for run in &schedule.runs {
-        let plan = run
-            .plan_id
-            .map(|plan| format!("plan {}  ", plan.short()))
-            .unwrap_or_default();
+        let plan = run.plan_id.map(|plan| format!("plan {}  ", plan.short())).unwrap_or_default();
         let _ = write!(
             out,
             "\n{}  {:11}  {plan}{}",

@@ -18,11 +18,5 @@ pub async fn run(args: Args, cx: &Context) -> Result<()> {
         true => Start::Never,
         false => Start::OnDemand,
     };
-    ssh::relay(
-        &cx.endpoint(),
-        start,
-        tokio::io::stdin(),
-        tokio::io::stdout(),
-    )
-    .await
+    ssh::relay(&cx.endpoint(), start, tokio::io::stdin(), tokio::io::stdout()).await
 }

@@ -48,52 +48,20 @@ pub async fn run(args: Args, cx: &Context) -> Result<()> {
     let client = cx.connect().await?;
     let task = match args.command {
         Command::Inspect { session } => client.call(InspectTask { session }).await?,
-        Command::Update {
-            session,
-            task_version,
-            kind,
-            text,
-            supersedes,
-            artifact,
-            flags,
-        } => {
-            let fact = NewFact {
-                kind,
-                text: read_text(text)?,
-                supersedes,
-                artifact,
-            };
-            client
-                .enveloped(flags.envelope(UpdateTask {
-                    session,
-                    task_version,
-                    fact,
-                }))
-                .await?
+        Command::Update { session, task_version, kind, text, supersedes, artifact, flags } => {
+            let fact = NewFact { kind, text: read_text(text)?, supersedes, artifact };
+            client.enveloped(flags.envelope(UpdateTask { session, task_version, fact })).await?
         }
     };
     cx.out.show(&task, || describe(&task))
 }
 
 fn describe(task: &Task) -> String {
-    let mut words = format!(
-        "Task version {}: {} current, {} superseded\n",
-        task.version,
-        task.facts.len(),
-        task.superseded.len()
-    );
+    let mut words =
+        format!("Task version {}: {} current, {} superseded\n", task.version, task.facts.len(), task.superseded.len());
     for fact in &task.facts {
-        let cites = fact
-            .artifact
-            .map(|id| format!(" (artifact {})", id.short()))
-            .unwrap_or_default();
-        let _ = writeln!(
-            words,
-            "{}  {:11}  {}{cites}",
-            fact.id.short(),
-            fact.kind.to_string(),
-            fact.text
-        );
+        let cites = fact.artifact.map(|id| format!(" (artifact {})", id.short())).unwrap_or_default();
+        let _ = writeln!(words, "{}  {:11}  {}{cites}", fact.id.short(), fact.kind.to_string(), fact.text);
     }
     words
 }

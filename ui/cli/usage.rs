@@ -19,24 +19,10 @@ pub struct Args {
 pub async fn run(Args { mut by, days }: Args, cx: &Context) -> Result<()> {
     by.sort();
     by.dedup();
-    let title = by
-        .iter()
-        .map(UsageKey::to_string)
-        .collect::<Vec<_>>()
-        .join(", ")
-        .to_uppercase();
+    let title = by.iter().map(UsageKey::to_string).collect::<Vec<_>>().join(", ").to_uppercase();
     let groups = cx.list(SumUsage { by, days }).await?;
-    let row = |UsageGroup {
-                   day,
-                   model,
-                   folder,
-                   totals,
-               }: &UsageGroup| {
-        let keys = [
-            day.map(|day| day.to_string()),
-            model.clone(),
-            folder.clone(),
-        ];
+    let row = |UsageGroup { day, model, folder, totals }: &UsageGroup| {
+        let keys = [day.map(|day| day.to_string()), model.clone(), folder.clone()];
         [
             totals.requests.to_string(),
             totals.input_tokens.to_string(),
@@ -48,14 +34,7 @@ pub async fn run(Args { mut by, days }: Args, cx: &Context) -> Result<()> {
     };
     cx.out.table(
         &groups,
-        [
-            "REQUESTS",
-            "TOKENS IN",
-            "TOKENS OUT",
-            "COST",
-            "UNPRICED",
-            &title,
-        ],
+        ["REQUESTS", "TOKENS IN", "TOKENS OUT", "COST", "UNPRICED", &title],
         row,
         "No model requests were made.",
     )

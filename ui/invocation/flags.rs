@@ -6,9 +6,7 @@ use std::str::FromStr;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use salaam::client::Client;
-use salaam::protocol::{
-    Access, Code, Envelope, Error, MAX_INSTRUCTION, NewSession, RequestId, Result, RouteOptions,
-};
+use salaam::protocol::{Access, Code, Envelope, Error, MAX_INSTRUCTION, NewSession, RequestId, Result, RouteOptions};
 use strum::VariantNames;
 
 #[derive(Clone, Default, PartialEq, clap::Args)]
@@ -87,11 +85,7 @@ pub struct AgentFlag {
 impl AgentFlag {
     pub fn on(self, flags: RouteFlags) -> RouteOptions {
         let mut route = RouteOptions::from(flags);
-        route.provider = self
-            .agent
-            .as_deref()
-            .map(salaam::protocol::Route::agent_provider)
-            .or(route.provider);
+        route.provider = self.agent.as_deref().map(salaam::protocol::Route::agent_provider).or(route.provider);
         route
     }
 }
@@ -103,9 +97,7 @@ impl NewSessionFlags {
         Ok(NewSession {
             cwd: client.folder(self.cwd.as_deref()).await?,
             name: self.name,
-            access: self
-                .access
-                .unwrap_or(default_access.max(route.least_access())),
+            access: self.access.unwrap_or(default_access.max(route.least_access())),
             route,
             pick_provider: true,
             worktree: self.worktree,
@@ -114,10 +106,7 @@ impl NewSessionFlags {
 
     /// For `--continue`: the folder to look in. The other flags would be ignored, so they are refused.
     pub async fn only_folder(self, client: &Client) -> Result<PathBuf> {
-        let folder_alone = Self {
-            cwd: self.cwd.clone(),
-            ..Self::default()
-        };
+        let folder_alone = Self { cwd: self.cwd.clone(), ..Self::default() };
         if self != folder_alone {
             return Err(Error::new(
                 Code::InvalidInput,
@@ -184,8 +173,5 @@ pub fn as_text(bytes: Vec<u8>) -> Result<String> {
             "Convert it, with `iconv -t UTF-8` for one.",
         )
     })?;
-    Ok(text
-        .strip_prefix('\u{feff}')
-        .map(String::from)
-        .unwrap_or(text))
+    Ok(text.strip_prefix('\u{feff}').map(String::from).unwrap_or(text))
 }

@@ -53,19 +53,13 @@ impl Context {
             state: StateDir::locate(state, &env)?,
             env,
             remote,
-            out: Printer {
-                json: wants_json(global.json),
-            },
+            out: Printer { json: wants_json(global.json) },
             json_flag: global.json,
         })
     }
 
     pub fn endpoint(&self) -> Endpoint {
-        Endpoint {
-            state: self.state.clone(),
-            remote: self.remote.clone(),
-            env: self.env.clone(),
-        }
+        Endpoint { state: self.state.clone(), remote: self.remote.clone(), env: self.env.clone() }
     }
 
     fn has_state(&self) -> bool {
@@ -139,8 +133,6 @@ impl Context {
         }
         let interactive = std::io::stdin().is_terminal() && std::io::stdout().is_terminal();
         let terminal = if interactive { "-t" } else { "-T" };
-        Err(ssh::cannot_run(
-            remote.command(&[terminal], &arguments).exec(),
-        ))
+        Err(ssh::cannot_run(remote.command(&[terminal], &arguments).exec()))
     }
 }

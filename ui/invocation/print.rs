@@ -80,11 +80,7 @@ pub struct Ticker {
 impl Ticker {
     pub fn new() -> Self {
         let since = Instant::now();
-        Self {
-            since,
-            next: since + TICK,
-            width: 0,
-        }
+        Self { since, next: since + TICK, width: 0 }
     }
 
     /// Cancel safe.
@@ -176,28 +172,17 @@ pub fn write_out(text: &str) -> Result<()> {
 pub fn write_bytes(bytes: &[u8]) -> Result<()> {
     let mut stdout = std::io::stdout().lock();
     let written = stdout.write_all(bytes);
-    written
-        .and_then(|()| stdout.flush())
-        .map_err(|cause| match cause.kind() {
-            ErrorKind::BrokenPipe => Error::new(Code::Cancelled, "", ""),
-            _ => cause.into(),
-        })
+    written.and_then(|()| stdout.flush()).map_err(|cause| match cause.kind() {
+        ErrorKind::BrokenPipe => Error::new(Code::Cancelled, "", ""),
+        _ => cause.into(),
+    })
 }
 
 pub fn report(error: &Error, json: bool) {
     let Error { message, hint, .. } = error;
     let _ = match json {
         _ if message.is_empty() => Ok(()),
-        true => writeln!(
-            std::io::stderr(),
-            "{}",
-            serde_json::json!({ "error": error })
-        ),
-        false => writeln!(
-            std::io::stderr(),
-            "salaam: {}\n{}",
-            text::clean(message),
-            text::clean(hint)
-        ),
+        true => writeln!(std::io::stderr(), "{}", serde_json::json!({ "error": error })),
+        false => writeln!(std::io::stderr(), "salaam: {}\n{}", text::clean(message), text::clean(hint)),
     };
 }

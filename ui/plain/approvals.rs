@@ -2,8 +2,7 @@
 
 use salaam::client::Client;
 use salaam::protocol::{
-    Approval, Code, Cursor, Decide, Digest, Error, ListApprovals, Result, Session, SessionState,
-    Verdict,
+    Approval, Code, Cursor, Decide, Digest, Error, ListApprovals, Result, Session, SessionState, Verdict,
 };
 
 /// A session's pending approvals, oldest first.
@@ -22,11 +21,7 @@ impl Waiting {
         let mut pending = Vec::new();
         if session.state == SessionState::Waiting {
             match client
-                .call(ListApprovals {
-                    session: Some(session.id.to_string()),
-                    all: false,
-                    renewable: false,
-                })
+                .call(ListApprovals { session: Some(session.id.to_string()), all: false, renewable: false })
                 .await
             {
                 // The first update after reconnecting asks again.
@@ -34,37 +29,24 @@ impl Waiting {
                 listed => pending = listed?,
             }
         }
-        let new = pending
-            .iter()
-            .filter(|approval| self.shown.iter().all(|shown| shown.id != approval.id))
-            .cloned()
-            .collect();
+        let new =
+            pending.iter().filter(|approval| self.shown.iter().all(|shown| shown.id != approval.id)).cloned().collect();
         (self.shown, self.at) = (pending, session.cursor);
         Ok(new)
     }
 
     /// Reads what follows `:approve` or `:deny`: nothing, or `ID DIGEST REVISION` and then any message.
     pub fn decision(&self, verdict: Verdict, arguments: &str) -> Result<Decide> {
-        let refused = |cause| {
-            Error::new(
-                Code::InvalidInput,
-                cause,
-                "Name it in full, as it was printed: ID DIGEST REVISION.",
-            )
-        };
-        match (
-            &arguments.split_whitespace().collect::<Vec<_>>()[..],
-            &self.shown[..],
-        ) {
+        let refused =
+            |cause| Error::new(Code::InvalidInput, cause, "Name it in full, as it was printed: ID DIGEST REVISION.");
+        match (&arguments.split_whitespace().collect::<Vec<_>>()[..], &self.shown[..]) {
             ([], [only]) => Ok(Decide::on(only, verdict)),
             ([], []) => Err(refused("No approval has been shown here")),
             ([], _) => Err(refused("More than one approval waits")),
             ([id, digest, revision, message @ ..], _) => Ok(Decide {
                 approval: id.to_string(),
                 digest: Digest(digest.to_string()),
-                revision: revision
-                    .parse()
-                    .map_err(|_| refused("The revision is not a number"))?,
+                revision: revision.parse().map_err(|_| refused("The revision is not a number"))?,
                 verdict,
                 message: Some(message.join(" ")),
                 save: None,

@@ -71,10 +71,7 @@ pub fn parse(line: &str) -> Result<Option<Request>> {
 /// `:)` does not. The service judges a `/command`, as it may name a prompt file.
 fn looks_like_command(word: &str) -> bool {
     word.strip_prefix(':').is_some_and(|name| {
-        name.starts_with(char::is_alphabetic)
-            && name
-                .chars()
-                .all(|c| c.is_alphanumeric() || "-_".contains(c))
+        name.starts_with(char::is_alphabetic) && name.chars().all(|c| c.is_alphanumeric() || "-_".contains(c))
     })
 }
 
@@ -107,16 +104,10 @@ mod tests {
     #[test]
     fn a_mistyped_command_is_refused_and_a_path_is_text() {
         let instruct = |text: &str| Ok(Some(Request::Instruct(text.into())));
-        assert_eq!(
-            parse("/src/x.rs is broken\r\n"),
-            instruct("/src/x.rs is broken")
-        );
+        assert_eq!(parse("/src/x.rs is broken\r\n"), instruct("/src/x.rs is broken"));
         assert_eq!(parse(":) thanks\n"), instruct(":) thanks"));
         assert_eq!(parse("::help\n"), instruct(":help"));
-        assert_eq!(
-            parse(":Cancel ab12\n"),
-            Ok(Some(Request::Cancel(Some("ab12".into()))))
-        );
+        assert_eq!(parse(":Cancel ab12\n"), Ok(Some(Request::Cancel(Some("ab12".into())))));
         assert_eq!(parse(" \r\n"), Ok(None));
         assert!(parse(":cancle\n").is_err());
     }

@@ -75,22 +75,14 @@ impl Lines {
 /// An item that is not prose, as it stands now.
 pub fn describe(item: &Item) -> Option<String> {
     Some(match item {
-        Item::Instruction {
-            text, attachments, ..
-        } => {
-            let attached = attachments
-                .iter()
-                .map(Attachment::label)
-                .map(|label| format!("\n> [attached: {label}]"));
+        Item::Instruction { text, attachments, .. } => {
+            let attached = attachments.iter().map(Attachment::label).map(|label| format!("\n> [attached: {label}]"));
             let quoted = text.trim_end().replace('\n', "\n> ");
             format!("\n> {quoted}{}", attached.collect::<String>())
         }
         Item::Tool(tool) if tool.is_users() => text::output(&tool.output.as_ref()?.text),
         Item::Tool(tool) => tool_line(tool),
-        Item::Ended {
-            state: AttemptState::Completed,
-            ..
-        } => return None,
+        Item::Ended { state: AttemptState::Completed, .. } => return None,
         Item::Ended { state, error, .. } => match error {
             Some(error) => format!("[{state}: {}]", explain(error)),
             None => format!("[{state}]"),

@@ -10,8 +10,8 @@ use std::io::IsTerminal;
 use salaam::client::view::Transcript;
 use salaam::client::{Client, Link, Notice, Notices, Role, Unsent, hold_on};
 use salaam::protocol::{
-    AttemptId, AttemptState, Cancel, Code, Command, Delta, Envelope, Error, Event, EventKind,
-    InspectApproval, RenewApproval, Result, Resume, Session, SessionState, Submit, Update,
+    AttemptId, AttemptState, Cancel, Code, Command, Delta, Envelope, Error, Event, EventKind, InspectApproval,
+    RenewApproval, Result, Resume, Session, SessionState, Submit, Update,
 };
 
 use crate::launch::succeeded;
@@ -36,13 +36,7 @@ struct Plain {
     failure: Option<Error>,
 }
 
-pub async fn attach(
-    client: Client,
-    notices: Notices,
-    session: Session,
-    observe: bool,
-    takeover: bool,
-) -> Result<()> {
+pub async fn attach(client: Client, notices: Notices, session: Session, observe: bool, takeover: bool) -> Result<()> {
     let mut plain = Plain {
         client: client.clone(),
         session,
@@ -90,11 +84,8 @@ impl Plain {
         }
         let title = format!("{} {}", id.short(), self.session.name);
         let title = title.trim_end();
-        (self.out).note(&format!(
-            "Session {title}: {standing}. :help lists commands."
-        ))?;
-        self.transcript
-            .prepend(self.client.history(id, None).await?);
+        (self.out).note(&format!("Session {title}: {standing}. :help lists commands."))?;
+        self.transcript.prepend(self.client.history(id, None).await?);
         if self.transcript.older().is_some() {
             self.out.note(":older prints earlier history.")?;
         }
@@ -140,9 +131,7 @@ impl Plain {
         }
         match hold_on(&self.session, &self.client.invocation()) {
             Some(hold) if !behind && !self.awaited.is_empty() => Err(hold),
-            _ => Ok(behind
-                || !self.awaited.is_empty()
-                || self.session.state == SessionState::Running),
+            _ => Ok(behind || !self.awaited.is_empty() || self.session.state == SessionState::Running),
         }
     }
 
@@ -174,27 +163,14 @@ impl Plain {
                 });
                 let cancelled = self.send(Cancel { session, attempt }).await?;
                 self.awaited.remove(&cancelled.attempt.id);
-                (cancelled.unresolved_operations.iter()).try_for_each(|operation| {
-                    (self.out).note(&format!("Operation {operation} may have happened."))
-                })
+                (cancelled.unresolved_operations.iter())
+                    .try_for_each(|operation| (self.out).note(&format!("Operation {operation} may have happened.")))
             }
             Request::Decide(verdict, arguments) => {
                 let decision = self.waiting.decision(verdict, &arguments)?;
-                let approval = self
-                    .client
-                    .call(InspectApproval {
-                        approval: decision.approval.clone(),
-                    })
-                    .await?;
-                let decided = self
-                    .client
-                    .send(approval.session_id, Envelope::new(decision))
-                    .await?;
-                self.out.note(&format!(
-                    "Approval {} is {}.",
-                    decided.id.short(),
-                    decided.state
-                ))
+                let approval = self.client.call(InspectApproval { approval: decision.approval.clone() }).await?;
+                let decided = self.client.send(approval.session_id, Envelope::new(decision)).await?;
+                self.out.note(&format!("Approval {} is {}.", decided.id.short(), decided.state))
             }
             Request::Renew => {
                 let attempt = self.send(RenewApproval { session }).await?;
@@ -216,10 +192,7 @@ impl Plain {
     async fn show_approvals(&mut self) -> Result<()> {
         for approval in self.waiting.refresh(&self.client, &self.session).await? {
             let named = format!("{} {} {}", approval.id, approval.digest, approval.revision);
-            self.out.say(&format!(
-                "{}\n:approve {named}\n:deny {named}",
-                review::approval(&approval)
-            ))?;
+            self.out.say(&format!("{}\n:approve {named}\n:deny {named}", review::approval(&approval)))?;
         }
         Ok(())
     }
@@ -248,22 +221,13 @@ impl Plain {
                 ":takeover takes control.",
             ));
         }
-        let envelope = Envelope {
-            revision: Some(self.session.revision),
-            ..Envelope::new(command)
-        };
+        let envelope = Envelope { revision: Some(self.session.revision), ..Envelope::new(command) };
         self.client.send(self.session.id, envelope).await
     }
 
     async fn latest_attempt(&self) -> Result<String> {
         let session = self.client.session(&self.session.id.to_string()).await?;
-        let none = || {
-            Error::new(
-                Code::InvalidState,
-                "Nothing has run yet",
-                "Type an instruction.",
-            )
-        };
+        let none = || Error::new(Code::InvalidState, "Nothing has run yet", "Type an instruction.");
         Ok(session.latest.ok_or_else(none)?.id.to_string())
     }
 
@@ -293,10 +257,7 @@ impl Plain {
         let Some(unsent) = self.unsent.front() else {
             return Ok(());
         };
-        let note = format!(
-            "Never accepted: {}\n:send sends it; :drop drops it.",
-            unsent.text()
-        );
+        let note = format!("Never accepted: {}\n:send sends it; :drop drops it.", unsent.text());
         self.out.note(&note)
     }
 
@@ -325,9 +286,7 @@ impl Plain {
         match std::mem::replace(&mut self.role, role) {
             before if before == role => Ok(()),
             Role::Observer => self.out.note("This terminal now has control."),
-            Role::Controller => self
-                .out
-                .note("Another terminal took control; :takeover takes it back."),
+            Role::Controller => self.out.note("Another terminal took control; :takeover takes it back."),
         }
     }
 
@@ -339,9 +298,9 @@ impl Plain {
                 self.out.note(&format!("{error}. Reconnecting."))
             }
             Link::Down(error) => Err(error),
-            Link::Stopped if self.interactive => self
-                .out
-                .note("The service was stopped. An instruction starts it again."),
+            Link::Stopped if self.interactive => {
+                self.out.note("The service was stopped. An instruction starts it again.")
+            }
             Link::Stopped => Err(launch::service_stopped()),
         }
     }
@@ -356,11 +315,7 @@ impl Plain {
                 EventKind::AttemptQueued { attempt, text, .. } => {
                     self.out.note(&queued_note(*attempt, text))?;
                 }
-                EventKind::AttemptEnded {
-                    attempt,
-                    state,
-                    error,
-                } if self.awaited.contains(attempt) => {
+                EventKind::AttemptEnded { attempt, state, error } if self.awaited.contains(attempt) => {
                     self.awaited.remove(attempt);
                     self.remember(succeeded(*state, error.clone()));
                 }
@@ -388,17 +343,12 @@ impl Plain {
 
     fn offer_way_out(&mut self) -> Result<()> {
         let latest = self.session.latest.as_ref().map(|latest| latest.state);
-        match (
-            self.session.state,
-            hold_on(&self.session, &self.client.invocation()),
-        ) {
+        match (self.session.state, hold_on(&self.session, &self.client.invocation())) {
             (SessionState::Paused, _) => self.out.note("The queue is paused; :resume releases it."),
             (SessionState::Blocked, _)
-                if latest == Some(AttemptState::Interrupted)
-                    && self.session.unknown_operations == 0 =>
+                if latest == Some(AttemptState::Interrupted) && self.session.unknown_operations == 0 =>
             {
-                self.out
-                    .note("New work is held; :continue goes on from the interruption.")
+                self.out.note("New work is held; :continue goes on from the interruption.")
             }
             (_, Some(hold)) => self.out.problem(&hold),
             (SessionState::Ready, _) if self.session.has_expired_approval() => {
@@ -410,9 +360,5 @@ impl Plain {
 }
 
 fn queued_note(attempt: AttemptId, text: &str) -> String {
-    format!(
-        "Queued as {}: {}",
-        attempt.short(),
-        crate::text::fit(text, 60)
-    )
+    format!("Queued as {}: {}", attempt.short(), crate::text::fit(text, 60))
 }

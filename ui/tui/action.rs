@@ -140,25 +140,14 @@ actions! {
 
 impl Action {
     pub fn all() -> impl Iterator<Item = Self> {
-        Self::commands()
-            .chain(Edit::iter().map(Self::Edit))
-            .chain((1..=9).map(Self::Tab))
+        Self::commands().chain(Edit::iter().map(Self::Edit)).chain((1..=9).map(Self::Tab))
     }
 
     pub fn named(name: &str) -> Option<Self> {
         let name = name.to_lowercase().replace('_', "-");
         let edit = || name.replace('-', "_").parse().ok().map(Self::Edit);
-        let tab = || {
-            name.strip_prefix("tab-")?
-                .parse()
-                .ok()
-                .filter(|&number| number > 0)
-                .map(Self::Tab)
-        };
-        Self::commands()
-            .find(|action| action.name() == name)
-            .or_else(edit)
-            .or_else(tab)
+        let tab = || name.strip_prefix("tab-")?.parse().ok().filter(|&number| number > 0).map(Self::Tab);
+        Self::commands().find(|action| action.name() == name).or_else(edit).or_else(tab)
     }
 
     /// What `/name` performs. A few names are habits from other programs.

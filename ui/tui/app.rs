@@ -71,14 +71,7 @@ pub struct App {
 }
 
 pub async fn run(launch: Launch) -> Result<()> {
-    let Launch {
-        client,
-        notices,
-        env,
-        state,
-        embedded,
-        open,
-    } = launch;
+    let Launch { client, notices, env, state, embedded, open } = launch;
     let mut terminal = Terminal::open()?;
     let (jobs, inbox) = unbounded_channel();
     let settings = Settings::new(&env);
@@ -86,15 +79,7 @@ pub async fn run(launch: Launch) -> Result<()> {
     let saved = Saved::new(&state, client.host());
     terminal.set_title("salaam".into());
     let mut app = App {
-        cx: Cx {
-            client,
-            theme,
-            keymap,
-            env,
-            state,
-            jobs,
-            overlay: OverlayId::default(),
-        },
+        cx: Cx { client, theme, keymap, env, state, jobs, overlay: OverlayId::default() },
         terminal,
         overlays: Overlays::default(),
         layout: Layout::new(SessionId::random()),
@@ -126,11 +111,7 @@ pub async fn run(launch: Launch) -> Result<()> {
 }
 
 impl App {
-    async fn serve(
-        &mut self,
-        mut notices: Notices,
-        mut inbox: UnboundedReceiver<Job>,
-    ) -> Result<()> {
+    async fn serve(&mut self, mut notices: Notices, mut inbox: UnboundedReceiver<Job>) -> Result<()> {
         let mut hang_up = signal(SignalKind::hangup())?;
         let mut terminate = signal(SignalKind::terminate())?;
         let mut interrupt = signal(SignalKind::interrupt())?;
@@ -199,21 +180,13 @@ impl App {
     /// `None` when nothing on the screen changes by itself, so that an idle client sleeps.
     fn next_wake(&self) -> Option<Instant> {
         let notice_ends = self.notice.as_ref().map(|(_, ends)| *ends);
-        [self.due, notice_ends]
-            .into_iter()
-            .flatten()
-            .min()
-            .filter(|_| self.terminal.is_entered())
+        [self.due, notice_ends].into_iter().flatten().min().filter(|_| self.terminal.is_entered())
     }
 
     /// Asks for a frame at the steady pace.
     pub fn draw_soon(&mut self) {
         let now = Instant::now();
-        let allowed = self
-            .paced_until
-            .checked_sub(FRAME * FRAMES_AHEAD)
-            .unwrap_or(now)
-            .max(now);
+        let allowed = self.paced_until.checked_sub(FRAME * FRAMES_AHEAD).unwrap_or(now).max(now);
         if self.due.is_none_or(|due| allowed < due) {
             self.due = Some(allowed);
         }
@@ -223,10 +196,7 @@ impl App {
         let now = Instant::now();
         self.notice.take_if(|(_, ends)| *ends <= now);
         let dirty = std::mem::replace(&mut self.dirty, Dirty::Nothing);
-        if !self.terminal.is_entered()
-            || self.quitting
-            || (dirty == Dirty::Draft && self.draw_draft())
-        {
+        if !self.terminal.is_entered() || self.quitting || (dirty == Dirty::Draft && self.draw_draft()) {
             return;
         }
         let due = self.due.is_some_and(|due| due <= now);
@@ -243,11 +213,7 @@ impl App {
     fn finish(&mut self) {
         self.terminal.leave();
         self.saved.keep_seen(&self.roster.seen);
-        let stored = self
-            .layout
-            .sessions()
-            .into_iter()
-            .filter_map(|id| self.panes.get(&id)?.stored().cloned());
+        let stored = self.layout.sessions().into_iter().filter_map(|id| self.panes.get(&id)?.stored().cloned());
         if !self.embedded && matches!(self.link, Link::Up) {
             let farewell = launch::farewell(&self.cx.client, &stored.collect::<Vec<_>>());
             // After a hang-up there is nobody to tell.
@@ -277,9 +243,7 @@ impl App {
     }
 
     pub fn pane_mut(&mut self) -> &mut Pane {
-        self.panes
-            .get_mut(&self.layout.focused())
-            .expect("each session in the layout has a pane")
+        self.panes.get_mut(&self.layout.focused()).expect("each session in the layout has a pane")
     }
 
     /// The focused session, once the service has described it. It may not be stored yet.

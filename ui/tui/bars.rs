@@ -24,40 +24,22 @@ fn width(parts: &[Part]) -> usize {
 
 impl App {
     fn part(&self, text: impl Into<String>, scope: Scope, action: Option<Action>) -> Part {
-        (
-            Span::styled(text.into(), self.cx.theme[scope]).into(),
-            action,
-        )
+        (Span::styled(text.into(), self.cx.theme[scope]).into(), action)
     }
 
     fn draw_parts(&mut self, parts: Vec<Part>, mut area: Rect, buf: &mut Buffer) {
         for (text, action) in parts {
-            let place = Rect {
-                width: area.width.min(text.width() as u16),
-                ..area
-            };
+            let place = Rect { width: area.width.min(text.width() as u16), ..area };
             line(buf, place, 0, text);
-            self.targets
-                .extend(action.map(|action| (place, Target::Action(action))));
+            self.targets.extend(action.map(|action| (place, Target::Action(action))));
             (area.x, area.width) = (place.right(), area.width - place.width);
         }
     }
 
     /// Returns the room that is left.
     fn draw_right(&mut self, parts: Vec<Part>, area: Rect, buf: &mut Buffer) -> Rect {
-        let left = Rect {
-            width: area.width.saturating_sub(width(&parts) as u16 + 1),
-            ..area
-        };
-        self.draw_parts(
-            parts,
-            Rect {
-                x: left.right(),
-                width: area.width - left.width,
-                ..area
-            },
-            buf,
-        );
+        let left = Rect { width: area.width.saturating_sub(width(&parts) as u16 + 1), ..area };
+        self.draw_parts(parts, Rect { x: left.right(), width: area.width - left.width, ..area }, buf);
         left
     }
 
@@ -71,70 +53,39 @@ impl App {
 
     fn counts(&self) -> Vec<Part> {
         let working = Some(self.roster.counts().0).filter(|&count| count > 0);
-        let working = working.map(|count| {
-            self.part(
-                format!("  ● {count} working"),
-                Scope::Muted,
-                Some(Action::Sessions),
-            )
-        });
+        let working =
+            working.map(|count| self.part(format!("  ● {count} working"), Scope::Muted, Some(Action::Sessions)));
         let key = self.cx.keymap.hint(Action::NextWaiting);
-        let waiting = self.waiting_label().map(|label| {
-            self.part(
-                format!("  ◆ {label} · {key}"),
-                Scope::Warning,
-                Some(Action::NextWaiting),
-            )
-        });
+        let waiting = self
+            .waiting_label()
+            .map(|label| self.part(format!("  ◆ {label} · {key}"), Scope::Warning, Some(Action::NextWaiting)));
         working.into_iter().chain(waiting).collect()
     }
 
     pub(super) fn draw_tabs(&mut self, area: Rect, buf: &mut Buffer) {
         let area = self.draw_right(self.counts(), area, buf);
         let (tabs, theme) = (self.layout.tabs(), &self.cx.theme);
-        let room = (usize::from(area.width.saturating_sub(3)) / tabs.len())
-            .saturating_sub(7)
-            .clamp(3, 24);
+        let room = (usize::from(area.width.saturating_sub(3)) / tabs.len()).saturating_sub(7).clamp(3, 24);
         let mut parts: Vec<Part> = Vec::new();
         for (index, tab) in tabs.iter().enumerate() {
             let sessions = tab.sessions();
-            let marks = sessions
-                .iter()
-                .filter_map(|id| self.panes[id].stored())
-                .map(|session| self.roster.glyph(session));
+            let marks =
+                sessions.iter().filter_map(|id| self.panes[id].stored()).map(|session| self.roster.glyph(session));
             let urgency = |scope| {
-                [Scope::Success, Scope::Accent, Scope::Error, Scope::Warning]
-                    .iter()
-                    .position(|known| *known == scope)
+                [Scope::Success, Scope::Accent, Scope::Error, Scope::Warning].iter().position(|known| *known == scope)
             };
-            let mark = marks
-                .filter(|(_, scope)| urgency(*scope).is_some())
-                .max_by_key(|(_, scope)| urgency(*scope));
+            let mark = marks.filter(|(_, scope)| urgency(*scope).is_some()).max_by_key(|(_, scope)| urgency(*scope));
             let active = index == self.layout.active();
-            let name = format!(
-                " {} {} ",
-                index + 1,
-                text::fit(self.panes[&tab.focus].name(), room)
-            );
-            let mut label = Line::from(Span::styled(
-                name,
-                theme[if active { Scope::Title } else { Scope::Muted }],
-            ));
-            label
-                .extend(mark.map(|(glyph, scope)| Span::styled(format!("{glyph} "), theme[scope])));
+            let name = format!(" {} {} ", index + 1, text::fit(self.panes[&tab.focus].name(), room));
+            let mut label = Line::from(Span::styled(name, theme[if active { Scope::Title } else { Scope::Muted }]));
+            label.extend(mark.map(|(glyph, scope)| Span::styled(format!("{glyph} "), theme[scope])));
             parts.push((
-                if active {
-                    label.style(theme[Scope::Selection])
-                } else {
-                    label
-                },
+                if active { label.style(theme[Scope::Selection]) } else { label },
                 Some(Action::Tab(index as u8 + 1)),
             ));
         }
         let mut hidden = 0;
-        while hidden < self.layout.active()
-            && width(&parts[hidden..=self.layout.active()]) > area.width.into()
-        {
+        while hidden < self.layout.active() && width(&parts[hidden..=self.layout.active()]) > area.width.into() {
             hidden += 1;
         }
         parts.drain(..hidden);
@@ -145,28 +96,14 @@ impl App {
     pub(super) fn draw_status(&mut self, area: Rect, buf: &mut Buffer, with_counts: bool) {
         let chord = (!self.chord.0.is_empty()).then(|| format!("{} …", describe(&self.chord.0)));
         if let Some(message) = chord.or_else(|| Some(self.notice.as_ref()?.0.clone())) {
-            let message = format!(
-                " {}",
-                text::fit(&message, usize::from(area.width.saturating_sub(2)))
-            );
+            let message = format!(" {}", text::fit(&message, usize::from(area.width.saturating_sub(2))));
             return self.draw_parts(vec![self.part(message, Scope::Accent, None)], area, buf);
         }
         let facts = self.facts();
-        let mut right = if with_counts {
-            self.counts_elsewhere()
-        } else {
-            Vec::new()
-        };
-        let writes = self
-            .pane()
-            .stored()
-            .is_some_and(|session| session.access > Access::Read);
+        let mut right = if with_counts { self.counts_elsewhere() } else { Vec::new() };
+        let writes = self.pane().stored().is_some_and(|session| session.access > Access::Read);
         let hints = [
-            (
-                Action::Approvals,
-                "approvals",
-                self.roster.awaits_approval(),
-            ),
+            (Action::Approvals, "approvals", self.roster.awaits_approval()),
             (Action::Actions, "actions", true),
             (Action::Changes, "changes", writes),
             (Action::Sessions, "sessions", true),
@@ -180,8 +117,7 @@ impl App {
         }
         let left = self.draw_right(right, area, buf);
         let folder = self.pane().folder().map(|folder| self.cx.folder(folder));
-        let folder = folder
-            .map(|folder| self.part(format!(" · {}", text::line(&folder)), Scope::Faint, None));
+        let folder = folder.map(|folder| self.part(format!(" · {}", text::line(&folder)), Scope::Faint, None));
         let folder = folder.filter(|folder| width(&facts) + folder.0.width() <= left.width.into());
         self.draw_parts(facts.into_iter().chain(folder).collect(), left, buf);
     }
@@ -193,11 +129,7 @@ impl App {
             .roster
             .get(self.pane().id)
             .is_some_and(|session| mark::is_busy(session) || mark::needs_person(session));
-        if working + waiting > usize::from(own) {
-            self.counts()
-        } else {
-            Vec::new()
-        }
+        if working + waiting > usize::from(own) { self.counts() } else { Vec::new() }
     }
 
     fn facts(&self) -> Vec<Part> {
@@ -210,31 +142,15 @@ impl App {
             Access::Auto => Scope::Warning,
             Access::Full => Scope::Error,
         };
-        let settling = if self.pane().stepping.is_some() {
-            "…"
-        } else {
-            ""
-        };
-        let mut parts =
-            vec![self.part(format!(" {access}{settling}"), scope, Some(Action::Access))];
-        let host = self
-            .cx
-            .client
-            .host()
-            .map(|host| (host.to_owned(), Scope::Accent, None));
-        let plan = self
-            .session()
-            .and_then(mark::plan)
-            .map(|(text, scope)| (text.to_owned(), scope, Some(Action::Plan)));
-        for (text, scope, action) in plan
-            .into_iter()
-            .chain(host)
-            .chain(self.session().into_iter().flat_map(route::facts))
+        let settling = if self.pane().stepping.is_some() { "…" } else { "" };
+        let mut parts = vec![self.part(format!(" {access}{settling}"), scope, Some(Action::Access))];
+        let host = self.cx.client.host().map(|host| (host.to_owned(), Scope::Accent, None));
+        let plan =
+            self.session().and_then(mark::plan).map(|(text, scope)| (text.to_owned(), scope, Some(Action::Plan)));
+        for (text, scope, action) in
+            plan.into_iter().chain(host).chain(self.session().into_iter().flat_map(route::facts))
         {
-            parts.extend([
-                self.part(" · ", Scope::Faint, None),
-                self.part(text::fit(&text, 32), scope, action),
-            ]);
+            parts.extend([self.part(" · ", Scope::Faint, None), self.part(text::fit(&text, 32), scope, action)]);
         }
         parts
     }

@@ -4,8 +4,7 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect};
 use ratatui::text::{Line, Span};
 use salaam::protocol::{
-    Compact, ContextReport, FactKind, InspectContext, NewFact, Result, Session, SessionId,
-    UpdateTask,
+    Compact, ContextReport, FactKind, InspectContext, NewFact, Result, Session, SessionId, UpdateTask,
 };
 use strum::VariantNames;
 
@@ -22,12 +21,8 @@ const BAR: u64 = 24;
 
 /// Compacts with `facts`, or else the suggested ones, and goes on if an attempt had stopped for want of room.
 pub fn compact(session: &Session, facts: Option<Vec<NewFact>>, cx: &Cx) {
-    let compact = Compact {
-        session: session.id.to_string(),
-        task_version: None,
-        facts,
-        then_continue: session.is_full(),
-    };
+    let compact =
+        Compact { session: session.id.to_string(), task_version: None, facts, then_continue: session.is_full() };
     cx.task(cx.client.command(compact), |_, _| {});
 }
 
@@ -48,13 +43,7 @@ pub struct ContextPane {
 
 impl ContextPane {
     pub fn new(session: Session) -> Self {
-        Self {
-            session,
-            report: None,
-            rows: Vec::new(),
-            selected: 0,
-            editing: None,
-        }
+        Self { session, report: None, rows: Vec::new(), selected: 0, editing: None }
     }
 
     fn id(&self) -> SessionId {
@@ -62,35 +51,23 @@ impl ContextPane {
     }
 
     fn load(&self, cx: &Cx) {
-        let report = cx.client.call(InspectContext {
-            session: self.id().to_string(),
+        let report = cx.client.call(InspectContext { session: self.id().to_string() });
+        cx.spawn(report, |pane: &mut Self, report: Result<ContextReport>, cx| match report {
+            Ok(report) => {
+                pane.show(report);
+                Flow::Stay
+            }
+            Err(error) => {
+                cx.fail(&error);
+                Flow::Close
+            }
         });
-        cx.spawn(
-            report,
-            |pane: &mut Self, report: Result<ContextReport>, cx| match report {
-                Ok(report) => {
-                    pane.show(report);
-                    Flow::Stay
-                }
-                Err(error) => {
-                    cx.fail(&error);
-                    Flow::Close
-                }
-            },
-        );
     }
 
     /// Suggestions are taken once, so that what the user did to them stays.
     fn show(&mut self, report: ContextReport) {
         let suggested: Vec<_> = match self.report {
-            None => report
-                .suggestions
-                .iter()
-                .map(|fact| Row {
-                    id: None,
-                    fact: fact.clone(),
-                })
-                .collect(),
+            None => report.suggestions.iter().map(|fact| Row { id: None, fact: fact.clone() }).collect(),
             Some(_) => self.rows.drain(..).filter(|row| row.id.is_none()).collect(),
         };
         let stored = report.task.facts.iter().map(|fact| Row {
@@ -120,30 +97,20 @@ impl ContextPane {
             self.editing = None;
             return self.remove(self.selected);
         }
-        let fact = NewFact {
-            text,
-            ..row.fact.clone()
-        };
-        let update = UpdateTask {
-            session: self.id().to_string(),
-            task_version: Some(report.task.version),
-            fact,
-        };
+        let fact = NewFact { text, ..row.fact.clone() };
+        let update = UpdateTask { session: self.id().to_string(), task_version: Some(report.task.version), fact };
         let index = self.selected;
-        cx.spawn(
-            cx.client.command(update),
-            move |pane: &mut Self, stored, cx| {
-                match stored {
-                    Ok(_) => {
-                        pane.editing = None;
-                        pane.remove(index);
-                        pane.load(cx);
-                    }
-                    Err(error) => cx.notice(format!("{}. {}", error.message, error.hint)),
+        cx.spawn(cx.client.command(update), move |pane: &mut Self, stored, cx| {
+            match stored {
+                Ok(_) => {
+                    pane.editing = None;
+                    pane.remove(index);
+                    pane.load(cx);
                 }
-                Flow::Stay
-            },
-        );
+                Err(error) => cx.notice(format!("{}. {}", error.message, error.hint)),
+            }
+            Flow::Stay
+        });
     }
 
     fn remove(&mut self, index: usize) {
@@ -177,14 +144,9 @@ impl ContextPane {
                 }
             }
             Some(Nav::Next) => {
-                let after = FactKind::VARIANTS
-                    .iter()
-                    .cycle()
-                    .skip_while(|name| **name != row.fact.kind.to_string())
-                    .nth(1);
-                row.fact.kind = after
-                    .and_then(|name| name.parse().ok())
-                    .unwrap_or(row.fact.kind);
+                let after =
+                    FactKind::VARIANTS.iter().cycle().skip_while(|name| **name != row.fact.kind.to_string()).nth(1);
+                row.fact.kind = after.and_then(|name| name.parse().ok()).unwrap_or(row.fact.kind);
             }
             _ => drop(field.input(input)),
         }
@@ -193,41 +155,25 @@ impl ContextPane {
     fn shares(&self, report: &ContextReport, cx: &Cx) -> Vec<Line<'static>> {
         let used: u64 = report.shares.iter().map(|share| share.tokens).sum();
         let heading = match report.window {
-            Some(window) => format!(
-                "About {used} of {window} tokens ({}%)",
-                used * 100 / window.max(1)
-            ),
+            Some(window) => format!("About {used} of {window} tokens ({}%)", used * 100 / window.max(1)),
             None => format!("About {used} tokens; the model's window is not known"),
         };
         let shares = report.shares.iter().map(|share| {
             let bar = "━".repeat((share.tokens * BAR).div_ceil(used.max(1)) as usize);
             Line::from(vec![
-                Span::styled(
-                    format!("{:14}{:>8}  ", text::line(&share.label), share.tokens),
-                    cx.theme[Scope::Muted],
-                ),
+                Span::styled(format!("{:14}{:>8}  ", text::line(&share.label), share.tokens), cx.theme[Scope::Muted]),
                 Span::styled(bar, cx.theme[Scope::Accent]),
             ])
         });
-        std::iter::once(Line::styled(heading, cx.theme[Scope::Strong]))
-            .chain(shares)
-            .collect()
+        std::iter::once(Line::styled(heading, cx.theme[Scope::Strong])).chain(shares).collect()
     }
 
     fn keys(&self, cx: &Cx) -> Vec<(String, &'static str)> {
         let nav = |nav| cx.keymap.nav_hint(nav);
         if self.editing.is_some() {
-            return vec![
-                (nav(Nav::Accept), "keep"),
-                (nav(Nav::Next), "kind"),
-                (nav(Nav::Close), "cancel"),
-            ];
+            return vec![(nav(Nav::Accept), "keep"), (nav(Nav::Next), "kind"), (nav(Nav::Close), "cancel")];
         }
-        let compact = if self.session.is_full() {
-            "compact and continue"
-        } else {
-            "compact"
-        };
+        let compact = if self.session.is_full() { "compact and continue" } else { "compact" };
         vec![
             ("a".into(), "add"),
             (nav(Nav::Accept), "edit"),
@@ -251,11 +197,7 @@ impl Overlay for ContextPane {
     }
 
     fn draw(&mut self, screen: Rect, buf: &mut Buffer, cx: &Cx) -> Option<Position> {
-        let mut head = self
-            .report
-            .as_ref()
-            .map(|report| self.shares(report, cx))
-            .unwrap_or_default();
+        let mut head = self.report.as_ref().map(|report| self.shares(report, cx)).unwrap_or_default();
         let about = match self.rows.iter().any(|row| row.id.is_none()) {
             true => "  sent with every request; + marks what compacting would add",
             false => "  sent with every request",
@@ -268,59 +210,30 @@ impl Overlay for ContextPane {
             ]),
         ]);
         let keys = self.keys(cx);
-        let keys: Vec<_> = keys
-            .iter()
-            .map(|(key, label)| (key.as_str(), *label))
-            .collect();
+        let keys: Vec<_> = keys.iter().map(|(key, label)| (key.as_str(), *label)).collect();
         let height = (head.len() + self.rows.len().clamp(1, 100) + 1) as u16;
         let area = dialog(screen, buf, &cx.theme, "Context", (WIDTH, height), &keys);
         // On a short screen the facts come first, as they can be acted on.
-        let head = &head[head
-            .len()
-            .saturating_sub(usize::from(area.height.saturating_sub(3)))..];
-        (0..)
-            .zip(head)
-            .for_each(|(y, text)| line(buf, area, y, text.clone()));
+        let head = &head[head.len().saturating_sub(usize::from(area.height.saturating_sub(3)))..];
+        (0..).zip(head).for_each(|(y, text)| line(buf, area, y, text.clone()));
         let top = head.len() as u16;
         if self.rows.is_empty() {
-            line(
-                buf,
-                area,
-                top,
-                Span::styled("  None yet", cx.theme[Scope::Muted]),
-            );
+            line(buf, area, top, Span::styled("  None yet", cx.theme[Scope::Muted]));
         }
         let first = (self.selected + 1).saturating_sub((area.height - top).into());
         let mut cursor = None;
         for (y, (index, row)) in (top..area.height).zip(self.rows.iter().enumerate().skip(first)) {
-            let (mark, scope) = if row.id.is_some() {
-                (' ', Scope::Text)
-            } else {
-                ('+', Scope::Muted)
-            };
+            let (mark, scope) = if row.id.is_some() { (' ', Scope::Text) } else { ('+', Scope::Muted) };
             let label = format!("{mark} {:12}", row.fact.kind.to_string());
             let indent = area.width.min(label.len() as u16);
             let rest = Rect::new(area.x + indent, area.y + y, area.width - indent, 1);
             line(buf, area, y, Span::styled(label, cx.theme[Scope::Accent]));
             match &self.editing {
-                Some(field) if index == self.selected => {
-                    cursor = Some(field.draw(rest, buf, &cx.theme))
-                }
-                _ => line(
-                    buf,
-                    rest,
-                    0,
-                    Span::styled(
-                        text::fit(&row.fact.text, rest.width.into()),
-                        cx.theme[scope],
-                    ),
-                ),
+                Some(field) if index == self.selected => cursor = Some(field.draw(rest, buf, &cx.theme)),
+                _ => line(buf, rest, 0, Span::styled(text::fit(&row.fact.text, rest.width.into()), cx.theme[scope])),
             }
             if index == self.selected && self.editing.is_none() {
-                buf.set_style(
-                    Rect::new(area.x, rest.y, area.width, 1),
-                    cx.theme[Scope::Selection],
-                );
+                buf.set_style(Rect::new(area.x, rest.y, area.width, 1), cx.theme[Scope::Selection]);
             }
         }
         cursor
@@ -335,16 +248,10 @@ impl Overlay for ContextPane {
             (Some(Nav::Close), _) => return Flow::Close,
             _ if self.report.is_none() => {}
             (Some(Nav::Up), _) => self.selected = self.selected.saturating_sub(1),
-            (Some(Nav::Down), _) => {
-                self.selected = (self.selected + 1).min(self.rows.len().saturating_sub(1))
-            }
+            (Some(Nav::Down), _) => self.selected = (self.selected + 1).min(self.rows.len().saturating_sub(1)),
             (Some(Nav::Accept), _) => self.edit(),
             (_, Some('a')) => {
-                let kind = if self
-                    .rows
-                    .iter()
-                    .any(|row| row.fact.kind == FactKind::Objective)
-                {
+                let kind = if self.rows.iter().any(|row| row.fact.kind == FactKind::Objective) {
                     FactKind::Constraint
                 } else {
                     FactKind::Objective
@@ -352,25 +259,13 @@ impl Overlay for ContextPane {
                 self.selected = self.rows.iter().filter(|row| row.id.is_some()).count();
                 self.rows.insert(
                     self.selected,
-                    Row {
-                        id: None,
-                        fact: NewFact {
-                            kind,
-                            text: String::new(),
-                            supersedes: None,
-                            artifact: None,
-                        },
-                    },
+                    Row { id: None, fact: NewFact { kind, text: String::new(), supersedes: None, artifact: None } },
                 );
                 self.edit();
             }
             (_, Some('d')) => self.store(String::new(), cx),
             (_, Some('c')) => {
-                let suggested = self
-                    .rows
-                    .iter()
-                    .filter(|row| row.id.is_none())
-                    .map(|row| row.fact.clone());
+                let suggested = self.rows.iter().filter(|row| row.id.is_none()).map(|row| row.fact.clone());
                 compact(&self.session, Some(suggested.collect()), cx);
                 return Flow::Close;
             }

@@ -35,11 +35,7 @@ impl Cx {
     }
 
     /// Hands what `work` yields to `then`, without holding up the screen.
-    pub fn after<T: 'static>(
-        &self,
-        work: impl Future<Output = T> + 'static,
-        then: impl FnOnce(&mut App, T) + 'static,
-    ) {
+    pub fn after<T: 'static>(&self, work: impl Future<Output = T> + 'static, then: impl FnOnce(&mut App, T) + 'static) {
         let jobs = self.jobs.clone();
         tokio::task::spawn_local(async move {
             let value = work.await;
@@ -66,10 +62,7 @@ impl Cx {
         then: impl FnOnce(&mut O, T, &mut Cx) -> Flow + 'static,
     ) {
         let id = self.overlay;
-        self.after(work, move |app, value| {
-            app.overlays
-                .with(id, &mut app.cx, |overlay, cx| then(overlay, value, cx))
-        });
+        self.after(work, move |app, value| app.overlays.with(id, &mut app.cx, |overlay, cx| then(overlay, value, cx)));
     }
 
     pub fn push(&self, overlay: impl Overlay) {
@@ -106,10 +99,7 @@ impl Cx {
 
     /// A path as a shell prompt would show it.
     pub fn folder(&self, path: &Path) -> String {
-        let home = self
-            .env
-            .get("HOME")
-            .filter(|_| self.client.host().is_none());
+        let home = self.env.get("HOME").filter(|_| self.client.host().is_none());
         match home.and_then(|home| path.strip_prefix(home).ok()) {
             Some(rest) if rest.as_os_str().is_empty() => "~".into(),
             Some(rest) => format!("~/{}", rest.display()),

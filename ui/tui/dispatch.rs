@@ -22,16 +22,10 @@ impl App {
             When::Controlling | When::Running if observing => {
                 format!("You are observing; {} takes over", hint(Action::Takeover))
             }
-            When::Stored if pane.stored().is_none() => {
-                "This session begins with its first instruction".into()
-            }
+            When::Stored if pane.stored().is_none() => "This session begins with its first instruction".into(),
             When::Observing if !observing => "You control this session already".into(),
             When::Running if !pane.is_busy() => "No turn is running".into(),
-            When::Offered
-                if pane
-                    .banner(&self.link)
-                    .is_none_or(|banner| banner.action != action) =>
-            {
+            When::Offered if pane.banner(&self.link).is_none_or(|banner| banner.action != action) => {
                 format!("There is no need for /{} now", action.name())
             }
             When::Split if !self.layout.tab().is_split() => {
@@ -67,49 +61,33 @@ impl App {
             Action::Steer => self.send(true),
             Action::Stop => self.stop(),
             Action::Continue => self.carry_on(),
-            Action::Resume => self.cx.task(
-                self.cx.client.command(Resume {
-                    session: id.to_string(),
-                }),
-                |_, _| {},
-            ),
+            Action::Resume => self.cx.task(self.cx.client.command(Resume { session: id.to_string() }), |_, _| {}),
             Action::Takeover => self.take_over(),
-            Action::Observe if pane.stored().is_none() => {
-                self.notice("There is nothing to observe yet")
-            }
+            Action::Observe if pane.stored().is_none() => self.notice("There is nothing to observe yet"),
             Action::Observe => self.observe(),
             Action::Unsent => self.review_unsent(),
             Action::Reconnect => self.cx.client.reconnect(),
             Action::Approvals => self.cx.push(Approvals::new(Some(id))),
             Action::Renew => self.cx.push(Approvals::renewing(id)),
-            Action::Rules => pane
-                .stored()
-                .into_iter()
-                .for_each(|session| approvals::rules::open(session, &self.cx)),
-            Action::Changes => pane
-                .stored()
-                .into_iter()
-                .for_each(|session| self.cx.push(ChangesPane::new(session.clone()))),
+            Action::Rules => pane.stored().into_iter().for_each(|session| approvals::rules::open(session, &self.cx)),
+            Action::Changes => {
+                pane.stored().into_iter().for_each(|session| self.cx.push(ChangesPane::new(session.clone())))
+            }
             Action::UndoTurn => changes::undo::turn(id, None, &self.cx),
             Action::Rewind => changes::rewind::open(id, &self.cx),
             Action::Fork => changes::rewind::fork(id, argument, &self.cx),
             Action::Access => self.step_access(argument),
             Action::Plan => self.cx.push(super::plan::PlanPane::new(id)),
             Action::Check => self.add_check(argument),
-            Action::Context => pane
-                .stored()
-                .into_iter()
-                .for_each(|session| self.cx.push(ContextPane::new(session.clone()))),
-            Action::Compact => pane
-                .stored()
-                .into_iter()
-                .for_each(|session| context::compact(session, None, &self.cx)),
+            Action::Context => {
+                pane.stored().into_iter().for_each(|session| self.cx.push(ContextPane::new(session.clone())))
+            }
+            Action::Compact => pane.stored().into_iter().for_each(|session| context::compact(session, None, &self.cx)),
             Action::Parent => {
                 if let Some(parent) = pane.stored().and_then(|child| child.parent) {
-                    self.cx.task(
-                        self.cx.client.session(&parent.to_string()),
-                        |app, parent| app.open(parent, Place::Here, false),
-                    );
+                    self.cx.task(self.cx.client.session(&parent.to_string()), |app, parent| {
+                        app.open(parent, Place::Here, false)
+                    });
                 }
             }
             Action::Model => self.choose_model(argument),
@@ -131,10 +109,7 @@ impl App {
 
             Action::Find => self.cx.push(Find::new(pane, argument)),
             Action::Details => pane.view.toggle_details(),
-            Action::CopyReply => self.copy(
-                self.pane().transcript.last_reply().map(str::to_owned),
-                "reply",
-            ),
+            Action::CopyReply => self.copy(self.pane().transcript.last_reply().map(str::to_owned), "reply"),
             Action::CopyCode => self.copy(last_code_block(&self.pane().transcript), "code block"),
             Action::Export => self.export(argument),
             Action::PageUp => pane.view.page(&pane.transcript, -1),
@@ -164,15 +139,10 @@ impl App {
             Action::Zoom => self.layout.tab_mut().zoomed ^= true,
             Action::Close if self.close(id) => {}
             Action::Close | Action::Detach => self.quit(),
-            Action::NextTab => self
-                .layout
-                .activate((self.layout.active() + 1) % self.layout.tabs().len()),
-            Action::PreviousTab => self.layout.activate(
-                self.layout
-                    .active()
-                    .checked_sub(1)
-                    .unwrap_or(self.layout.tabs().len() - 1),
-            ),
+            Action::NextTab => self.layout.activate((self.layout.active() + 1) % self.layout.tabs().len()),
+            Action::PreviousTab => {
+                self.layout.activate(self.layout.active().checked_sub(1).unwrap_or(self.layout.tabs().len() - 1))
+            }
             Action::Tab(number) => self.layout.activate(usize::from(number) - 1),
             Action::Sidebar => self.sidebar = Some(!self.shows_sidebar()),
 
@@ -219,15 +189,12 @@ impl App {
             crate::export::to_file(&client, &session, format, &std::path::absolute(&path)?).await?;
             Ok(path)
         };
-        self.cx.task(written, |app, path| {
-            app.notice(format!("Wrote {}", app.cx.folder(&path)))
-        });
+        self.cx.task(written, |app, path| app.notice(format!("Wrote {}", app.cx.folder(&path))));
     }
 
     fn suspend(&mut self) {
         if self.embedded {
-            return self
-                .notice("The service runs in this process, so suspending would freeze the work");
+            return self.notice("The service runs in this process, so suspending would freeze the work");
         }
         self.terminal.leave();
         // The whole job stops here, until `fg`.

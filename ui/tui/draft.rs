@@ -37,10 +37,9 @@ impl App {
             }
             if pane.composer.save_or_postpone() {
                 let id = pane.id;
-                self.cx
-                    .after(tokio::time::sleep(SAVE_PAUSE), move |app, ()| {
-                        app.panes.entry(id).and_modify(|pane| pane.composer.save());
-                    });
+                self.cx.after(tokio::time::sleep(SAVE_PAUSE), move |app, ()| {
+                    app.panes.entry(id).and_modify(|pane| pane.composer.save());
+                });
             }
             if let Some(problem) = pane.composer.take_problem() {
                 self.cx.fail(&problem);
@@ -64,8 +63,7 @@ impl App {
         self.cx.after(asked, move |app, matches| {
             if let Some(pane) = app.panes.get_mut(&id) {
                 // Without a list the mention can still be typed out, and sending it names any fault.
-                pane.composer
-                    .offer_paths(query, wait, matches.unwrap_or_default());
+                pane.composer.offer_paths(query, wait, matches.unwrap_or_default());
             }
             app.ask_paths(id);
         });
@@ -76,15 +74,10 @@ impl App {
         let id = self.layout.focused();
         let session = id.to_string();
         let recalled = self.cx.client.command(Recall { session });
-        self.cx
-            .task(recalled, move |app, Recalled { text, uploads }| {
-                let instruction = Instruction {
-                    text,
-                    uploads,
-                    verbatim: Vec::new(),
-                };
-                app.give_back(id, instruction);
-            });
+        self.cx.task(recalled, move |app, Recalled { text, uploads }| {
+            let instruction = Instruction { text, uploads, verbatim: Vec::new() };
+            app.give_back(id, instruction);
+        });
     }
 
     /// Puts an instruction back in its pane's draft or, if that pane has closed, in the focused one.
@@ -101,13 +94,7 @@ impl App {
             move |env| super::composer::run_editor(&text, env),
             move |app, text| match app.panes.get_mut(&id) {
                 Some(pane) => pane.composer.take_edited(text),
-                None => app.give_back(
-                    id,
-                    Instruction {
-                        text,
-                        ..Instruction::default()
-                    },
-                ),
+                None => app.give_back(id, Instruction { text, ..Instruction::default() }),
             },
         );
     }

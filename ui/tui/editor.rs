@@ -7,25 +7,12 @@ use salaam::protocol::{Code, Env, Error, Result};
 use super::app::App;
 
 /// Editors that take `+LINE` ahead of a file.
-const TAKE_A_LINE: &[&str] = &[
-    "emacs",
-    "emacsclient",
-    "hx",
-    "kak",
-    "micro",
-    "nano",
-    "nvim",
-    "vi",
-    "vim",
-];
+const TAKE_A_LINE: &[&str] = &["emacs", "emacsclient", "hx", "kak", "micro", "nano", "nvim", "vi", "vim"];
 
 /// Runs `$VISUAL` or `$EDITOR` on a file, and blocks. The caller has given the terminal up.
 pub fn run(env: &Env, file: &Path, line: Option<usize>) -> Result<()> {
     let editor = env.get("VISUAL").or(env.get("EDITOR")).unwrap_or("vi");
-    let program = editor
-        .split_whitespace()
-        .next()
-        .and_then(|path| path.rsplit('/').next());
+    let program = editor.split_whitespace().next().and_then(|path| path.rsplit('/').next());
     let line = line.filter(|_| program.is_some_and(|name| TAKE_A_LINE.contains(&name)));
     let status = std::process::Command::new("/bin/sh")
         .args(["-c", &format!("{editor} \"$@\""), "sh"])

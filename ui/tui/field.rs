@@ -24,10 +24,7 @@ pub struct Field {
 
 impl Field {
     pub fn new(placeholder: &'static str) -> Self {
-        Self {
-            placeholder,
-            ..Self::default()
-        }
+        Self { placeholder, ..Self::default() }
     }
 
     pub fn text(&self) -> &str {
@@ -36,9 +33,7 @@ impl Field {
 
     pub fn insert(&mut self, text: &str) {
         let text = &text[..text.floor_char_boundary(MAX_TEXT - self.text.len())];
-        let text = text
-            .trim_matches(['\r', '\n'])
-            .replace(char::is_control, " ");
+        let text = text.trim_matches(['\r', '\n']).replace(char::is_control, " ");
         self.text.insert_str(self.caret, &text);
         self.caret += text.len();
     }
@@ -59,10 +54,7 @@ impl Field {
         let (before, after) = self.text.split_at(self.caret);
         let previous = self.caret - before.graphemes(true).next_back().map_or(0, str::len);
         let next = self.caret + after.graphemes(true).next().map_or(0, str::len);
-        let word = before
-            .trim_end_matches([' ', '/'])
-            .rfind([' ', '/'])
-            .map_or(0, |at| at + 1);
+        let word = before.trim_end_matches([' ', '/']).rfind([' ', '/']).map_or(0, |at| at + 1);
         let control = modifiers == KeyModifiers::CONTROL;
         let removed = match (code, control) {
             (KeyCode::Left, _) | (KeyCode::Char('b'), true) => previous..previous,
@@ -83,30 +75,16 @@ impl Field {
     /// Draws the first row of `area`, and returns where the cursor goes.
     pub fn draw(&self, area: Rect, buf: &mut Buffer, theme: &Theme) -> Position {
         let shown = |part: &str| {
-            if self.hidden {
-                "•".repeat(part.chars().count())
-            } else {
-                text::line(part).into_owned()
-            }
+            if self.hidden { "•".repeat(part.chars().count()) } else { text::line(part).into_owned() }
         };
-        let (before, after) = (
-            shown(&self.text[..self.caret]),
-            shown(&self.text[self.caret..]),
-        );
+        let (before, after) = (shown(&self.text[..self.caret]), shown(&self.text[self.caret..]));
         let mut room = usize::from(area.width.saturating_sub(3));
-        let fitting = before
-            .grapheme_indices(true)
-            .rev()
-            .map_while(|(at, grapheme)| {
-                room = room.checked_sub(text::width(grapheme))?;
-                Some(at)
-            });
+        let fitting = before.grapheme_indices(true).rev().map_while(|(at, grapheme)| {
+            room = room.checked_sub(text::width(grapheme))?;
+            Some(at)
+        });
         let before = &before[fitting.last().unwrap_or(before.len())..];
-        let placeholder = if self.text.is_empty() {
-            self.placeholder
-        } else {
-            ""
-        };
+        let placeholder = if self.text.is_empty() { self.placeholder } else { "" };
         let spans = vec![
             Span::styled("› ", theme[Scope::PromptMark]),
             Span::raw(before),
@@ -114,9 +92,6 @@ impl Field {
             Span::styled(placeholder, theme[Scope::Placeholder]),
         ];
         line(buf, area, 0, Line::from(spans));
-        Position::new(
-            area.x + (2 + text::width(before) as u16).min(area.width.saturating_sub(1)),
-            area.y,
-        )
+        Position::new(area.x + (2 + text::width(before) as u16).min(area.width.saturating_sub(1)), area.y)
     }
 }

@@ -28,11 +28,7 @@ impl Find {
     pub fn new(pane: &Pane, text: &str) -> Self {
         let mut query = Field::new("Search this transcript");
         query.insert(text);
-        Self {
-            session: pane.id,
-            query,
-            progress: pane.view.search_progress(),
-        }
+        Self { session: pane.id, query, progress: pane.view.search_progress() }
     }
 
     fn look(&self, cx: &Cx, search: impl FnOnce(&mut Pane) -> bool + 'static) {
@@ -68,20 +64,8 @@ impl Overlay for Find {
             }
             Progress::Missing => Line::styled("No match", cx.theme[Scope::Warning]),
         };
-        let width = bar
-            .width
-            .saturating_sub(aside.width() as u16 + 1)
-            .max(bar.width / 2);
-        line(
-            buf,
-            Rect {
-                x: bar.x + width,
-                width: bar.width - width,
-                ..bar
-            },
-            0,
-            aside,
-        );
+        let width = bar.width.saturating_sub(aside.width() as u16 + 1).max(bar.width / 2);
+        line(buf, Rect { x: bar.x + width, width: bar.width - width, ..bar }, 0, aside);
         Some(self.query.draw(Rect { width, ..bar }, buf, &cx.theme))
     }
 
@@ -91,9 +75,9 @@ impl Overlay for Find {
                 self.search("", cx);
                 return Flow::Close;
             }
-            Some(nav @ (Nav::Up | Nav::Accept | Nav::Down)) => self.look(cx, move |pane| {
-                pane.view.search_next(&pane.transcript, nav != Nav::Down)
-            }),
+            Some(nav @ (Nav::Up | Nav::Accept | Nav::Down)) => {
+                self.look(cx, move |pane| pane.view.search_next(&pane.transcript, nav != Nav::Down))
+            }
             _ if self.query.input(input) => self.search(self.query.text(), cx),
             _ => {}
         }

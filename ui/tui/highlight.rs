@@ -52,9 +52,7 @@ static READY: Notify = Notify::const_new();
 static JOBS: LazyLock<Sender<(Weak<Shared>, String)>> = LazyLock::new(|| {
     let (jobs, queue) = channel();
     // Without the thread, code stays plain.
-    let _ = std::thread::Builder::new()
-        .name("highlight".into())
-        .spawn(move || serve(queue));
+    let _ = std::thread::Builder::new().name("highlight".into()).spawn(move || serve(queue));
     jobs
 });
 
@@ -69,10 +67,7 @@ pub struct Code(Arc<Shared>);
 impl Code {
     /// Takes a language's name or a file's path.
     pub fn new(language: &str) -> Self {
-        Self(Arc::new(Shared {
-            language: language.into(),
-            lines: Mutex::default(),
-        }))
+        Self(Arc::new(Shared { language: language.into(), lines: Mutex::default() }))
     }
 
     /// Adds whole lines, each with its newline.
@@ -104,10 +99,7 @@ fn serve(queue: Receiver<(Weak<Shared>, String)>) {
     #[cfg(target_os = "linux")]
     let _ = rustix::process::nice(10);
     let syntaxes = two_face::syntax::extra_newlines();
-    let classes: Vec<_> = CLASSES
-        .iter()
-        .map(|(scope, _)| Scope::new(scope).ok())
-        .collect();
+    let classes: Vec<_> = CLASSES.iter().map(|(scope, _)| Scope::new(scope).ok()).collect();
     let mut parsers: Vec<Parser> = Vec::new();
     for (code, text) in queue {
         let Some(shared) = code.upgrade() else {
@@ -117,11 +109,7 @@ fn serve(queue: Receiver<(Weak<Shared>, String)>) {
         let mut parser = match parsers.iter().position(|p| p.code.ptr_eq(&code)) {
             Some(index) => parsers.swap_remove(index),
             None => match find(&syntaxes, &shared.language) {
-                Some(syntax) => Parser {
-                    code,
-                    state: ParseState::new(syntax),
-                    stack: ScopeStack::new(),
-                },
+                Some(syntax) => Parser { code, state: ParseState::new(syntax), stack: ScopeStack::new() },
                 None => continue,
             },
         };
@@ -133,9 +121,7 @@ fn serve(queue: Receiver<(Weak<Shared>, String)>) {
             let parse = |line: &&str| parser.tokens(line, &syntaxes, &classes);
             let tokens: Vec<_> = batch.iter().map(parse).collect();
             let parsed = shared.lines.lock();
-            parsed
-                .unwrap_or_else(PoisonError::into_inner)
-                .extend(tokens);
+            parsed.unwrap_or_else(PoisonError::into_inner).extend(tokens);
             READY.notify_one();
         }
         parsers.push(parser);

@@ -14,11 +14,7 @@ impl Input {
     /// The character that this types, if it is a plain key.
     pub fn char(&self) -> Option<char> {
         match self {
-            Self::Key(KeyEvent {
-                code: KeyCode::Char(c),
-                modifiers: KeyModifiers::NONE,
-                ..
-            }) => Some(*c),
+            Self::Key(KeyEvent { code: KeyCode::Char(c), modifiers: KeyModifiers::NONE, .. }) => Some(*c),
             _ => None,
         }
     }
@@ -34,11 +30,8 @@ impl Input {
     }
 }
 
-const MODIFIERS: [(&str, KeyModifiers); 3] = [
-    ("Ctrl", KeyModifiers::CONTROL),
-    ("Alt", KeyModifiers::ALT),
-    ("Shift", KeyModifiers::SHIFT),
-];
+const MODIFIERS: [(&str, KeyModifiers); 3] =
+    [("Ctrl", KeyModifiers::CONTROL), ("Alt", KeyModifiers::ALT), ("Shift", KeyModifiers::SHIFT)];
 
 const NAMED: [(&str, KeyCode); 15] = [
     ("Enter", KeyCode::Enter),
@@ -73,24 +66,16 @@ const ALIASES: [(&str, &str); 10] = [
 ];
 
 fn by_name<T: Copy>(table: &[(&str, T)], name: &str) -> Option<T> {
-    let alias = ALIASES
-        .iter()
-        .find(|(alias, _)| alias.eq_ignore_ascii_case(name));
+    let alias = ALIASES.iter().find(|(alias, _)| alias.eq_ignore_ascii_case(name));
     let name = alias.map_or(name, |(_, name)| name);
-    table
-        .iter()
-        .find(|(known, _)| known.eq_ignore_ascii_case(name))
-        .map(|(_, value)| *value)
+    table.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)).map(|(_, value)| *value)
 }
 
 /// Reads a key such as `ctrl+x`, `alt+enter`, `f2` or `?`.
 pub fn parse_key(text: &str) -> Option<KeyEvent> {
     let mut modifiers = KeyModifiers::NONE;
     let mut rest = text;
-    while let Some((name, after)) = rest
-        .split_once(['+', '-'])
-        .filter(|(name, _)| !name.is_empty())
-    {
+    while let Some((name, after)) = rest.split_once(['+', '-']).filter(|(name, _)| !name.is_empty()) {
         modifiers |= by_name(&MODIFIERS, name)?;
         rest = after;
     }
@@ -106,12 +91,7 @@ pub fn parse_key(text: &str) -> Option<KeyEvent> {
     } else if let Some(code) = by_name(&NAMED, rest) {
         code
     } else {
-        KeyCode::F(
-            rest.strip_prefix(['f', 'F'])?
-                .parse()
-                .ok()
-                .filter(|n| (1..=12).contains(n))?,
-        )
+        KeyCode::F(rest.strip_prefix(['f', 'F'])?.parse().ok().filter(|n| (1..=12).contains(n))?)
     };
     Some(KeyEvent::new(code, modifiers))
 }
@@ -119,9 +99,7 @@ pub fn parse_key(text: &str) -> Option<KeyEvent> {
 /// Writes keys as people read them: `Ctrl+X v`.
 pub fn describe(keys: &[KeyEvent]) -> String {
     let one = |key: &KeyEvent| {
-        let held = MODIFIERS
-            .iter()
-            .filter(|(_, modifier)| key.modifiers.contains(*modifier));
+        let held = MODIFIERS.iter().filter(|(_, modifier)| key.modifiers.contains(*modifier));
         let name = match (NAMED.iter().find(|(_, code)| *code == key.code), key.code) {
             (Some((name, _)), _) => (*name).to_owned(),
             (_, KeyCode::Char(c)) if key.modifiers.is_empty() => c.to_string(),
@@ -129,9 +107,7 @@ pub fn describe(keys: &[KeyEvent]) -> String {
             (_, KeyCode::Char(c)) => c.to_ascii_uppercase().to_string(),
             (_, code) => code.to_string(),
         };
-        held.map(|(name, _)| format!("{name}+"))
-            .chain([name])
-            .collect::<String>()
+        held.map(|(name, _)| format!("{name}+")).chain([name]).collect::<String>()
     };
     keys.iter().map(one).collect::<Vec<_>>().join(" ")
 }

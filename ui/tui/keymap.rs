@@ -59,20 +59,12 @@ impl Default for Keymap {
 
 impl Keymap {
     pub fn load(name: &str, config: Option<&Path>) -> Result<Self> {
-        let mut keymap = Self {
-            modal: false,
-            keys: Vec::new(),
-            lists: Vec::new(),
-        };
+        let mut keymap = Self { modal: false, keys: Vec::new(), lists: Vec::new() };
         let mut leader = None;
         for layer in preset::layers::<KeymapFile>(name, config)? {
             if let Some(text) = &layer.file.leader {
-                let key = parse_key(text.get_ref().trim()).ok_or_else(|| {
-                    layer.error(
-                        text,
-                        format!("`{text}` is not one key; write it like \"ctrl+a\""),
-                    )
-                })?;
+                let key = parse_key(text.get_ref().trim())
+                    .ok_or_else(|| layer.error(text, format!("`{text}` is not one key; write it like \"ctrl+a\"")))?;
                 if let Some(old) = leader.replace(key).filter(|old| *old != key) {
                     keymap.keys.retain(|(keys, _)| keys[0] != key);
                     let led = keymap.keys.iter_mut().filter(|(keys, _)| keys[0] == old);
@@ -80,16 +72,8 @@ impl Keymap {
                 }
             }
             keymap.modal = layer.file.modal.unwrap_or(keymap.modal);
-            merge(
-                &mut keymap.keys,
-                &layer,
-                &layer.file.keys,
-                usize::MAX,
-                Action::named,
-            )?;
-            merge(&mut keymap.lists, &layer, &layer.file.lists, 1, |name| {
-                name.replace('_', "-").parse().ok()
-            })?;
+            merge(&mut keymap.keys, &layer, &layer.file.keys, usize::MAX, Action::named)?;
+            merge(&mut keymap.lists, &layer, &layer.file.lists, 1, |name| name.replace('_', "-").parse().ok())?;
         }
         Ok(keymap)
     }
@@ -103,10 +87,7 @@ impl Keymap {
     }
 
     pub fn nav(&self, key: KeyEvent) -> Option<Nav> {
-        self.lists
-            .iter()
-            .find(|(keys, _)| *keys == [key])
-            .map(|(_, nav)| *nav)
+        self.lists.iter().find(|(keys, _)| *keys == [key]).map(|(_, nav)| *nav)
     }
 
     /// The keys that finish a sequence which began with `pressed`, for each binding of `action`.
@@ -123,16 +104,11 @@ impl Keymap {
 
     /// How to perform an action: its key, or else its command.
     pub fn hint(&self, action: Action) -> String {
-        self.key(action)
-            .unwrap_or_else(|| format!("/{}", action.name()))
+        self.key(action).unwrap_or_else(|| format!("/{}", action.name()))
     }
 
     pub fn nav_hint(&self, nav: Nav) -> String {
-        self.lists
-            .iter()
-            .find(|(_, bound)| *bound == nav)
-            .map(|(keys, _)| describe(keys))
-            .unwrap_or_default()
+        self.lists.iter().find(|(_, bound)| *bound == nav).map(|(keys, _)| describe(keys)).unwrap_or_default()
     }
 }
 
@@ -147,17 +123,11 @@ fn merge<T>(
     let mut own: Bindings<T> = Vec::new();
     for (text, value) in preset::in_order(table) {
         let keys: Option<Vec<_>> = text.split_whitespace().map(parse_key).collect();
-        let keys = keys.filter(|keys| !keys.is_empty()).ok_or_else(|| {
-            layer.error(
-                value,
-                format!("`{text}` is not a key; write it like \"ctrl+x v\""),
-            )
-        })?;
+        let keys = keys
+            .filter(|keys| !keys.is_empty())
+            .ok_or_else(|| layer.error(value, format!("`{text}` is not a key; write it like \"ctrl+x v\"")))?;
         if keys.len() > longest {
-            return Err(layer.error(
-                value,
-                format!("`{text}` is a sequence, and lists take single keys"),
-            ));
+            return Err(layer.error(value, format!("`{text}` is a sequence, and lists take single keys")));
         }
         let overlaps = |bound: &[KeyEvent]| bound.starts_with(&keys) || keys.starts_with(bound);
         bindings.retain(|(bound, _)| !overlaps(bound));
@@ -166,13 +136,7 @@ fn merge<T>(
             continue;
         }
         if let Some((other, _)) = own.iter().find(|(bound, _)| overlaps(bound)) {
-            return Err(layer.error(
-                value,
-                format!(
-                    "`{text}` clashes with {}, which is bound above",
-                    describe(other)
-                ),
-            ));
+            return Err(layer.error(value, format!("`{text}` clashes with {}, which is bound above", describe(other))));
         }
         let bound = named(name.trim_start_matches('/'))
             .ok_or_else(|| layer.error(value, format!("`{name}` is not an action")))?;
@@ -187,12 +151,7 @@ mod tests {
     use super::*;
 
     fn press(keymap: &Keymap, keys: &str) -> Lookup {
-        keymap.lookup(
-            &keys
-                .split(' ')
-                .map(|key| parse_key(key).unwrap())
-                .collect::<Vec<_>>(),
-        )
+        keymap.lookup(&keys.split(' ').map(|key| parse_key(key).unwrap()).collect::<Vec<_>>())
     }
 
     #[test]
@@ -201,10 +160,7 @@ mod tests {
         for (name, _) in KeymapFile::BUILT_IN {
             let keymap = Keymap::load(name, None).unwrap();
             for action in Action::all().filter(|action| !matches!(action, Action::Tab(_))) {
-                assert!(
-                    keymap.key(action).is_some() || default.key(action).is_none(),
-                    "{name} loses {action:?}"
-                );
+                assert!(keymap.key(action).is_some() || default.key(action).is_none(), "{name} loses {action:?}");
             }
         }
     }
@@ -226,10 +182,7 @@ mod tests {
     #[test]
     fn another_leader_takes_all_the_sequences_along() {
         let keymap = load_own("leader = 'Control+A'").unwrap();
-        assert_eq!(
-            press(&keymap, "ctrl+a v"),
-            Lookup::Action(Action::SplitRight)
-        );
+        assert_eq!(press(&keymap, "ctrl+a v"), Lookup::Action(Action::SplitRight));
         assert_eq!(press(&keymap, "ctrl+a"), Lookup::Prefix);
         assert_eq!(press(&keymap, "ctrl+x"), Lookup::Unbound);
     }
@@ -249,8 +202,7 @@ mod tests {
         }
     }
 
-    const KEY: &str =
-        "(ctrl[+-])?(ALT\\+)?(shift\\+)?([a-cA-Cé+<1-]|f1[0-3]|enter|Escape|space|pgup|)";
+    const KEY: &str = "(ctrl[+-])?(ALT\\+)?(shift\\+)?([a-cA-Cé+<1-]|f1[0-3]|enter|Escape|space|pgup|)";
 
     proptest::proptest! {
         #![proptest_config(proptest::test_runner::Config {
@@ -289,44 +241,26 @@ mod tests {
         assert_eq!(press(&keymap, "ctrl+a"), Lookup::Prefix);
         assert_eq!(keymap.hint(Action::SplitRight), "Ctrl+A %");
         assert_eq!(press(&keymap, "ctrl+d"), Lookup::Unbound);
-        assert_eq!(
-            press(&keymap, "ctrl+x shift+h"),
-            Lookup::Action(Action::ResizeLeft)
-        );
+        assert_eq!(press(&keymap, "ctrl+x shift+h"), Lookup::Action(Action::ResizeLeft));
     }
 
     /// `UPDATE_DOCS=1` rewrites the page.
     #[test]
     fn the_keys_page_matches_the_action_table() {
-        let keymaps: Vec<_> = KeymapFile::BUILT_IN
-            .iter()
-            .map(|(name, _)| Keymap::load(name, None).unwrap())
-            .collect();
+        let keymaps: Vec<_> = KeymapFile::BUILT_IN.iter().map(|(name, _)| Keymap::load(name, None).unwrap()).collect();
         let mut page = String::from(
             "# Keys\n\nA test writes this page from the action table: `UPDATE_DOCS=1 cargo test --bin salaam keys_page`.\nAn action that begins with `/` can also be typed as a command. A keymap names it without the slash.\n\n| Action | Does | default | emacs | vim |\n|---|---|---|---|---|\n",
         );
         for action in Action::all().filter(|action| !matches!(action, Action::Tab(2..))) {
-            let slash = if Action::commands().any(|command| command == action) {
-                "/"
-            } else {
-                ""
-            };
+            let slash = if Action::commands().any(|command| command == action) { "/" } else { "" };
             let keys: Vec<_> = keymaps
                 .iter()
                 .map(|keymap| {
-                    keymap
-                        .keys_after(&[], action)
-                        .map(|key| format!("`{key}`"))
-                        .collect::<Vec<_>>()
-                        .join(" ")
+                    keymap.keys_after(&[], action).map(|key| format!("`{key}`")).collect::<Vec<_>>().join(" ")
                 })
                 .collect();
             let other = |index: usize| {
-                if keys[index] == keys[0] {
-                    ""
-                } else {
-                    &keys[index]
-                }
+                if keys[index] == keys[0] { "" } else { &keys[index] }
             };
             page += &format!(
                 "| `{slash}{}` | {} | {} | {} | {} |\n",

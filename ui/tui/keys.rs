@@ -28,9 +28,8 @@ impl App {
             return match &input {
                 Input::Key(key)
                     if self.cx.nav(&input).is_none()
-                        && let Lookup::Action(
-                            action @ (Action::Detach | Action::Suspend | Action::Redraw),
-                        ) = self.cx.keymap.lookup(&[*key]) =>
+                        && let Lookup::Action(action @ (Action::Detach | Action::Suspend | Action::Redraw)) =
+                            self.cx.keymap.lookup(&[*key]) =>
                 {
                     self.perform(action)
                 }
@@ -57,17 +56,12 @@ impl App {
         }
         keys.push(key);
         match (self.cx.keymap.lookup(&keys), typed) {
-            (Lookup::Action(Action::Edit(edit)), _) if self.slash_edit(edit) => {
-                self.dirty = Dirty::Everything
-            }
+            (Lookup::Action(Action::Edit(edit)), _) if self.slash_edit(edit) => self.dirty = Dirty::Everything,
             (Lookup::Action(Action::Stop), _) => self.escape(),
             (Lookup::Action(action), _) => self.perform(action),
             (Lookup::Prefix, _) => {
                 (self.chord, self.dirty) = ((keys.clone(), shown), Dirty::Everything);
-                self.cx
-                    .after(tokio::time::sleep(CHORD_PAUSE), move |app, ()| {
-                        app.chord.1 |= app.chord.0 == keys
-                    });
+                self.cx.after(tokio::time::sleep(CHORD_PAUSE), move |app, ()| app.chord.1 |= app.chord.0 == keys);
             }
             (Lookup::Unbound, _) if keys.len() > 1 && key.code != KeyCode::Esc => {
                 self.notice(format!("{} does nothing", describe(&keys)))
@@ -80,9 +74,7 @@ impl App {
     /// Esc undoes the nearest thing first, and stops the turn only when there is nothing else.
     fn escape(&mut self) {
         self.dirty = Dirty::Everything;
-        let used = self.slash_escape()
-            || self.pane_mut().composer.escape()
-            || self.pane_mut().view.clear_selection();
+        let used = self.slash_escape() || self.pane_mut().composer.escape() || self.pane_mut().view.clear_selection();
         if !used && self.pane().is_busy() {
             self.perform(Action::Stop);
         } else if !used && self.error.take().is_none() {
@@ -99,11 +91,7 @@ impl App {
         let plain = before == (false, framing(&self.pane().composer))
             && self.slash_word().is_none()
             && self.overlays.is_empty();
-        self.dirty = self.dirty.max(if plain {
-            Dirty::Draft
-        } else {
-            Dirty::Everything
-        });
+        self.dirty = self.dirty.max(if plain { Dirty::Draft } else { Dirty::Everything });
         if let Some(problem) = self.pane_mut().composer.take_problem() {
             self.fail(&problem);
         }
@@ -111,9 +99,7 @@ impl App {
         let pane = self.pane_mut();
         if pane.role == Role::Controller && pane.warmed.is_none_or(|at| at.elapsed() > WARM_EVERY) {
             pane.warmed = Some(Instant::now());
-            drop(self.cx.client.call(Warm {
-                session: self.layout.focused(),
-            }));
+            drop(self.cx.client.call(Warm { session: self.layout.focused() }));
         }
     }
 
@@ -122,71 +108,29 @@ impl App {
         let theme = &self.cx.theme;
         let entry = |action: Action| {
             let key = self.cx.keymap.keys_after(&self.chord.0, action).next()?;
-            Some((
-                key,
-                if let Action::Tab(_) = action {
-                    "go to tab".into()
-                } else {
-                    action.name().replace('-', " ")
-                },
-            ))
+            Some((key, if let Action::Tab(_) = action { "go to tab".into() } else { action.name().replace('-', " ") }))
         };
-        let mut entries: Vec<_> = Action::all()
-            .filter(|action| !matches!(action, Action::Tab(_)))
-            .filter_map(entry)
-            .collect();
-        let tabs: Vec<_> = (1..=9)
-            .filter_map(|number| entry(Action::Tab(number)))
-            .collect();
+        let mut entries: Vec<_> =
+            Action::all().filter(|action| !matches!(action, Action::Tab(_))).filter_map(entry).collect();
+        let tabs: Vec<_> = (1..=9).filter_map(|number| entry(Action::Tab(number))).collect();
         entries.extend(
-            tabs.first()
-                .zip(tabs.last())
-                .map(|(first, last)| (format!("{}…{}", first.0, last.0), first.1.clone())),
+            tabs.first().zip(tabs.last()).map(|(first, last)| (format!("{}…{}", first.0, last.0), first.1.clone())),
         );
-        let key_width = entries
-            .iter()
-            .map(|(key, _)| text::width(key))
-            .max()
-            .unwrap_or(0);
-        let width = entries
-            .iter()
-            .map(|(_, label)| key_width + label.len() + 3)
-            .max()
-            .unwrap_or(1) as u16;
+        let key_width = entries.iter().map(|(key, _)| text::width(key)).max().unwrap_or(0);
+        let width = entries.iter().map(|(_, label)| key_width + label.len() + 3).max().unwrap_or(1) as u16;
         let columns = (screen.width.saturating_sub(4) / width).clamp(1, 5);
         let rows = (entries.len() as u16).div_ceil(columns).max(1);
-        let size = (
-            snug(columns * width + 4, screen.width),
-            (rows + 2).min(screen.height),
-        );
-        let area = Rect::new(
-            screen.right() - size.0,
-            screen.bottom() - size.1,
-            size.0,
-            size.1,
-        );
+        let size = (snug(columns * width + 4, screen.width), (rows + 2).min(screen.height));
+        let area = Rect::new(screen.right() - size.0, screen.bottom() - size.1, size.0, size.1);
         let inner = frame(area, buf, theme, Scope::BorderFocus);
-        on_border(
-            buf,
-            area,
-            0,
-            Span::styled(describe(&self.chord.0), theme[Scope::Title]).into(),
-        );
+        on_border(buf, area, 0, Span::styled(describe(&self.chord.0), theme[Scope::Title]).into());
         for (index, (key, label)) in (0..).zip(entries) {
-            let column = Rect {
-                x: inner.x + index / rows * width,
-                width,
-                ..inner
-            }
-            .intersection(inner);
+            let column = Rect { x: inner.x + index / rows * width, width, ..inner }.intersection(inner);
             line(
                 buf,
                 column,
                 index % rows,
-                Line::from(vec![
-                    Span::styled(format!("{key:>key_width$} "), theme[Scope::Key]),
-                    Span::raw(label),
-                ]),
+                Line::from(vec![Span::styled(format!("{key:>key_width$} "), theme[Scope::Key]), Span::raw(label)]),
             );
         }
     }

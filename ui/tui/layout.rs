@@ -30,11 +30,7 @@ pub enum Side {
 #[serde(rename_all = "snake_case")]
 enum Node {
     Pane(SessionId),
-    Split {
-        axis: Axis,
-        share: u32,
-        halves: Box<[Node; 2]>,
-    },
+    Split { axis: Axis, share: u32, halves: Box<[Node; 2]> },
 }
 
 /// The line between the halves of a split. Between stacked halves it is the title of the lower one.
@@ -70,16 +66,8 @@ impl Node {
     fn retain(self, keep: &impl Fn(SessionId) -> bool) -> Option<Self> {
         match self {
             Self::Pane(id) => keep(id).then_some(self),
-            Self::Split {
-                axis,
-                share,
-                halves,
-            } => match halves.map(|half| half.retain(keep)) {
-                [Some(first), Some(second)] => Some(Self::Split {
-                    axis,
-                    share,
-                    halves: Box::new([first, second]),
-                }),
+            Self::Split { axis, share, halves } => match halves.map(|half| half.retain(keep)) {
+                [Some(first), Some(second)] => Some(Self::Split { axis, share, halves: Box::new([first, second]) }),
                 [first, second] => first.or(second),
             },
         }
@@ -87,72 +75,36 @@ impl Node {
 
     /// The share of the innermost split along `wanted` that holds the pane.
     fn share_around(&mut self, id: SessionId, wanted: Axis) -> Option<&mut u32> {
-        let Self::Split {
-            axis,
-            share,
-            halves,
-        } = self
-        else {
+        let Self::Split { axis, share, halves } = self else {
             return None;
         };
-        let half = halves
-            .iter_mut()
-            .find(|half| half.sessions().contains(&id))?;
-        half.share_around(id, wanted)
-            .or((*axis == wanted).then_some(share))
+        let half = halves.iter_mut().find(|half| half.sessions().contains(&id))?;
+        half.share_around(id, wanted).or((*axis == wanted).then_some(share))
     }
 
     fn arrange(&self, area: Rect, path: Vec<usize>, out: &mut Arrangement) {
         let (axis, share, halves) = match self {
             Self::Pane(id) => return out.panes.push((*id, area)),
-            Self::Split {
-                axis,
-                share,
-                halves,
-            } => (*axis, (*share).min(WHOLE), halves),
+            Self::Split { axis, share, halves } => (*axis, (*share).min(WHOLE), halves),
         };
         let part = |length: u16| (u32::from(length) * share / WHOLE) as u16;
         let (first, line, second) = if axis == Axis::SideBySide {
             let width = part(area.width);
-            let line = Rect {
-                x: area.x + width,
-                width: 1,
-                ..area
-            };
+            let line = Rect { x: area.x + width, width: 1, ..area };
             (
                 Rect { width, ..area },
                 line,
-                Rect {
-                    x: line.right(),
-                    width: area.width.saturating_sub(width + 1),
-                    ..area
-                },
+                Rect { x: line.right(), width: area.width.saturating_sub(width + 1), ..area },
             )
         } else {
             let height = part(area.height);
-            let second = Rect {
-                y: area.y + height,
-                height: area.height - height,
-                ..area
-            };
-            (
-                Rect { height, ..area },
-                Rect {
-                    height: 1,
-                    ..second
-                },
-                second,
-            )
+            let second = Rect { y: area.y + height, height: area.height - height, ..area };
+            (Rect { height, ..area }, Rect { height: 1, ..second }, second)
         };
         for (index, area) in [first, second].into_iter().enumerate() {
             halves[index].arrange(area, [&path[..], &[index]].concat(), out);
         }
-        out.dividers.push(Divider {
-            axis,
-            line,
-            whole: area,
-            path,
-        });
+        out.dividers.push(Divider { axis, line, whole: area, path });
     }
 }
 
@@ -165,11 +117,7 @@ pub struct Tab {
 
 impl Tab {
     fn new(id: SessionId) -> Self {
-        Self {
-            root: Node::Pane(id),
-            focus: id,
-            zoomed: false,
-        }
+        Self { root: Node::Pane(id), focus: id, zoomed: false }
     }
 
     pub fn sessions(&self) -> Vec<SessionId> {
@@ -182,16 +130,8 @@ impl Tab {
 
     pub fn arrange(&self, area: Rect) -> Arrangement {
         let all = self.arrange_all(area);
-        if self.zoomed
-            || all
-                .panes
-                .iter()
-                .any(|(_, pane)| pane.width < MIN_PANE.0 || pane.height < MIN_PANE.1)
-        {
-            return Arrangement {
-                panes: vec![(self.focus, area)],
-                dividers: Vec::new(),
-            };
+        if self.zoomed || all.panes.iter().any(|(_, pane)| pane.width < MIN_PANE.0 || pane.height < MIN_PANE.1) {
+            return Arrangement { panes: vec![(self.focus, area)], dividers: Vec::new() };
         }
         all
     }
@@ -207,10 +147,8 @@ impl Tab {
         let panes = self.arrange_all(Rect::new(0, 0, 10_000, 10_000)).panes;
         let from = panes.iter().find(|(id, _)| *id == self.focus)?.1;
         let gap = |to: Rect| {
-            let (beside, above) = (
-                to.y < from.bottom() && from.y < to.bottom(),
-                to.x < from.right() && from.x < to.right(),
-            );
+            let (beside, above) =
+                (to.y < from.bottom() && from.y < to.bottom(), to.x < from.right() && from.x < to.right());
             match side {
                 Side::Left if beside => from.x.checked_sub(to.right()),
                 Side::Right if beside => to.x.checked_sub(from.right()),
@@ -219,19 +157,11 @@ impl Tab {
                 _ => None,
             }
         };
-        panes
-            .iter()
-            .filter_map(|&(id, to)| Some((gap(to)?, to.x, to.y, id)))
-            .min()
-            .map(|(.., id)| id)
+        panes.iter().filter_map(|&(id, to)| Some((gap(to)?, to.x, to.y, id))).min().map(|(.., id)| id)
     }
 
     pub fn nudge(&mut self, side: Side) {
-        let axis = if matches!(side, Side::Left | Side::Right) {
-            Axis::SideBySide
-        } else {
-            Axis::Stacked
-        };
+        let axis = if matches!(side, Side::Left | Side::Right) { Axis::SideBySide } else { Axis::Stacked };
         if let Some(share) = self.root.share_around(self.focus, axis) {
             let moved = if matches!(side, Side::Left | Side::Up) {
                 share.saturating_sub(NUDGE)
@@ -243,25 +173,14 @@ impl Tab {
     }
 
     pub fn drag(&mut self, divider: &Divider, to: Position) {
-        let node = divider
-            .path
-            .iter()
-            .try_fold(&mut self.root, |node, &half| match node {
-                Node::Split { halves, .. } => Some(&mut halves[half]),
-                Node::Pane(_) => None,
-            });
+        let node = divider.path.iter().try_fold(&mut self.root, |node, &half| match node {
+            Node::Split { halves, .. } => Some(&mut halves[half]),
+            Node::Pane(_) => None,
+        });
         if let Some(Node::Split { share, .. }) = node {
             let (offset, length, least) = match divider.axis {
-                Axis::SideBySide => (
-                    to.x.saturating_sub(divider.whole.x),
-                    divider.whole.width,
-                    MIN_PANE.0 + 1,
-                ),
-                Axis::Stacked => (
-                    to.y.saturating_sub(divider.whole.y),
-                    divider.whole.height,
-                    MIN_PANE.1,
-                ),
+                Axis::SideBySide => (to.x.saturating_sub(divider.whole.x), divider.whole.width, MIN_PANE.0 + 1),
+                Axis::Stacked => (to.y.saturating_sub(divider.whole.y), divider.whole.height, MIN_PANE.1),
             };
             let offset = offset.min(length.saturating_sub(least)).max(least);
             *share = (u32::from(offset) * WHOLE).div_ceil(length.max(1).into());
@@ -278,10 +197,7 @@ pub struct Layout {
 
 impl Layout {
     pub fn new(id: SessionId) -> Self {
-        Self {
-            tabs: vec![Tab::new(id)],
-            active: 0,
-        }
+        Self { tabs: vec![Tab::new(id)], active: 0 }
     }
 
     pub fn tabs(&self) -> &[Tab] {
@@ -316,11 +232,7 @@ impl Layout {
 
     /// Whether a pane holds that session.
     pub fn focus(&mut self, id: SessionId) -> bool {
-        let Some(index) = self
-            .tabs
-            .iter()
-            .position(|tab| tab.sessions().contains(&id))
-        else {
+        let Some(index) = self.tabs.iter().position(|tab| tab.sessions().contains(&id)) else {
             return false;
         };
         self.active = index;
@@ -333,11 +245,9 @@ impl Layout {
         let tab = self.tab_mut();
         if let Some(node) = tab.root.pane_mut(tab.focus) {
             *node = match split {
-                Some(axis) => Node::Split {
-                    axis,
-                    share: WHOLE / 2,
-                    halves: Box::new([Node::Pane(tab.focus), Node::Pane(id)]),
-                },
+                Some(axis) => {
+                    Node::Split { axis, share: WHOLE / 2, halves: Box::new([Node::Pane(tab.focus), Node::Pane(id)]) }
+                }
                 None => Node::Pane(id),
             };
         }
@@ -355,24 +265,11 @@ impl Layout {
         let kept = |tab: &Tab| {
             let before = tab.sessions();
             let at = before.iter().position(|id| *id == tab.focus).unwrap_or(0);
-            let focus = *before[..=at]
-                .iter()
-                .rev()
-                .chain(&before[at..])
-                .find(|id| keep(**id))?;
-            Some(Tab {
-                root: tab.root.clone().retain(&keep)?,
-                focus,
-                zoomed: tab.zoomed && focus == tab.focus,
-            })
+            let focus = *before[..=at].iter().rev().chain(&before[at..]).find(|id| keep(**id))?;
+            Some(Tab { root: tab.root.clone().retain(&keep)?, focus, zoomed: tab.zoomed && focus == tab.focus })
         };
         let tabs: Vec<_> = self.tabs.iter().map(kept).collect();
-        let active = tabs
-            .iter()
-            .take(self.active.saturating_add(1))
-            .flatten()
-            .count()
-            .saturating_sub(1);
+        let active = tabs.iter().take(self.active.saturating_add(1)).flatten().count().saturating_sub(1);
         let tabs: Vec<_> = tabs.into_iter().flatten().collect();
         (!tabs.is_empty()).then_some(Self { tabs, active })
     }

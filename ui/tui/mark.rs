@@ -10,18 +10,11 @@ use super::theme::Scope;
 pub const SPINNER_STEP: Duration = Duration::from_millis(200);
 
 pub fn name(session: &Session) -> &str {
-    if session.name.is_empty() {
-        "new session"
-    } else {
-        &session.name
-    }
+    if session.name.is_empty() { "new session" } else { &session.name }
 }
 
 pub fn has_failed(session: &Session) -> bool {
-    session
-        .latest
-        .as_ref()
-        .is_some_and(|latest| latest.state == AttemptState::Failed)
+    session.latest.as_ref().is_some_and(|latest| latest.state == AttemptState::Failed)
 }
 
 pub fn is_busy(session: &Session) -> bool {
@@ -33,8 +26,7 @@ pub fn needs_person(session: &Session) -> bool {
         SessionState::Waiting | SessionState::Blocked | SessionState::Paused => true,
         // Nobody was watching when a scheduled run failed.
         SessionState::Ready => {
-            session.has_expired_approval()
-                || has_failed(session) && session.plan.is_some_and(|plan| plan.scheduled)
+            session.has_expired_approval() || has_failed(session) && session.plan.is_some_and(|plan| plan.scheduled)
         }
         SessionState::Running | SessionState::Archived => false,
     }

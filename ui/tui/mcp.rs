@@ -4,9 +4,7 @@ use std::path::PathBuf;
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect};
-use salaam::protocol::{
-    Code, InspectProjectMcp, ListMcp, McpStatus, ProjectMcp, Result, TrustProjectMcp,
-};
+use salaam::protocol::{Code, InspectProjectMcp, ListMcp, McpStatus, ProjectMcp, Result, TrustProjectMcp};
 
 use super::app::App;
 use super::cx::Cx;
@@ -37,11 +35,7 @@ impl App {
 
 fn open(cx: &Cx, cwd: PathBuf) {
     let (columns, rows) = crossterm::terminal::size().unwrap_or_default();
-    cx.push(Servers {
-        cwd,
-        screen: Rect::new(0, 0, columns, rows),
-        dialog: Confirm::new(TITLE, "Checking…"),
-    });
+    cx.push(Servers { cwd, screen: Rect::new(0, 0, columns, rows), dialog: Confirm::new(TITLE, "Checking…") });
 }
 
 impl Servers {
@@ -56,11 +50,8 @@ impl Servers {
             }
             project => {
                 let is_trusted = project.is_ok_and(|project| project.trusted);
-                cx.spawn(
-                    cx.client.call(ListMcp {
-                        cwd: self.cwd.clone(),
-                    }),
-                    move |this: &mut Self, servers, cx| match servers {
+                cx.spawn(cx.client.call(ListMcp { cwd: self.cwd.clone() }), move |this: &mut Self, servers, cx| {
+                    match servers {
                         Ok(servers) => {
                             this.dialog = this.report(&servers, is_trusted);
                             Flow::Stay
@@ -69,8 +60,8 @@ impl Servers {
                             cx.fail(&error);
                             Flow::Close
                         }
-                    },
-                );
+                    }
+                });
             }
         }
         Flow::Stay
@@ -82,8 +73,7 @@ impl Servers {
             text::clean(&project.describe())
         );
         // A yes must cover only what was shown.
-        if wrap(&body, COLUMNS.min(self.screen.width.saturating_sub(4))).len() + CHROME_ROWS
-            > self.screen.height.into()
+        if wrap(&body, COLUMNS.min(self.screen.width.saturating_sub(4))).len() + CHROME_ROWS > self.screen.height.into()
         {
             let body = format!(
                 "It is too long to show here. `{} mcp trust` shows all of it, and asks.",
@@ -93,10 +83,7 @@ impl Servers {
         }
         let cwd = self.cwd.clone();
         Confirm::new("Trust this folder's .mcp.json?", body).choice('t', "trust", move |cx| {
-            let trusted = cx.client.call(TrustProjectMcp {
-                cwd: cwd.clone(),
-                digest: Some(project.digest),
-            });
+            let trusted = cx.client.call(TrustProjectMcp { cwd: cwd.clone(), digest: Some(project.digest) });
             cx.task(trusted, |app, _| open(&app.cx, cwd));
         })
     }
@@ -104,44 +91,27 @@ impl Servers {
     fn report(&self, servers: &[McpStatus], is_trusted: bool) -> Confirm {
         let line = |server: &McpStatus| match &server.error {
             Some(error) => format!("✗ {}", text::line(&error.message)),
-            None => format!(
-                "✓ {}: {} tools, from the {}",
-                text::line(&server.name),
-                server.tools.len(),
-                server.source
-            ),
+            None => format!("✓ {}: {} tools, from the {}", text::line(&server.name), server.tools.len(), server.source),
         };
-        let body = servers
-            .iter()
-            .map(line)
-            .reduce(|all, next| format!("{all}\n{next}"));
+        let body = servers.iter().map(line).reduce(|all, next| format!("{all}\n{next}"));
         let (dialog, cwd) = (
-            Confirm::new(
-                TITLE,
-                body.unwrap_or("There are none. `salaam mcp add` adds one.".into()),
-            ),
+            Confirm::new(TITLE, body.unwrap_or("There are none. `salaam mcp add` adds one.".into())),
             self.cwd.clone(),
         );
         if !is_trusted {
             return dialog;
         }
         dialog.choice('r', "revoke trust in .mcp.json", move |cx| {
-            cx.task(
-                cx.client.call(TrustProjectMcp { cwd, digest: None }),
-                |app, _| app.notice(".mcp.json is no longer trusted"),
-            );
+            cx.task(cx.client.call(TrustProjectMcp { cwd, digest: None }), |app, _| {
+                app.notice(".mcp.json is no longer trusted")
+            });
         })
     }
 }
 
 impl Overlay for Servers {
     fn opened(&mut self, cx: &mut Cx) {
-        cx.spawn(
-            cx.client.call(InspectProjectMcp {
-                cwd: self.cwd.clone(),
-            }),
-            Self::inspected,
-        );
+        cx.spawn(cx.client.call(InspectProjectMcp { cwd: self.cwd.clone() }), Self::inspected);
     }
 
     fn draw(&mut self, screen: Rect, buf: &mut Buffer, cx: &Cx) -> Option<Position> {

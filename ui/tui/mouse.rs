@@ -26,22 +26,13 @@ pub enum Target {
 impl App {
     pub(super) fn on_mouse(&mut self, mouse: MouseEvent) {
         let at = Position::new(mouse.column, mouse.row);
-        let mut under = self
-            .targets
-            .iter()
-            .rev()
-            .filter(|(area, _)| area.contains(at))
-            .map(|(_, target)| target.clone());
-        let (top, divider) = (
-            under.next(),
-            under.find(|target| matches!(target, Target::Divider(_))),
-        );
+        let mut under =
+            self.targets.iter().rev().filter(|(area, _)| area.contains(at)).map(|(_, target)| target.clone());
+        let (top, divider) = (under.next(), under.find(|target| matches!(target, Target::Divider(_))));
         let target = match mouse.kind {
             MouseEventKind::Down(MouseButton::Left) => {
                 // A title is both its pane's and the divider above it.
-                self.dragging = divider
-                    .filter(|_| matches!(top, Some(Target::Pane(_))))
-                    .or(top.clone());
+                self.dragging = divider.filter(|_| matches!(top, Some(Target::Pane(_)))).or(top.clone());
                 top.inspect(|target| self.press(target, at))
             }
             MouseEventKind::Drag(MouseButton::Left) => self.dragging.clone(),
@@ -50,17 +41,13 @@ impl App {
         };
         match (target, mouse.kind) {
             (Some(Target::Transcript(id)), _) => {
-                if let Some(selected) = self
-                    .panes
-                    .get_mut(&id)
-                    .and_then(|pane| pane.view.mouse(&pane.transcript, mouse))
+                if let Some(selected) =
+                    self.panes.get_mut(&id).and_then(|pane| pane.view.mouse(&pane.transcript, mouse))
                 {
                     self.copy(Some(selected), "selection");
                 }
             }
-            (Some(Target::Divider(divider)), MouseEventKind::Drag(_)) => {
-                self.layout.tab_mut().drag(&divider, at)
-            }
+            (Some(Target::Divider(divider)), MouseEventKind::Drag(_)) => self.layout.tab_mut().drag(&divider, at),
             (Some(Target::Divider(_)), MouseEventKind::Up(_)) => self.keep_layout(),
             (Some(Target::Sidebar | Target::Session(_)), MouseEventKind::ScrollUp) => {
                 self.sidebar_offset = self.sidebar_offset.saturating_add_signed(-WHEEL_ROWS)
@@ -73,11 +60,7 @@ impl App {
     }
 
     fn press(&mut self, target: &Target, at: Position) {
-        if let Target::PaneAction(id, _)
-        | Target::Pane(id)
-        | Target::Transcript(id)
-        | Target::Composer(id) = target
-        {
+        if let Target::PaneAction(id, _) | Target::Pane(id) | Target::Transcript(id) | Target::Composer(id) = target {
             if !self.layout.focus(*id) {
                 return;
             }

@@ -1,9 +1,7 @@
 //! What the service says: history, updates, leases and the state of the link.
 
 use salaam::client::{Link, Notice};
-use salaam::protocol::{
-    Attend, Code, ListSessions, News, Page, Result, Session, SessionId, SessionsChanged, Update,
-};
+use salaam::protocol::{Attend, Code, ListSessions, News, Page, Result, Session, SessionId, SessionsChanged, Update};
 
 use super::action::Action;
 use super::app::{App, Dirty};
@@ -19,9 +17,7 @@ impl App {
             Notice::Sessions(changes) => return self.on_sessions(changes),
             Notice::Link(link) => self.on_link(link),
             Notice::Refollowed(id) => {
-                self.panes
-                    .entry(id)
-                    .and_modify(|pane| pane.transcript.refollow());
+                self.panes.entry(id).and_modify(|pane| pane.transcript.refollow());
             }
             Notice::Role(id, role) => {
                 if let Some(pane) = self.panes.get_mut(&id).filter(|pane| !pane.observe) {
@@ -29,12 +25,9 @@ impl App {
                 }
             }
             Notice::Unsent(unsent) => {
-                let id = Some(unsent.session())
-                    .filter(|id| self.panes.contains_key(id))
-                    .unwrap_or(self.layout.focused());
-                self.panes
-                    .entry(id)
-                    .and_modify(|pane| pane.unsent.push(unsent));
+                let id =
+                    Some(unsent.session()).filter(|id| self.panes.contains_key(id)).unwrap_or(self.layout.focused());
+                self.panes.entry(id).and_modify(|pane| pane.unsent.push(unsent));
             }
             Notice::Warning(error) => self.fail(&error),
             Notice::Other(_) => return,
@@ -115,10 +108,7 @@ impl App {
         let elsewhere = session.controller.is_some() && !self.panes.contains_key(&session.id);
         let text = news.sentence(session);
         if !self.is_visible(session.id) && (!elsewhere || mark::needs_person(session)) {
-            self.notice(format!(
-                "{text} · {} goes there",
-                self.cx.keymap.hint(Action::NextWaiting)
-            ));
+            self.notice(format!("{text} · {} goes there", self.cx.keymap.hint(Action::NextWaiting)));
         }
         if !elsewhere && (!self.terminal_focused || !self.is_visible(session.id)) {
             self.terminal.notify(&text);
@@ -127,18 +117,11 @@ impl App {
 
     /// Reads a stored session's recent history, then follows it.
     pub(super) fn load(&mut self, id: SessionId) {
-        let Some(pane) = self
-            .panes
-            .get_mut(&id)
-            .filter(|pane| !pane.following && !pane.paging)
-        else {
+        let Some(pane) = self.panes.get_mut(&id).filter(|pane| !pane.following && !pane.paging) else {
             return;
         };
         pane.paging = true;
-        self.cx
-            .after(self.cx.client.history(id, None), move |app, page| {
-                app.on_page(id, page)
-            });
+        self.cx.after(self.cx.client.history(id, None), move |app, page| app.on_page(id, page));
     }
 
     fn on_page(&mut self, id: SessionId, page: Result<Page>) {
@@ -174,10 +157,7 @@ impl App {
                 && let Some(before) = pane.transcript.older()
             {
                 pane.paging = true;
-                self.cx.after(
-                    self.cx.client.history(id, Some(before)),
-                    move |app, page| app.on_page(id, page),
-                );
+                self.cx.after(self.cx.client.history(id, Some(before)), move |app, page| app.on_page(id, page));
             }
         }
     }

@@ -60,21 +60,13 @@ impl Overlays {
     }
 
     /// Acts on an overlay if it is still open.
-    pub fn with<O: Overlay>(
-        &mut self,
-        id: OverlayId,
-        cx: &mut Cx,
-        act: impl FnOnce(&mut O, &mut Cx) -> Flow,
-    ) {
+    pub fn with<O: Overlay>(&mut self, id: OverlayId, cx: &mut Cx, act: impl FnOnce(&mut O, &mut Cx) -> Flow) {
         let Some(index) = self.stack.iter().position(|(open, _)| *open == id) else {
             return;
         };
         cx.overlay = id;
         let overlay: &mut dyn Any = self.stack[index].1.as_mut();
-        if overlay
-            .downcast_mut()
-            .is_some_and(|overlay| act(overlay, cx) == Flow::Close)
-        {
+        if overlay.downcast_mut().is_some_and(|overlay| act(overlay, cx) == Flow::Close) {
             self.stack.remove(index);
         }
     }
@@ -94,9 +86,7 @@ impl Overlays {
     }
 
     pub fn draw(&mut self, screen: Rect, buf: &mut Buffer, cx: &Cx) -> Option<Position> {
-        self.stack
-            .iter_mut()
-            .fold(None, |_, (_, overlay)| overlay.draw(screen, buf, cx))
+        self.stack.iter_mut().fold(None, |_, (_, overlay)| overlay.draw(screen, buf, cx))
     }
 }
 
@@ -124,10 +114,7 @@ pub fn dialog(
     let height = if fills { screen.height } else { height };
     let area = screen.centered(Constraint::Length(width), Constraint::Length(height));
     let inner = frame(area, buf, theme, Scope::BorderFocus);
-    let title = Span::styled(
-        text::fit(title, usize::from(inner.width.saturating_sub(2))),
-        theme[Scope::Title],
-    );
+    let title = Span::styled(text::fit(title, usize::from(inner.width.saturating_sub(2))), theme[Scope::Title]);
     on_border(buf, area, 0, title.into());
     on_border(buf, area, area.height.saturating_sub(1), footer);
     inner
@@ -135,11 +122,7 @@ pub fn dialog(
 
 /// The width for a frame. It takes the whole room rather than leave scraps of text beside it.
 pub fn snug(wanted: u16, room: u16) -> u16 {
-    if wanted.saturating_add(8) > room {
-        room
-    } else {
-        wanted
-    }
+    if wanted.saturating_add(8) > room { room } else { wanted }
 }
 
 /// Blanks `area`, draws a rounded border, and returns the inside, padded by a column.
@@ -147,33 +130,21 @@ pub fn frame(area: Rect, buf: &mut Buffer, theme: &Theme, border: Scope) -> Rect
     Clear.render(area, buf);
     for y in area.top()..area.bottom() {
         // A wide character to the left would cover the border.
-        if let Some(cell) = area
-            .x
-            .checked_sub(1)
-            .and_then(|x| buf.cell_mut((x, y)))
-            .filter(|cell| cell.cell_width() > 1)
+        if let Some(cell) =
+            area.x.checked_sub(1).and_then(|x| buf.cell_mut((x, y))).filter(|cell| cell.cell_width() > 1)
         {
             cell.set_char(' ');
         }
     }
-    Block::bordered()
-        .border_type(BorderType::Rounded)
-        .border_style(theme[border])
-        .render(area, buf);
+    Block::bordered().border_type(BorderType::Rounded).border_style(theme[border]).render(area, buf);
     area.inner(Margin::new(2, 1))
 }
 
 /// Sets a label into a row of a frame's border.
 pub fn on_border(buf: &mut Buffer, frame: Rect, row: u16, label: Line<'_>) {
     if label.width() > 0 && row < frame.height && frame.width > 6 {
-        let gap = Rect::new(
-            frame.x + 2,
-            frame.y + row,
-            (label.width() as u16)
-                .saturating_add(2)
-                .min(frame.width - 3),
-            1,
-        );
+        let gap =
+            Rect::new(frame.x + 2, frame.y + row, (label.width() as u16).saturating_add(2).min(frame.width - 3), 1);
         Clear.render(gap, buf);
         line(buf, gap.inner(Margin::new(1, 0)), 0, label);
     }
@@ -182,8 +153,7 @@ pub fn on_border(buf: &mut Buffer, frame: Rect, row: u16, label: Line<'_>) {
 /// Draws one row of `area`, clipped to it.
 pub fn line<'a>(buf: &mut Buffer, area: Rect, row: u16, line: impl Into<Line<'a>>) {
     if row < area.height && area.width > 0 {
-        line.into()
-            .render(Rect::new(area.x, area.y + row, area.width, 1), buf);
+        line.into().render(Rect::new(area.x, area.y + row, area.width, 1), buf);
     }
 }
 
@@ -204,8 +174,7 @@ pub fn wrap(message: &str, width: u16) -> Vec<String> {
     let paragraph = |paragraph| {
         let paragraph = text::line(paragraph);
         let rows = wrap::rows(&paragraph, width.max(2).into(), Break::Words);
-        rows.into_iter()
-            .map(move |row| paragraph[row].trim_end().to_owned())
+        rows.into_iter().map(move |row| paragraph[row].trim_end().to_owned())
     };
     message.lines().flat_map(paragraph).collect()
 }

@@ -24,11 +24,7 @@ pub enum Place {
 impl App {
     pub(super) fn start(&mut self, open: Open) {
         match open {
-            Open::New {
-                mut session,
-                access_given,
-                text,
-            } => {
+            Open::New { mut session, access_given, text } => {
                 if !access_given && session.route.agent().is_none() {
                     session.access = session.access.max(self.saved.access(&session.cwd));
                 }
@@ -46,20 +42,14 @@ impl App {
             }
             Open::Demo(sessions) => {
                 self.sidebar = Some(false);
-                let splits = [None, Some(Axis::SideBySide)]
-                    .into_iter()
-                    .chain(std::iter::repeat(Some(Axis::Stacked)));
+                let splits = [None, Some(Axis::SideBySide)].into_iter().chain(std::iter::repeat(Some(Axis::Stacked)));
                 for (session, split) in sessions.into_iter().zip(splits) {
                     self.layout.put(session.id, split);
                     self.attach(session.id, Some(session), false, false);
                 }
                 self.layout.focus(self.layout.sessions()[0]);
             }
-            Open::Existing {
-                session,
-                observe,
-                takeover,
-            } => {
+            Open::Existing { session, observe, takeover } => {
                 let id = session.id;
                 let saved = self.saved.restore(id).unwrap_or(SavedLayout {
                     layout: Layout::new(id),
@@ -69,18 +59,8 @@ impl App {
                 (self.layout, self.sidebar) = (saved.layout, saved.sidebar);
                 self.layout.focus(id);
                 self.attach(id, Some(*session), observe, takeover);
-                for other in self
-                    .layout
-                    .sessions()
-                    .into_iter()
-                    .filter(|other| *other != id)
-                {
-                    self.attach(
-                        other,
-                        None,
-                        observe || saved.observed.contains(&other),
-                        false,
-                    );
+                for other in self.layout.sessions().into_iter().filter(|other| *other != id) {
+                    self.attach(other, None, observe || saved.observed.contains(&other), false);
                 }
             }
         }
@@ -117,40 +97,28 @@ impl App {
         let Some(asked) = self.panes.get(&id).and_then(|pane| pane.create.clone()) else {
             return;
         };
-        self.cx.after(
-            self.cx.client.call(PreviewSession(asked.clone())),
-            move |app, previewed| {
-                let Some(pane) = app
-                    .panes
-                    .get_mut(&id)
-                    .filter(|pane| pane.create.as_ref() == Some(&asked))
-                else {
-                    return;
-                };
-                match previewed {
-                    Ok(session) => pane.describe(Session { id, ..session }, &app.cx),
-                    Err(error) if error.code == Code::Disconnected => {}
-                    Err(error) => {
-                        if let Some((create, allowed)) =
-                            pane.create.as_mut().zip(pane.session.as_ref())
-                        {
-                            create.access = allowed.access;
-                            app.saved.keep_access(&create.cwd, allowed.access);
-                        }
-                        app.fail(&error);
+        self.cx.after(self.cx.client.call(PreviewSession(asked.clone())), move |app, previewed| {
+            let Some(pane) = app.panes.get_mut(&id).filter(|pane| pane.create.as_ref() == Some(&asked)) else {
+                return;
+            };
+            match previewed {
+                Ok(session) => pane.describe(Session { id, ..session }, &app.cx),
+                Err(error) if error.code == Code::Disconnected => {}
+                Err(error) => {
+                    if let Some((create, allowed)) = pane.create.as_mut().zip(pane.session.as_ref()) {
+                        create.access = allowed.access;
+                        app.saved.keep_access(&create.cwd, allowed.access);
                     }
+                    app.fail(&error);
                 }
-            },
-        );
+            }
+        });
     }
 
     /// Whether there was room.
     fn place(&mut self, id: SessionId, place: Place) -> bool {
         if place != Place::Here && self.panes.len() >= MAX_PANES {
-            self.notice(format!(
-                "{MAX_PANES} panes are open; {} closes one",
-                self.cx.keymap.hint(Action::Close)
-            ));
+            self.notice(format!("{MAX_PANES} panes are open; {} closes one", self.cx.keymap.hint(Action::Close)));
             return false;
         }
         match place {
@@ -188,18 +156,11 @@ impl App {
     /// A new session in the focused one's folder, on its route.
     pub fn like_focused(&self) -> Option<NewSession> {
         let new = match (&self.pane().create, self.session()) {
-            (Some(create), _) => NewSession {
-                name: None,
-                ..create.clone()
-            },
+            (Some(create), _) => NewSession { name: None, ..create.clone() },
             (None, session) => {
                 let Session { cwd, route, .. } = session?.clone();
                 let route = salaam::provider::route::options_of(&route);
-                NewSession {
-                    cwd,
-                    route,
-                    ..NewSession::default()
-                }
+                NewSession { cwd, route, ..NewSession::default() }
             }
         };
         let access = match new.route.agent() {
@@ -248,9 +209,7 @@ impl App {
     pub(super) fn take_over(&mut self) {
         let id = self.layout.focused();
         self.pane_mut().observe = false;
-        self.cx.task(self.cx.client.control(id, true), |app, ()| {
-            app.notice("You control this session")
-        });
+        self.cx.task(self.cx.client.control(id, true), |app, ()| app.notice("You control this session"));
         self.keep_layout();
     }
 
@@ -258,28 +217,16 @@ impl App {
         self.dirty = Dirty::Everything;
         if let Some(layout) = self.layout.only(|id| self.panes[&id].create.is_none()) {
             // A terminal that only watches leaves the layout as its controller had it.
-            let observed: Vec<_> = layout
-                .sessions()
-                .into_iter()
-                .filter(|id| self.panes[id].observe)
-                .collect();
+            let observed: Vec<_> = layout.sessions().into_iter().filter(|id| self.panes[id].observe).collect();
             if observed.len() < self.panes.len() {
-                self.saved.keep_layout(SavedLayout {
-                    layout,
-                    observed,
-                    sidebar: self.sidebar,
-                });
+                self.saved.keep_layout(SavedLayout { layout, observed, sidebar: self.sidebar });
             }
         }
     }
 
     pub(super) fn visible(&self) -> Vec<SessionId> {
         let tab = self.layout.tab();
-        if tab.zoomed {
-            vec![tab.focus]
-        } else {
-            tab.sessions()
-        }
+        if tab.zoomed { vec![tab.focus] } else { tab.sessions() }
     }
 
     pub(super) fn is_visible(&self, id: SessionId) -> bool {
@@ -287,19 +234,13 @@ impl App {
     }
 
     pub(super) fn quit(&mut self) {
-        let known = || {
-            self.roster
-                .recent()
-                .chain(self.panes.values().filter_map(Pane::stored))
-        };
+        let known = || self.roster.recent().chain(self.panes.values().filter_map(Pane::stored));
         if self.embedded && !self.demo && known().any(mark::is_busy) {
             let body = "The service runs inside this terminal, so quitting interrupts the work that is going on. You can continue it later.";
-            self.cx
-                .push(Confirm::new("Quit and interrupt the work?", body).choice(
-                    'y',
-                    "quit",
-                    |cx| cx.later(|app| app.quitting = true),
-                ));
+            self.cx.push(
+                Confirm::new("Quit and interrupt the work?", body)
+                    .choice('y', "quit", |cx| cx.later(|app| app.quitting = true)),
+            );
         } else {
             self.quitting = true;
         }

@@ -29,37 +29,21 @@ pub struct Item<T> {
 
 impl<T> Item<T> {
     pub fn new(value: T, label: impl Into<String>) -> Self {
-        Self {
-            value,
-            label: label.into(),
-            detail: String::new(),
-            aside: String::new(),
-            mark: None,
-            faded: false,
-        }
+        Self { value, label: label.into(), detail: String::new(), aside: String::new(), mark: None, faded: false }
     }
 
     /// Follows the label, and is matched too.
     pub fn detail(self, detail: impl Into<String>) -> Self {
-        Self {
-            detail: detail.into(),
-            ..self
-        }
+        Self { detail: detail.into(), ..self }
     }
 
     /// Stands at the right edge.
     pub fn aside(self, aside: impl Into<String>) -> Self {
-        Self {
-            aside: aside.into(),
-            ..self
-        }
+        Self { aside: aside.into(), ..self }
     }
 
     pub fn mark(self, mark: (&'static str, Scope)) -> Self {
-        Self {
-            mark: Some(mark),
-            ..self
-        }
+        Self { mark: Some(mark), ..self }
     }
 
     pub fn faded(self, faded: bool) -> Self {
@@ -97,29 +81,15 @@ impl<T> List<T> {
 
     pub fn filter(&mut self, query: &str) {
         self.items.truncate(self.own);
-        self.pattern = Pattern::new(
-            query,
-            CaseMatching::Ignore,
-            Normalization::Smart,
-            AtomKind::Fuzzy,
-        );
+        self.pattern = Pattern::new(query, CaseMatching::Ignore, Normalization::Smart, AtomKind::Fuzzy);
         let (mut both, mut chars) = (String::new(), Vec::new());
-        let mut score = |text: &str| {
-            self.pattern
-                .score(Utf32Str::new(text, &mut chars), &mut self.matcher)
-        };
+        let mut score = |text: &str| self.pattern.score(Utf32Str::new(text, &mut chars), &mut self.matcher);
         let scored = self.items.iter().enumerate().filter_map(|(index, item)| {
             both.clear();
             both.extend([&item.label, " ", &item.detail]);
             let anywhere = score(&both)?;
-            let exact = item
-                .label
-                .trim_start_matches('/')
-                .eq_ignore_ascii_case(query.trim_matches(['/', ' ']));
-            Some((
-                std::cmp::Reverse((exact, anywhere + score(&item.label).unwrap_or(0))),
-                index,
-            ))
+            let exact = item.label.trim_start_matches('/').eq_ignore_ascii_case(query.trim_matches(['/', ' ']));
+            Some((std::cmp::Reverse((exact, anywhere + score(&item.label).unwrap_or(0))), index))
         });
         let mut scored: Vec<_> = scored.collect();
         scored.sort_unstable();
@@ -148,18 +118,13 @@ impl<T> List<T> {
     }
 
     fn into_selected(mut self) -> Option<T> {
-        Some(
-            self.items
-                .swap_remove(*self.shown.get(self.selected)?)
-                .value,
-        )
+        Some(self.items.swap_remove(*self.shown.get(self.selected)?).value)
     }
 
     /// Moves the selection if `input` does that. Otherwise returns what it means; a click on a row accepts it.
     pub fn input(&mut self, input: &Input, cx: &Cx) -> Option<Nav> {
         if let Some(at) = input.click().filter(|&at| self.area.contains(at)) {
-            let row = Some(self.offset + usize::from(at.y - self.area.y))
-                .filter(|&row| row < self.shown.len())?;
+            let row = Some(self.offset + usize::from(at.y - self.area.y)).filter(|&row| row < self.shown.len())?;
             self.selected = row;
             return Some(Nav::Accept);
         }
@@ -169,10 +134,7 @@ impl<T> List<T> {
     }
 
     pub fn go(&mut self, nav: Nav) {
-        let (last, page) = (
-            self.shown.len().saturating_sub(1),
-            usize::from(self.area.height),
-        );
+        let (last, page) = (self.shown.len().saturating_sub(1), usize::from(self.area.height));
         self.selected = match nav {
             Nav::Up | Nav::Previous => self.selected.checked_sub(1).unwrap_or(last),
             Nav::Down | Nav::Next => (self.selected + 1) % (last + 1),
@@ -187,76 +149,28 @@ impl<T> List<T> {
     pub fn draw(&mut self, area: Rect, buf: &mut Buffer, theme: &Theme) {
         self.area = area;
         let height = usize::from(area.height);
-        self.offset = self
-            .offset
-            .min(self.selected)
-            .max((self.selected + 1).saturating_sub(height));
+        self.offset = self.offset.min(self.selected).max((self.selected + 1).saturating_sub(height));
         if self.shown.is_empty() {
-            return line(
-                buf,
-                area,
-                0,
-                Span::styled("  Nothing matches", theme[Scope::Muted]),
-            );
+            return line(buf, area, 0, Span::styled("  Nothing matches", theme[Scope::Muted]));
         }
-        let visible = || {
-            self.shown
-                .iter()
-                .skip(self.offset)
-                .take(height)
-                .map(|&index| &self.items[index])
-        };
-        let aside_width = visible()
-            .map(|item| text::width(&item.aside))
-            .max()
-            .unwrap_or(0);
-        let marks = if visible().any(|item| item.mark.is_some()) {
-            4
-        } else {
-            2
-        };
+        let visible = || self.shown.iter().skip(self.offset).take(height).map(|&index| &self.items[index]);
+        let aside_width = visible().map(|item| text::width(&item.aside)).max().unwrap_or(0);
+        let marks = if visible().any(|item| item.mark.is_some()) { 4 } else { 2 };
         let room = usize::from(area.width).saturating_sub(marks + aside_width + 2);
-        let most = if visible().all(|item| item.detail.is_empty()) {
-            room
-        } else {
-            MAX_LABEL.min(room * 3 / 5)
-        };
-        let label_width = visible()
-            .map(|item| text::width(&item.label))
-            .max()
-            .unwrap_or(0)
-            .min(most);
+        let most = if visible().all(|item| item.detail.is_empty()) { room } else { MAX_LABEL.min(room * 3 / 5) };
+        let label_width = visible().map(|item| text::width(&item.label)).max().unwrap_or(0).min(most);
         for (row, item) in (0..).zip(visible()) {
             let selected = self.offset + usize::from(row) == self.selected;
             let scope = |scope| theme[if item.faded { Scope::Faint } else { scope }];
             let label = text::fit(&item.label, label_width);
             let (mut hits, mut chars) = (Vec::new(), Vec::new());
-            self.pattern.indices(
-                Utf32Str::new(&label, &mut chars),
-                &mut self.matcher,
-                &mut hits,
-            );
-            let mut spans = vec![Span::styled(
-                if selected { "▸ " } else { "  " },
-                theme[Scope::Accent],
-            )];
-            spans.extend(
-                item.mark
-                    .map(|(mark, scope)| Span::styled(format!("{mark} "), theme[scope])),
-            );
+            self.pattern.indices(Utf32Str::new(&label, &mut chars), &mut self.matcher, &mut hits);
+            let mut spans = vec![Span::styled(if selected { "▸ " } else { "  " }, theme[Scope::Accent])];
+            spans.extend(item.mark.map(|(mark, scope)| Span::styled(format!("{mark} "), theme[scope])));
             spans.extend((0..).zip(label.graphemes(true)).map(|(at, letter)| {
-                Span::styled(
-                    letter,
-                    scope(if hits.contains(&at) {
-                        Scope::Match
-                    } else {
-                        Scope::Text
-                    }),
-                )
+                Span::styled(letter, scope(if hits.contains(&at) { Scope::Match } else { Scope::Text }))
             }));
-            spans.push(Span::raw(
-                " ".repeat(label_width.saturating_sub(text::width(&label)) + 2),
-            ));
+            spans.push(Span::raw(" ".repeat(label_width.saturating_sub(text::width(&label)) + 2)));
             spans.push(Span::styled(
                 // It may run on into the room that a short aside leaves.
                 text::fit(
@@ -270,59 +184,22 @@ impl<T> List<T> {
                 buf,
                 area,
                 row,
-                Line::from(Span::styled(
-                    format!("{} ", text::line(&item.aside)),
-                    scope(Scope::Muted),
-                ))
-                .right_aligned(),
+                Line::from(Span::styled(format!("{} ", text::line(&item.aside)), scope(Scope::Muted))).right_aligned(),
             );
             if selected {
-                buf.set_style(
-                    Rect::new(area.x, area.y + row, area.width, 1),
-                    theme[Scope::Selection],
-                );
+                buf.set_style(Rect::new(area.x, area.y + row, area.width, 1), theme[Scope::Selection]);
             }
         }
     }
 }
 
 /// Draws a query with a rule below it, and returns the cursor and the area that is left.
-pub fn draw_query(
-    query: &Field,
-    count: usize,
-    area: Rect,
-    buf: &mut Buffer,
-    theme: &Theme,
-) -> (Position, Rect) {
-    let [top, rule, rest] = Layout::vertical([
-        Constraint::Length(1),
-        Constraint::Length(1),
-        Constraint::Fill(1),
-    ])
-    .areas(area);
-    line(
-        buf,
-        top,
-        0,
-        Line::from(Span::styled(format!("{count} "), theme[Scope::Faint])).right_aligned(),
-    );
-    line(
-        buf,
-        rule,
-        0,
-        Span::styled("─".repeat(rule.width.into()), theme[Scope::Border]),
-    );
-    (
-        query.draw(
-            Rect {
-                width: top.width.saturating_sub(6),
-                ..top
-            },
-            buf,
-            theme,
-        ),
-        rest,
-    )
+pub fn draw_query(query: &Field, count: usize, area: Rect, buf: &mut Buffer, theme: &Theme) -> (Position, Rect) {
+    let [top, rule, rest] =
+        Layout::vertical([Constraint::Length(1), Constraint::Length(1), Constraint::Fill(1)]).areas(area);
+    line(buf, top, 0, Line::from(Span::styled(format!("{count} "), theme[Scope::Faint])).right_aligned());
+    line(buf, rule, 0, Span::styled("─".repeat(rule.width.into()), theme[Scope::Border]));
+    (query.draw(Rect { width: top.width.saturating_sub(6), ..top }, buf, theme), rest)
 }
 
 type Chosen<T> = Box<dyn FnOnce(T, &mut Cx)>;
@@ -336,11 +213,7 @@ pub struct Picker<T> {
 }
 
 impl<T> Picker<T> {
-    pub fn new(
-        title: impl Into<String>,
-        items: Vec<Item<T>>,
-        chosen: impl FnOnce(T, &mut Cx) + 'static,
-    ) -> Self {
+    pub fn new(title: impl Into<String>, items: Vec<Item<T>>, chosen: impl FnOnce(T, &mut Cx) + 'static) -> Self {
         Self {
             title: title.into(),
             query: Field::new("Type to filter"),
@@ -358,20 +231,9 @@ impl<T> Picker<T> {
 
 impl<T: 'static> Overlay for Picker<T> {
     fn draw(&mut self, screen: Rect, buf: &mut Buffer, cx: &Cx) -> Option<Position> {
-        let rows = self
-            .list
-            .own
-            .clamp(1, 20)
-            .min(usize::from(screen.height.saturating_sub(4).max(3))) as u16;
-        let keys = [
-            (&*cx.keymap.nav_hint(Nav::Accept), "choose"),
-            (&*cx.keymap.nav_hint(Nav::Close), "close"),
-        ];
-        let bare = self
-            .list
-            .items
-            .iter()
-            .all(|item| item.detail.is_empty() && item.label.len() < 32);
+        let rows = self.list.own.clamp(1, 20).min(usize::from(screen.height.saturating_sub(4).max(3))) as u16;
+        let keys = [(&*cx.keymap.nav_hint(Nav::Accept), "choose"), (&*cx.keymap.nav_hint(Nav::Close), "close")];
+        let bare = self.list.items.iter().all(|item| item.detail.is_empty() && item.label.len() < 32);
         let size = (if bare { 44 } else { 84 }, rows + 2);
         let area = dialog(screen, buf, &cx.theme, &self.title, size, &keys);
         let (cursor, rest) = draw_query(&self.query, self.list.shown.len(), area, buf, &cx.theme);
@@ -382,8 +244,7 @@ impl<T: 'static> Overlay for Picker<T> {
     fn input(&mut self, input: &Input, cx: &mut Cx) -> Flow {
         match self.list.input(input, cx) {
             Some(Nav::Accept) if self.list.selected().is_some() => {
-                let value =
-                    std::mem::replace(&mut self.list, List::new(Vec::new())).into_selected();
+                let value = std::mem::replace(&mut self.list, List::new(Vec::new())).into_selected();
                 if let Some((value, chosen)) = value.zip(self.chosen.take()) {
                     chosen(value, cx);
                 }

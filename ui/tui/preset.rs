@@ -32,28 +32,14 @@ pub struct Layer<P> {
 
 impl<P: Preset> Layer<P> {
     fn parse(text: Cow<'static, str>, path: PathBuf) -> Result<Self> {
-        Ok(Self {
-            file: parse_toml(&text, &path)?,
-            path,
-            text,
-        })
+        Ok(Self { file: parse_toml(&text, &path)?, path, text })
     }
 
     /// An error that names this file and the line of `value`.
     pub fn error(&self, value: &Spanned<String>, problem: impl std::fmt::Display) -> Error {
-        let line = self
-            .text
-            .get(..value.span().start)
-            .unwrap_or("")
-            .matches('\n')
-            .count()
-            + 1;
+        let line = self.text.get(..value.span().start).unwrap_or("").matches('\n').count() + 1;
         let message = format!("{}, line {line}: {problem}", self.path.display());
-        Error::new(
-            Code::InvalidConfig,
-            message,
-            "Correct that line; the file is read again when you save it.",
-        )
+        Error::new(Code::InvalidConfig, message, "Correct that line; the file is read again when you save it.")
     }
 }
 
@@ -67,11 +53,7 @@ pub fn layers<P: Preset>(name: &str, config: Option<&Path>) -> Result<Vec<Layer<
     let mut used = BTreeSet::new();
     let mut next = Some(name.to_owned());
     while let Some(name) = next {
-        let built_in = |name: &str| {
-            P::BUILT_IN
-                .iter()
-                .find(|(known, _)| known.eq_ignore_ascii_case(name))
-        };
+        let built_in = |name: &str| P::BUILT_IN.iter().find(|(known, _)| known.eq_ignore_ascii_case(name));
         let own = match config.filter(|_| used.insert(name.clone())) {
             Some(config) => read::<P>(folder::<P>(config).join(format!("{name}.toml")))?,
             None => None,
@@ -79,26 +61,12 @@ pub fn layers<P: Preset>(name: &str, config: Option<&Path>) -> Result<Vec<Layer<
         let (layer, implied) = match (own, built_in(&name)) {
             (Some(layer), Some(_)) => (layer, Some(name)),
             (Some(layer), None) => (layer, Some(P::BUILT_IN[0].0.to_owned())),
-            (None, Some((name, text))) => (
-                Layer::parse(Cow::Borrowed(text), PathBuf::from(name))?,
-                None,
-            ),
+            (None, Some((name, text))) => (Layer::parse(Cow::Borrowed(text), PathBuf::from(name))?, None),
             (None, None) => return Err(unknown(&name, layers.last(), config)),
         };
-        next = layer
-            .file
-            .inherits()
-            .map(|parent| parent.get_ref().clone())
-            .or(implied);
-        if let Some(parent) = layer
-            .file
-            .inherits()
-            .filter(|_| layers.len() >= MAX_INHERITANCE)
-        {
-            return Err(layer.error(
-                parent,
-                format!("more than {MAX_INHERITANCE} files inherit from each other"),
-            ));
+        next = layer.file.inherits().map(|parent| parent.get_ref().clone()).or(implied);
+        if let Some(parent) = layer.file.inherits().filter(|_| layers.len() >= MAX_INHERITANCE) {
+            return Err(layer.error(parent, format!("more than {MAX_INHERITANCE} files inherit from each other")));
         }
         layers.push(layer);
     }
@@ -113,37 +81,22 @@ fn read<P: Preset>(path: PathBuf) -> Result<Option<Layer<P>>> {
 
 fn unknown<P: Preset>(name: &str, heir: Option<&Layer<P>>, config: Option<&Path>) -> Error {
     match heir.and_then(|heir| Some((heir, heir.file.inherits()?))) {
-        Some((heir, parent)) => heir.error(
-            parent,
-            format!("there is no {} `{name}` to inherit from", P::KIND),
-        ),
+        Some((heir, parent)) => heir.error(parent, format!("there is no {} `{name}` to inherit from", P::KIND)),
         None => Error::new(
             Code::InvalidConfig,
             format!("There is no {} `{name}`", P::KIND),
-            format!(
-                "Name one of these in config.toml: {}.",
-                names::<P>(config).join(", ")
-            ),
+            format!("Name one of these in config.toml: {}.", names::<P>(config).join(", ")),
         ),
     }
 }
 
 /// The built-in names, then the user's.
 pub fn names<P: Preset>(config: Option<&Path>) -> Vec<String> {
-    let files = config
-        .and_then(|config| folder::<P>(config).read_dir().ok())
-        .into_iter()
-        .flatten()
-        .flatten();
-    let mut own: BTreeSet<String> = files
-        .filter_map(|file| Some(file.file_name().to_str()?.strip_suffix(".toml")?.to_owned()))
-        .collect();
+    let files = config.and_then(|config| folder::<P>(config).read_dir().ok()).into_iter().flatten().flatten();
+    let mut own: BTreeSet<String> =
+        files.filter_map(|file| Some(file.file_name().to_str()?.strip_suffix(".toml")?.to_owned())).collect();
     own.retain(|name| P::BUILT_IN.iter().all(|(known, _)| known != name));
-    P::BUILT_IN
-        .iter()
-        .map(|(name, _)| (*name).to_owned())
-        .chain(own)
-        .collect()
+    P::BUILT_IN.iter().map(|(name, _)| (*name).to_owned()).chain(own).collect()
 }
 
 /// A table's entries in the order in which they were written.

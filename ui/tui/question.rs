@@ -28,19 +28,11 @@ pub struct Prompt {
 
 impl Prompt {
     pub fn new(title: impl Into<String>, answered: impl FnOnce(String, &mut Cx) + 'static) -> Self {
-        Self {
-            title: title.into(),
-            about: String::new(),
-            field: Field::default(),
-            answered: Some(Box::new(answered)),
-        }
+        Self { title: title.into(), about: String::new(), field: Field::default(), answered: Some(Box::new(answered)) }
     }
 
     pub fn about(self, about: impl Into<String>) -> Self {
-        Self {
-            about: about.into(),
-            ..self
-        }
+        Self { about: about.into(), ..self }
     }
 
     pub fn text(mut self, initial: impl AsRef<str>) -> Self {
@@ -58,31 +50,13 @@ impl Overlay for Prompt {
     fn draw(&mut self, screen: Rect, buf: &mut Buffer, cx: &Cx) -> Option<Position> {
         let about = paragraph(&self.about, screen);
         let above = about.len() as u16 + if about.is_empty() { 1 } else { 2 };
-        let keys = [
-            (&*cx.keymap.nav_hint(Nav::Accept), "confirm"),
-            (&*cx.keymap.nav_hint(Nav::Close), "cancel"),
-        ];
-        let area = dialog(
-            screen,
-            buf,
-            &cx.theme,
-            &self.title,
-            (WIDTH, above + 2),
-            &keys,
-        );
+        let keys = [(&*cx.keymap.nav_hint(Nav::Accept), "confirm"), (&*cx.keymap.nav_hint(Nav::Close), "cancel")];
+        let area = dialog(screen, buf, &cx.theme, &self.title, (WIDTH, above + 2), &keys);
         let above = above.min(area.height.saturating_sub(1));
         for (row, text) in (1..above).zip(about) {
             line(buf, area, row, Span::styled(text, cx.theme[Scope::Muted]));
         }
-        Some(self.field.draw(
-            Rect {
-                y: area.y + above,
-                height: area.height - above,
-                ..area
-            },
-            buf,
-            &cx.theme,
-        ))
+        Some(self.field.draw(Rect { y: area.y + above, height: area.height - above, ..area }, buf, &cx.theme))
     }
 
     fn input(&mut self, input: &Input, cx: &mut Cx) -> Flow {
@@ -116,24 +90,11 @@ pub struct Confirm {
 
 impl Confirm {
     pub fn new(title: impl Into<String>, body: impl Into<String>) -> Self {
-        Self {
-            title: title.into(),
-            body: body.into(),
-            choices: Vec::new(),
-        }
+        Self { title: title.into(), body: body.into(), choices: Vec::new() }
     }
 
-    pub fn choice(
-        mut self,
-        key: char,
-        label: impl Into<String>,
-        chosen: impl FnOnce(&mut Cx) + 'static,
-    ) -> Self {
-        self.choices.push(Choice {
-            key,
-            label: label.into(),
-            chosen: Box::new(chosen),
-        });
+    pub fn choice(mut self, key: char, label: impl Into<String>, chosen: impl FnOnce(&mut Cx) + 'static) -> Self {
+        self.choices.push(Choice { key, label: label.into(), chosen: Box::new(chosen) });
         self
     }
 }
@@ -141,27 +102,11 @@ impl Confirm {
 impl Overlay for Confirm {
     fn draw(&mut self, screen: Rect, buf: &mut Buffer, cx: &Cx) -> Option<Position> {
         let body = paragraph(&self.body, screen);
-        let mut keys: Vec<_> = self
-            .choices
-            .iter()
-            .map(|choice| (choice.key.to_string(), choice.label.as_str()))
-            .collect();
-        keys.push((
-            cx.keymap.nav_hint(Nav::Close),
-            if keys.is_empty() { "close" } else { "cancel" },
-        ));
-        let keys: Vec<_> = keys
-            .iter()
-            .map(|(key, label)| (key.as_str(), *label))
-            .collect();
-        let area = dialog(
-            screen,
-            buf,
-            &cx.theme,
-            &self.title,
-            (WIDTH, body.len().min(200) as u16 + 2),
-            &keys,
-        );
+        let mut keys: Vec<_> =
+            self.choices.iter().map(|choice| (choice.key.to_string(), choice.label.as_str())).collect();
+        keys.push((cx.keymap.nav_hint(Nav::Close), if keys.is_empty() { "close" } else { "cancel" }));
+        let keys: Vec<_> = keys.iter().map(|(key, label)| (key.as_str(), *label)).collect();
+        let area = dialog(screen, buf, &cx.theme, &self.title, (WIDTH, body.len().min(200) as u16 + 2), &keys);
         for (row, text) in (1..area.height).zip(body) {
             line(buf, area, row, text);
         }
@@ -169,11 +114,7 @@ impl Overlay for Confirm {
     }
 
     fn input(&mut self, input: &Input, cx: &mut Cx) -> Flow {
-        let pressed = |choice: &Choice| {
-            input
-                .char()
-                .is_some_and(|c| c.eq_ignore_ascii_case(&choice.key))
-        };
+        let pressed = |choice: &Choice| input.char().is_some_and(|c| c.eq_ignore_ascii_case(&choice.key));
         if let Some(index) = self.choices.iter().position(pressed) {
             (self.choices.swap_remove(index).chosen)(cx);
         } else if cx.nav(input) != Some(Nav::Close) {

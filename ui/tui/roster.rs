@@ -26,18 +26,11 @@ impl Seen {
     }
 
     pub fn merge(&mut self, other: &Self) {
-        other
-            .sessions
-            .iter()
-            .for_each(|(id, cursor)| self.mark(*id, *cursor));
+        other.sessions.iter().for_each(|(id, cursor)| self.mark(*id, *cursor));
         let mut cursors: Vec<_> = self.sessions.values().copied().collect();
         cursors.sort_unstable();
-        let floor = self
-            .floor
-            .max(other.floor)
-            .max(cursors.iter().rev().nth(MAX_SEEN).copied());
-        self.sessions
-            .retain(|_, cursor| *cursor > floor.unwrap_or_default());
+        let floor = self.floor.max(other.floor).max(cursors.iter().rev().nth(MAX_SEEN).copied());
+        self.sessions.retain(|_, cursor| *cursor > floor.unwrap_or_default());
         self.floor = floor;
     }
 }
@@ -60,10 +53,7 @@ impl Roster {
 
     /// Keeps the later of two descriptions.
     pub fn insert(&mut self, session: Session) {
-        if self
-            .get(session.id)
-            .is_some_and(|known| known.cursor > session.cursor)
-        {
+        if self.get(session.id).is_some_and(|known| known.cursor > session.cursor) {
             return;
         }
         self.remove(session.id);
@@ -83,45 +73,26 @@ impl Roster {
 
     /// Starts over from a listing, keeping only what has changed since it was made.
     pub fn replace(&mut self, listed: Vec<Session>, saved: Seen) {
-        let newest = listed
-            .iter()
-            .map(|session| session.cursor)
-            .max()
-            .unwrap_or_default();
-        let Self {
-            sessions, mut seen, ..
-        } = std::mem::take(self);
+        let newest = listed.iter().map(|session| session.cursor).max().unwrap_or_default();
+        let Self { sessions, mut seen, .. } = std::mem::take(self);
         seen.merge(&saved);
         seen.floor = Some(seen.floor.unwrap_or(newest));
         self.seen = seen;
-        self.listed = Some(
-            listed
-                .iter()
-                .map(|session| session.updated_at)
-                .max()
-                .unwrap_or_default(),
-        );
-        let later = sessions
-            .into_values()
-            .filter(|session| session.cursor > newest);
-        listed
-            .into_iter()
-            .chain(later)
-            .for_each(|session| self.insert(session));
+        self.listed = Some(listed.iter().map(|session| session.updated_at).max().unwrap_or_default());
+        let later = sessions.into_values().filter(|session| session.cursor > newest);
+        listed.into_iter().chain(later).for_each(|session| self.insert(session));
     }
 
     /// What there is to tell of a session that has changed, before it is inserted.
     pub fn news(&self, now: &Session) -> Option<News> {
         let fresh = match self.get(now.id) {
             Some(before) => {
-                before.state != SessionState::Archived
-                    && (before.state, &before.latest) != (now.state, &now.latest)
+                before.state != SessionState::Archived && (before.state, &before.latest) != (now.state, &now.latest)
             }
             // An old session that was only renamed has nothing to tell.
             None => {
                 now.state == SessionState::Waiting
-                    || (now.latest.is_some()
-                        && self.listed.is_some_and(|listed| now.created_at > listed))
+                    || (now.latest.is_some() && self.listed.is_some_and(|listed| now.created_at > listed))
             }
         };
         News::of(now).filter(|_| fresh)
@@ -133,12 +104,7 @@ impl Roster {
     }
 
     pub fn is_unread(&self, session: &Session) -> bool {
-        let seen = self
-            .seen
-            .sessions
-            .get(&session.id)
-            .copied()
-            .max(self.seen.floor);
+        let seen = self.seen.sessions.get(&session.id).copied().max(self.seen.floor);
         session.state == SessionState::Ready
             && session.latest.is_some()
             && session.parent.is_none()
@@ -156,29 +122,19 @@ impl Roster {
     }
 
     pub fn awaits_approval(&self) -> bool {
-        self.waiting()
-            .any(|session| session.state == SessionState::Waiting)
+        self.waiting().any(|session| session.state == SessionState::Waiting)
     }
 
     fn waiting(&self) -> impl Iterator<Item = &Session> {
-        self.active
-            .iter()
-            .map(|id| &self.sessions[id])
-            .filter(|session| mark::needs_person(session))
+        self.active.iter().map(|id| &self.sessions[id]).filter(|session| mark::needs_person(session))
     }
 
     /// Those that need a person take turns, oldest first. With no other one waiting, it is the latest unread.
     pub fn next_after(&self, current: SessionId) -> Option<&Session> {
         let place = |session: &Session| (session.created_at, session.id);
-        let from = self
-            .get(current)
-            .filter(|session| mark::needs_person(session))
-            .map(place);
+        let from = self.get(current).filter(|session| mark::needs_person(session)).map(place);
         let waiting = self.waiting().filter(|session| session.id != current);
         let next = waiting.min_by_key(|session| (Some(place(session)) < from, place(session)));
-        next.or_else(|| {
-            self.recent()
-                .find(|session| session.id != current && self.is_unread(session))
-        })
+        next.or_else(|| self.recent().find(|session| session.id != current && self.is_unread(session)))
     }
 }

@@ -30,10 +30,7 @@ pub struct Saved {
 impl Saved {
     pub fn new(state: &StateDir, host: Option<&str>) -> Self {
         let host = host.map_or("local".into(), |host| Digest::of(host.as_bytes()).0);
-        Self {
-            folder: state.join("screen").join(host),
-            layout: None,
-        }
+        Self { folder: state.join("screen").join(host), layout: None }
     }
 
     fn read<T: DeserializeOwned + Default>(&self, name: &str) -> T {
@@ -43,11 +40,7 @@ impl Saved {
             .unwrap_or_default()
     }
 
-    fn update<T: Serialize + DeserializeOwned + Default>(
-        &self,
-        name: &str,
-        change: impl FnOnce(&mut T),
-    ) -> Option<()> {
+    fn update<T: Serialize + DeserializeOwned + Default>(&self, name: &str, change: impl FnOnce(&mut T)) -> Option<()> {
         let mut value = self.read(name);
         change(&mut value);
         create_private_dir(&self.folder).ok()?;
@@ -57,12 +50,8 @@ impl Saved {
     }
 
     pub fn access(&self, folder: &Path) -> Access {
-        let access = self
-            .read::<HashMap<PathBuf, Access>>("access.json")
-            .remove(folder);
-        access
-            .filter(|&access| access != Access::Full)
-            .unwrap_or_default()
+        let access = self.read::<HashMap<PathBuf, Access>>("access.json").remove(folder);
+        access.filter(|&access| access != Access::Full).unwrap_or_default()
     }
 
     pub fn keep_access(&self, folder: &Path, access: Access) {
@@ -86,10 +75,7 @@ impl Saved {
             .into_iter()
             .find(|saved| saved.layout.sessions().contains(&id));
         let saved = self.layout.clone()?;
-        Some(SavedLayout {
-            layout: saved.layout.only(|_| true)?,
-            ..saved
-        })
+        Some(SavedLayout { layout: saved.layout.only(|_| true)?, ..saved })
     }
 
     pub fn keep_layout(&mut self, now: SavedLayout) {

@@ -26,15 +26,8 @@ impl App {
                 self.perform(banner.action);
             }
         } else if pane.role == Role::Observer {
-            let hint = format!(
-                "The draft is kept; {} takes over.",
-                self.cx.keymap.hint(Action::Takeover)
-            );
-            self.fail(&Error::new(
-                Code::ControllerHeld,
-                "You are observing this session, so nothing was sent",
-                hint,
-            ));
+            let hint = format!("The draft is kept; {} takes over.", self.cx.keymap.hint(Action::Takeover));
+            self.fail(&Error::new(Code::ControllerHeld, "You are observing this session, so nothing was sent", hint));
         } else {
             self.submit(steer);
         }
@@ -43,9 +36,7 @@ impl App {
     /// Sends the draft. In an interrupted session, that is the explicit continuation.
     pub fn submit(&mut self, steer: bool) {
         let pane = self.pane_mut();
-        let blocked = pane
-            .stored()
-            .filter(|session| session.state == SessionState::Blocked && pane.sending.is_empty());
+        let blocked = pane.stored().filter(|session| session.state == SessionState::Blocked && pane.sending.is_empty());
         let interrupted = blocked
             .and_then(|session| session.latest.as_ref())
             .filter(|latest| latest.state == AttemptState::Interrupted);
@@ -61,16 +52,8 @@ impl App {
 
     /// Goes on from the latest attempt, with no new words.
     pub(super) fn carry_on(&mut self) {
-        let continues = self
-            .session()
-            .and_then(|session| Some(session.latest.as_ref()?.id.to_string()));
-        self.deliver(
-            Submit {
-                continues,
-                ..Submit::default()
-            },
-            Instruction::default(),
-        );
+        let continues = self.session().and_then(|session| Some(session.latest.as_ref()?.id.to_string()));
+        self.deliver(Submit { continues, ..Submit::default() }, Instruction::default());
     }
 
     pub(super) fn deliver(&mut self, submit: Submit, instruction: Instruction) {
@@ -86,43 +69,26 @@ impl App {
             ..submit
         });
         let request = envelope.request_id;
-        pane.sending.push(Sending {
-            request,
-            summary: text::fit(&instruction.text, 200),
-            since: Instant::now(),
-        });
+        pane.sending.push(Sending { request, summary: text::fit(&instruction.text, 200), since: Instant::now() });
         pane.warmed = None;
         pane.stays_in_folder |= pane.shares_with.take().is_some();
         pane.view.bottom();
-        self.cx
-            .after(self.cx.client.send(id, envelope), move |app, accepted| {
-                app.panes
-                    .entry(id)
-                    .and_modify(|pane| pane.sending.retain(|sending| sending.request != request));
-                let Err(error) = accepted else { return };
-                if error.code != Code::Disconnected {
-                    app.give_back(id, instruction);
-                }
-                app.fail(&error);
-            });
+        self.cx.after(self.cx.client.send(id, envelope), move |app, accepted| {
+            app.panes.entry(id).and_modify(|pane| pane.sending.retain(|sending| sending.request != request));
+            let Err(error) = accepted else { return };
+            if error.code != Code::Disconnected {
+                app.give_back(id, instruction);
+            }
+            app.fail(&error);
+        });
     }
 
     pub(super) fn stop(&mut self) {
         let id = self.layout.focused();
         // Named, so that a retry from the outbox cannot stop a later turn.
-        let attempt = self
-            .pane()
-            .transcript
-            .running()
-            .map(|attempt| attempt.to_string());
+        let attempt = self.pane().transcript.running().map(|attempt| attempt.to_string());
         self.cx.after(
-            self.cx.client.send(
-                id,
-                Envelope::new(Cancel {
-                    session: id.to_string(),
-                    attempt,
-                }),
-            ),
+            self.cx.client.send(id, Envelope::new(Cancel { session: id.to_string(), attempt })),
             |app, cancelled| match cancelled {
                 Err(error) if error.code != Code::InvalidState => app.fail(&error),
                 _ => {}
@@ -143,11 +109,7 @@ impl App {
         let with = move |act: fn(&mut App, Unsent)| {
             move |cx: &mut Cx| {
                 cx.later(move |app| {
-                    if let Some(pane) = app
-                        .panes
-                        .get_mut(&id)
-                        .filter(|pane| !pane.unsent.is_empty())
-                    {
+                    if let Some(pane) = app.panes.get_mut(&id).filter(|pane| !pane.unsent.is_empty()) {
                         let unsent = pane.unsent.remove(0);
                         act(app, unsent);
                     }
@@ -155,20 +117,13 @@ impl App {
             }
         };
         let question = Confirm::new("Unsent instruction", body)
-            .choice(
-                's',
-                "send",
-                with(|app, unsent| app.cx.task(app.cx.client.resend(unsent), |_, ()| {})),
-            )
+            .choice('s', "send", with(|app, unsent| app.cx.task(app.cx.client.resend(unsent), |_, ()| {})))
             .choice(
                 'e',
                 "edit",
                 with(|app, unsent| {
                     app.edit_draft(|composer| {
-                        composer.restore(Instruction {
-                            text: unsent.text(),
-                            ..Instruction::default()
-                        })
+                        composer.restore(Instruction { text: unsent.text(), ..Instruction::default() })
                     });
                     unsent.discard();
                 }),

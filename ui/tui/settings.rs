@@ -28,16 +28,9 @@ pub struct Settings {
 
 impl Settings {
     pub fn new(env: &Env) -> Self {
-        let light_background = env
-            .get("COLORFGBG")
-            .is_some_and(|colours| colours.ends_with(";15") || colours.ends_with(";7"));
-        Self {
-            folder: config_dir(env).ok(),
-            depth: Depth::of(env),
-            light_background,
-            theme: None,
-            keymap: None,
-        }
+        let light_background =
+            env.get("COLORFGBG").is_some_and(|colours| colours.ends_with(";15") || colours.ends_with(";7"));
+        Self { folder: config_dir(env).ok(), depth: Depth::of(env), light_background, theme: None, keymap: None }
     }
 
     /// A file that is wrong is reported, and the default takes its place.
@@ -45,71 +38,38 @@ impl Settings {
         let folder = self.folder.as_deref();
         let mut problem = None;
         let config = folder
-            .and_then(|folder| {
-                Config::read(folder)
-                    .map_err(|error| problem = Some(error))
-                    .ok()
-            })
+            .and_then(|folder| Config::read(folder).map_err(|error| problem = Some(error)).ok())
             .unwrap_or_default();
-        let theme = |named, folder| {
-            Theme::load(
-                self.depth.theme(named, self.light_background),
-                folder,
-                self.depth,
-            )
-        };
-        let theme = theme(self.theme.as_deref().or(config.theme.as_deref()), folder)
-            .unwrap_or_else(|error| {
-                problem = Some(error);
-                theme(None, None).unwrap_or_default()
-            });
-        let keymap = Keymap::load(
-            self.keymap
-                .as_deref()
-                .or(config.keymap.as_deref())
-                .unwrap_or("default"),
-            folder,
-        );
-        let keymap = keymap
-            .map_err(|error| problem = Some(error))
-            .unwrap_or_default();
+        let theme = |named, folder| Theme::load(self.depth.theme(named, self.light_background), folder, self.depth);
+        let theme = theme(self.theme.as_deref().or(config.theme.as_deref()), folder).unwrap_or_else(|error| {
+            problem = Some(error);
+            theme(None, None).unwrap_or_default()
+        });
+        let keymap = Keymap::load(self.keymap.as_deref().or(config.keymap.as_deref()).unwrap_or("default"), folder);
+        let keymap = keymap.map_err(|error| problem = Some(error)).unwrap_or_default();
         (theme, keymap, problem)
     }
 
     fn chosen(&mut self, kind: &str) -> &mut Option<String> {
-        if kind == ThemeFile::KIND {
-            &mut self.theme
-        } else {
-            &mut self.keymap
-        }
+        if kind == ThemeFile::KIND { &mut self.theme } else { &mut self.keymap }
     }
 }
 
 fn folders(config: &Path) -> [PathBuf; 3] {
-    [
-        config.into(),
-        preset::folder::<ThemeFile>(config),
-        preset::folder::<KeymapFile>(config),
-    ]
+    [config.into(), preset::folder::<ThemeFile>(config), preset::folder::<KeymapFile>(config)]
 }
 
 fn is_toml(path: &Path) -> bool {
-    path.extension()
-        .is_some_and(|extension| extension == "toml")
+    path.extension().is_some_and(|extension| extension == "toml")
 }
 
 /// Watches each folder of settings, or else the one in which it would appear, and wherever its links lead.
 fn watch(watcher: &mut impl Watcher, config: &Path) {
     for folder in folders(config) {
         let files = folder.read_dir().into_iter().flatten().flatten();
-        let links = files
-            .map(|file| file.path())
-            .filter(|path| is_toml(path) && path.is_symlink());
+        let links = files.map(|file| file.path()).filter(|path| is_toml(path) && path.is_symlink());
         let targets = links.filter_map(|link| Some(link.canonicalize().ok()?.parent()?.to_owned()));
-        let nearest = folder
-            .ancestors()
-            .find(|path| path.is_dir())
-            .map(Path::to_owned);
+        let nearest = folder.ancestors().find(|path| path.is_dir()).map(Path::to_owned);
         for folder in nearest.into_iter().chain(targets) {
             let _ = watcher.watch(&folder, RecursiveMode::NonRecursive);
         }
@@ -120,13 +80,8 @@ impl App {
     fn reload_settings(&mut self) {
         let problem;
         (self.cx.theme, self.cx.keymap, problem) = self.settings.load();
-        self.error = problem.or(self
-            .error
-            .take()
-            .filter(|error| error.code != Code::InvalidConfig));
-        self.panes
-            .values_mut()
-            .for_each(|pane| pane.follow_keymap(&self.cx.keymap));
+        self.error = problem.or(self.error.take().filter(|error| error.code != Code::InvalidConfig));
+        self.panes.values_mut().for_each(|pane| pane.follow_keymap(&self.cx.keymap));
         self.dirty = Dirty::Everything;
     }
 
@@ -144,11 +99,8 @@ impl App {
         let (saved, jobs) = (Arc::new(Notify::new()), self.cx.jobs.clone());
         let (signal, own) = (saved.clone(), folders(&folder));
         let on_event = move |event: notify::Result<notify::Event>| {
-            let is_settings =
-                |path: &PathBuf| is_toml(path) || own.iter().any(|folder| folder.starts_with(path));
-            if event
-                .is_ok_and(|event| !event.kind.is_access() && event.paths.iter().any(is_settings))
-            {
+            let is_settings = |path: &PathBuf| is_toml(path) || own.iter().any(|folder| folder.starts_with(path));
+            if event.is_ok_and(|event| !event.kind.is_access() && event.paths.iter().any(is_settings)) {
                 signal.notify_one();
             }
         };
@@ -186,15 +138,10 @@ impl App {
     fn choose<P: Preset + 'static>(&mut self, name: &str) {
         if name.is_empty() {
             let names = preset::names::<P>(self.settings.folder.as_deref());
-            let items = names
-                .into_iter()
-                .map(|name| Item::new(name.clone(), name))
-                .collect();
-            let picker = Picker::new(
-                format!("Choose a {}", P::KIND),
-                items,
-                |name: String, cx| cx.later(move |app| app.choose::<P>(&name)),
-            );
+            let items = names.into_iter().map(|name| Item::new(name.clone(), name)).collect();
+            let picker = Picker::new(format!("Choose a {}", P::KIND), items, |name: String, cx| {
+                cx.later(move |app| app.choose::<P>(&name))
+            });
             return self.cx.push(picker.previewing(|name, cx| {
                 let name = name.filter(|_| P::KIND == ThemeFile::KIND).cloned();
                 cx.later(|app| app.try_theme(name))
@@ -205,9 +152,6 @@ impl App {
         }
         *self.settings.chosen(P::KIND) = Some(name.into());
         self.reload_settings();
-        self.notice(format!(
-            "To keep it, put {} = \"{name}\" in config.toml",
-            P::KIND
-        ));
+        self.notice(format!("To keep it, put {} = \"{name}\" in config.toml", P::KIND));
     }
 }

@@ -25,8 +25,8 @@ impl App {
     /// Unless the user has chosen, it shows when there is room for it and more than one session to list.
     pub(super) fn shows_sidebar(&self) -> bool {
         let columns = self.terminal.size().width;
-        let wanted = (columns >= 130 && self.panes.len() > 1)
-            || (columns >= 160 && self.roster.recent().nth(1).is_some());
+        let wanted =
+            (columns >= 130 && self.panes.len() > 1) || (columns >= 160 && self.roster.recent().nth(1).is_some());
         columns >= 2 * WIDTH && self.sidebar.unwrap_or(wanted)
     }
 
@@ -48,56 +48,31 @@ impl App {
     }
 
     pub(super) fn draw_sidebar(&mut self, area: Rect, buf: &mut Buffer) {
-        let area = Rect {
-            width: area.width - 1,
-            ..area
-        };
+        let area = Rect { width: area.width - 1, ..area };
         let theme = &self.cx.theme;
         let mut targets = vec![(area, Target::Sidebar)];
         line(buf, area, 0, Span::styled(" SESSIONS", theme[Scope::Faint]));
-        let (children, mut sessions): (Vec<_>, Vec<_>) =
-            self.listed().partition(|session| session.parent.is_some());
+        let (children, mut sessions): (Vec<_>, Vec<_>) = self.listed().partition(|session| session.parent.is_some());
         let family = |parent: &&'_ Session| {
-            let mut own: Vec<_> = children
-                .iter()
-                .copied()
-                .filter(|child| child.parent == Some(parent.id))
-                .take(MAX_CHILDREN)
-                .collect();
+            let mut own: Vec<_> =
+                children.iter().copied().filter(|child| child.parent == Some(parent.id)).take(MAX_CHILDREN).collect();
             own.sort_by_key(|child| child.created_at);
             own
         };
         // Not by activity, so that a row stays under the pointer.
-        let is_open = |folder| {
-            self.panes
-                .values()
-                .any(|pane| pane.folder() == Some(folder))
-        };
+        let is_open = |folder| self.panes.values().any(|pane| pane.folder() == Some(folder));
         sessions.sort_by_cached_key(|session| {
-            (
-                !is_open(&*session.cwd),
-                &session.cwd,
-                std::cmp::Reverse(session.created_at),
-            )
+            (!is_open(&*session.cwd), &session.cwd, std::cmp::Reverse(session.created_at))
         });
         let rows = sessions.chunk_by(|a, b| a.cwd == b.cwd).flat_map(|group| {
-            [Row::Gap, Row::Folder(group[0])].into_iter().chain(
-                group
-                    .iter()
-                    .flat_map(|parent| std::iter::once(*parent).chain(family(parent)))
-                    .map(Row::Session),
-            )
+            [Row::Gap, Row::Folder(group[0])]
+                .into_iter()
+                .chain(group.iter().flat_map(|parent| std::iter::once(*parent).chain(family(parent))).map(Row::Session))
         });
         let rows: Vec<_> = rows.skip(1).collect();
-        let offset = self
-            .sidebar_offset
-            .min((rows.len() + 1).saturating_sub(area.height.into()));
+        let offset = self.sidebar_offset.min((rows.len() + 1).saturating_sub(area.height.into()));
         for (y, row) in (1..area.height).zip(&rows[offset..]) {
-            let place = Rect {
-                y: area.y + y,
-                height: 1,
-                ..area
-            };
+            let place = Rect { y: area.y + y, height: 1, ..area };
             match row {
                 Row::Gap => {}
                 Row::Folder(session) => line(
@@ -105,18 +80,13 @@ impl App {
                     place,
                     0,
                     Span::styled(
-                        format!(
-                            " {}",
-                            tail(&self.cx.folder(&session.cwd), usize::from(area.width - 2))
-                        ),
+                        format!(" {}", tail(&self.cx.folder(&session.cwd), usize::from(area.width - 2))),
                         theme[Scope::Muted],
                     ),
                 ),
                 Row::Session(session) => {
                     let (glyph, scope) = self.roster.glyph(session);
-                    let cost = mark::cost(session)
-                        .map(|cost| format!(" {cost}"))
-                        .unwrap_or_default();
+                    let cost = mark::cost(session).map(|cost| format!(" {cost}")).unwrap_or_default();
                     let indent = if session.parent.is_some() { "  " } else { "" };
                     let name = text::fit(
                         mark::name(session),
@@ -142,8 +112,7 @@ impl App {
                         buf,
                         place,
                         0,
-                        Line::from(Span::styled(format!("{cost} "), theme[Scope::Faint]))
-                            .right_aligned(),
+                        Line::from(Span::styled(format!("{cost} "), theme[Scope::Faint])).right_aligned(),
                     );
                     if session.id == self.layout.focused() {
                         buf.set_style(place, theme[Scope::Selection]);
@@ -166,10 +135,7 @@ enum Row<'a> {
 /// The end of a path, which says more than its start.
 fn tail(path: &str, columns: usize) -> String {
     let path = text::line(path);
-    match path
-        .char_indices()
-        .find(|(at, _)| text::width(&path[*at..]) < columns)
-    {
+    match path.char_indices().find(|(at, _)| text::width(&path[*at..]) < columns) {
         Some((at @ 1.., _)) => format!("…{}", &path[at..]),
         _ => path.into_owned(),
     }

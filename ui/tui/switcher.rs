@@ -7,8 +7,7 @@ use ratatui::layout::{Constraint, Layout, Margin, Position, Rect};
 use ratatui::text::Span;
 use salaam::client::view::Transcript;
 use salaam::protocol::{
-    Cursor, ReadEvents, Result, SearchResults, SearchSessions, Session, SessionId, SessionState,
-    TranscriptHit,
+    Cursor, ReadEvents, Result, SearchResults, SearchSessions, Session, SessionId, SessionState, TranscriptHit,
 };
 
 use super::action::Nav;
@@ -48,37 +47,21 @@ struct Switcher {
 }
 
 fn item(session: &Session, hit: Option<Cursor>, mark: (&'static str, Scope)) -> Item<Choice> {
-    let aside = [
-        mark::cost(session).unwrap_or_default(),
-        format!("{:>4}", mark::age(session.updated_at)),
-    ]
-    .join(" ");
-    Item::new(
-        Choice {
-            id: session.id,
-            hit,
-        },
-        mark::name(session),
-    )
-    .aside(aside)
-    .mark(mark)
-    .faded(session.state == SessionState::Archived)
+    let aside = [mark::cost(session).unwrap_or_default(), format!("{:>4}", mark::age(session.updated_at))].join(" ");
+    Item::new(Choice { id: session.id, hit }, mark::name(session))
+        .aside(aside)
+        .mark(mark)
+        .faded(session.state == SessionState::Archived)
 }
 
 impl App {
     /// The sessions that this client has heard of. The service is asked for the rest as the user types.
     fn session_items(&self) -> Vec<Item<Choice>> {
-        let mut sessions: Vec<_> = self
-            .roster
-            .recent()
-            .filter(|session| session.parent.is_none())
-            .collect();
+        let mut sessions: Vec<_> = self.roster.recent().filter(|session| session.parent.is_none()).collect();
         sessions.sort_by_key(|session| session.state == SessionState::Archived);
         sessions
             .into_iter()
-            .map(|session| {
-                item(session, None, self.roster.glyph(session)).detail(self.cx.folder(&session.cwd))
-            })
+            .map(|session| item(session, None, self.roster.glyph(session)).detail(self.cx.folder(&session.cwd)))
             .collect()
     }
 
@@ -103,22 +86,18 @@ impl App {
             self.fail(&error);
             SearchResults::default()
         });
-        for session in named
-            .into_iter()
-            .chain(said.iter().map(|hit| hit.session.clone()))
-        {
+        for session in named.into_iter().chain(said.iter().map(|hit| hit.session.clone())) {
             self.roster.insert(session);
         }
         let (items, focused) = (self.session_items(), self.layout.focused());
-        self.overlays
-            .with(overlay, &mut self.cx, |switcher: &mut Switcher, cx| {
-                switcher.searching = false;
-                if query == switcher.query.text().trim() {
-                    switcher.fill(items, &said, focused);
-                    switcher.searched = Some(query);
-                }
-                switcher.look_up(cx)
-            });
+        self.overlays.with(overlay, &mut self.cx, |switcher: &mut Switcher, cx| {
+            switcher.searching = false;
+            if query == switcher.query.text().trim() {
+                switcher.fill(items, &said, focused);
+                switcher.searched = Some(query);
+            }
+            switcher.look_up(cx)
+        });
     }
 }
 
@@ -130,9 +109,8 @@ impl Switcher {
         self.list.filter(self.query.text());
         let listed: HashSet<_> = self.list.shown().map(|choice| choice.id).collect();
         let hits = said.iter().filter(|hit| !listed.contains(&hit.session.id));
-        self.list.append(hits.map(|hit| {
-            item(&hit.session, Some(hit.cursor), ("≡", Scope::Muted)).detail(&hit.excerpt)
-        }));
+        self.list
+            .append(hits.map(|hit| item(&hit.session, Some(hit.cursor), ("≡", Scope::Muted)).detail(&hit.excerpt)));
         match selected {
             Some(selected) => self.list.select(|choice| *choice == selected),
             None if self.query.text().is_empty() => self.list.select(|choice| choice.id != focused),
@@ -145,23 +123,11 @@ impl Switcher {
         let query = self.query.text().trim().to_owned();
         if !self.searching && self.searched.as_ref() != Some(&query) {
             self.searching = true;
-            let (overlay, search) = (
-                cx.overlay,
-                SearchSessions {
-                    query: query.clone(),
-                    limit: MAX_HITS,
-                },
-            );
-            cx.after(cx.client.call(search), move |app, results| {
-                app.on_search(overlay, query, results)
-            });
+            let (overlay, search) = (cx.overlay, SearchSessions { query: query.clone(), limit: MAX_HITS });
+            cx.after(cx.client.call(search), move |app, results| app.on_search(overlay, query, results));
         }
         let shown = self.preview.as_ref().map(|(choice, ..)| choice);
-        if let Some(&choice) = self
-            .list
-            .selected()
-            .filter(|choice| !self.previewing && shown != Some(choice))
-        {
+        if let Some(&choice) = self.list.selected().filter(|choice| !self.previewing && shown != Some(choice)) {
             self.previewing = true;
             let read = ReadEvents {
                 session: choice.id.to_string(),
@@ -172,8 +138,7 @@ impl Switcher {
             cx.spawn(cx.client.call(read), move |me: &mut Self, page, cx| {
                 let mut transcript = Transcript::default();
                 transcript.prepend(page.unwrap_or_default());
-                (me.preview, me.previewing) =
-                    (Some((choice, transcript, TranscriptView::default())), false);
+                (me.preview, me.previewing) = (Some((choice, transcript, TranscriptView::default())), false);
                 me.look_up(cx)
             });
         }
@@ -197,21 +162,13 @@ impl Overlay for Switcher {
         .map(|(nav, does)| (cx.keymap.nav_hint(nav), does));
         let keys = keys.each_ref().map(|(key, does)| (key.as_str(), *does));
         let size = (
-            if screen.width < PREVIEW_FROM_COLUMNS {
-                screen.width
-            } else {
-                (screen.width - 12).min(156)
-            },
+            if screen.width < PREVIEW_FROM_COLUMNS { screen.width } else { (screen.width - 12).min(156) },
             screen.height.saturating_sub(4).clamp(6, 32),
         );
         let area = dialog(screen, buf, &cx.theme, "Sessions", size, &keys);
         let (cursor, rest) = draw_query(&self.query, self.list.shown().len(), area, buf, &cx.theme);
         let beside = rest.width >= PREVIEW_FROM_COLUMNS;
-        let halves = [
-            Constraint::Fill(1),
-            Constraint::Length(1),
-            Constraint::Fill(1),
-        ];
+        let halves = [Constraint::Fill(1), Constraint::Length(1), Constraint::Fill(1)];
         let [list, rule, preview] = match (beside, rest.height >= 12) {
             (true, _) => Layout::horizontal(halves).areas(rest),
             (_, true) => Layout::vertical(halves).areas(rest),
@@ -223,16 +180,11 @@ impl Overlay for Switcher {
                 buf,
                 rule,
                 row,
-                Span::styled(
-                    if beside { "│" } else { "─" }.repeat(rule.width.into()),
-                    cx.theme[Scope::Border],
-                ),
+                Span::styled(if beside { "│" } else { "─" }.repeat(rule.width.into()), cx.theme[Scope::Border]),
             );
         }
-        if let Some((_, transcript, view)) = self
-            .preview
-            .as_mut()
-            .filter(|_| self.list.selected().is_some() && !preview.is_empty())
+        if let Some((_, transcript, view)) =
+            self.preview.as_mut().filter(|_| self.list.selected().is_some() && !preview.is_empty())
         {
             view.render(transcript, preview.inner(Margin::new(1, 0)), buf, &cx.theme);
         }
@@ -259,11 +211,7 @@ impl Overlay for Switcher {
         let Some(&choice) = self.list.selected() else {
             return Flow::Stay;
         };
-        let words = self
-            .query
-            .text()
-            .split_whitespace()
-            .filter(|_| choice.hit.is_some());
+        let words = self.query.text().split_whitespace().filter(|_| choice.hit.is_some());
         let sought = words.max_by_key(|word| word.len()).map(str::to_lowercase);
         cx.later(move |app| {
             if let Some(session) = app.roster.get(choice.id).cloned() {

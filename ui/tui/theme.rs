@@ -67,9 +67,7 @@ impl Depth {
         if env.get("NO_COLOR").is_some() {
             Self::None
         } else if matches!(env.get("COLORTERM"), Some("truecolor" | "24bit"))
-            || ["direct", "kitty", "ghostty", "alacritty", "foot", "wezterm"]
-                .iter()
-                .any(|name| term.contains(name))
+            || ["direct", "kitty", "ghostty", "alacritty", "foot", "wezterm"].iter().any(|name| term.contains(name))
         {
             Self::True
         } else if term.contains("256") {
@@ -93,9 +91,7 @@ impl Depth {
     fn fit(self, color: Color) -> Option<Color> {
         match (self, color) {
             (Self::None, _) => None,
-            (Self::Indexed | Self::Sixteen, Color::Rgb(r, g, b)) => {
-                Some(Color::Indexed(nearest_indexed([r, g, b])))
-            }
+            (Self::Indexed | Self::Sixteen, Color::Rgb(r, g, b)) => Some(Color::Indexed(nearest_indexed([r, g, b]))),
             _ => Some(color),
         }
     }
@@ -104,20 +100,10 @@ impl Depth {
 /// The closest of xterm's 6×6×6 cube and 24 greys.
 fn nearest_indexed(rgb: [u8; 3]) -> u8 {
     const LEVELS: [u8; 6] = [0, 95, 135, 175, 215, 255];
-    let distance = |other: [u8; 3]| -> u32 {
-        rgb.iter()
-            .zip(other)
-            .map(|(a, b)| u32::from(a.abs_diff(b)).pow(2))
-            .sum()
-    };
-    let cube = rgb.map(|part| {
-        (0..6)
-            .min_by_key(|&step| LEVELS[usize::from(step)].abs_diff(part))
-            .unwrap_or(0u8)
-    });
-    let grey = (0..24)
-        .min_by_key(|step| distance([8 + 10 * step; 3]))
-        .unwrap_or(0);
+    let distance =
+        |other: [u8; 3]| -> u32 { rgb.iter().zip(other).map(|(a, b)| u32::from(a.abs_diff(b)).pow(2)).sum() };
+    let cube = rgb.map(|part| (0..6).min_by_key(|&step| LEVELS[usize::from(step)].abs_diff(part)).unwrap_or(0u8));
+    let grey = (0..24).min_by_key(|step| distance([8 + 10 * step; 3])).unwrap_or(0);
     if distance([8 + 10 * grey; 3]) < distance(cube.map(|step| LEVELS[usize::from(step)])) {
         232 + grey
     } else {
@@ -140,10 +126,7 @@ impl Preset for ThemeFile {
         ("dark", include_str!("../../themes/dark.toml")),
         ("light", include_str!("../../themes/light.toml")),
         ("night", include_str!("../../themes/night.toml")),
-        (
-            "high-contrast",
-            include_str!("../../themes/high-contrast.toml"),
-        ),
+        ("high-contrast", include_str!("../../themes/high-contrast.toml")),
         ("terminal", include_str!("../../themes/terminal.toml")),
         ("mono", include_str!("../../themes/mono.toml")),
     ];
@@ -171,19 +154,14 @@ impl Theme {
         let mut palette = HashMap::new();
         for layer in &layers {
             for (name, value) in &layer.file.palette {
-                let color =
-                    parse_color(value.get_ref()).map_err(|problem| layer.error(value, problem))?;
+                let color = parse_color(value.get_ref()).map_err(|problem| layer.error(value, problem))?;
                 palette.insert(name.to_lowercase(), color);
             }
         }
-        let mut theme = Self {
-            styles: [Style::new(); Scope::COUNT],
-            syntax: HashMap::new(),
-        };
+        let mut theme = Self { styles: [Style::new(); Scope::COUNT], syntax: HashMap::new() };
         for layer in &layers {
             let style = |value: &Spanned<String>| {
-                parse_style(value.get_ref(), &palette, depth)
-                    .map_err(|problem| layer.error(value, problem))
+                parse_style(value.get_ref(), &palette, depth).map_err(|problem| layer.error(value, problem))
             };
             for (name, value) in &layer.file.styles {
                 let scope: Scope = name
@@ -227,24 +205,13 @@ fn parse_color(word: &str) -> Result<Color, String> {
         return Ok(Color::Reset);
     }
     let color = word.is_ascii().then(|| word.parse().ok()).flatten();
-    color.ok_or_else(|| {
-        format!("`{word}` is not a colour; write #rrggbb, 0 to 255, or a name such as bright-blue")
-    })
+    color.ok_or_else(|| format!("`{word}` is not a colour; write #rrggbb, 0 to 255, or a name such as bright-blue"))
 }
 
 /// Reads words such as `bold blue on panel`.
-fn parse_style(
-    text: &str,
-    palette: &HashMap<String, Color>,
-    depth: Depth,
-) -> Result<Style, String> {
-    let color = |word: &str| {
-        palette
-            .get(word)
-            .copied()
-            .map_or_else(|| parse_color(word), Ok)
-            .map(|color| depth.fit(color))
-    };
+fn parse_style(text: &str, palette: &HashMap<String, Color>, depth: Depth) -> Result<Style, String> {
+    let color =
+        |word: &str| palette.get(word).copied().map_or_else(|| parse_color(word), Ok).map(|color| depth.fit(color));
     let text = text.to_lowercase();
     let mut words = text.split_whitespace();
     let mut style = Style::new();
@@ -280,24 +247,15 @@ mod tests {
             let theme = Theme::load(name, None, Depth::Indexed).unwrap();
             assert_ne!(theme[Scope::Selection], Style::new(), "{name}");
             let colors = theme.styles.iter().flat_map(|style| [style.fg, style.bg]);
-            assert!(
-                !colors
-                    .flatten()
-                    .any(|color| matches!(color, Color::Rgb(..))),
-                "{name}"
-            );
+            assert!(!colors.flatten().any(|color| matches!(color, Color::Rgb(..))), "{name}");
         }
     }
 
     #[test]
     fn a_palette_entry_recolours_the_inherited_scopes() {
-        let theme =
-            load_own("\u{feff}inherits = 'Light'\r\n[palette]\r\nAccent = '#010203'\r\n").unwrap();
+        let theme = load_own("\u{feff}inherits = 'Light'\r\n[palette]\r\nAccent = '#010203'\r\n").unwrap();
         assert_eq!(theme[Scope::Accent].fg, Some(Color::Rgb(1, 2, 3)));
-        assert_eq!(
-            theme[Scope::Error],
-            Theme::load("light", None, Depth::True).unwrap()[Scope::Error]
-        );
+        assert_eq!(theme[Scope::Error], Theme::load("light", None, Depth::True).unwrap()[Scope::Error]);
     }
 
     #[test]

@@ -11,10 +11,7 @@ use super::question::{Confirm, Prompt};
 const ACCESS_PAUSE: Duration = Duration::from_millis(700);
 
 fn of(id: SessionId) -> UpdateSession {
-    UpdateSession {
-        session: id.to_string(),
-        ..UpdateSession::default()
-    }
+    UpdateSession { session: id.to_string(), ..UpdateSession::default() }
 }
 
 impl App {
@@ -31,22 +28,13 @@ impl App {
             _ if !named.is_empty() => return self.notice("Access is one of read, ask and auto"),
             (_, Some(Access::Read)) => Access::Ask,
             (_, Some(Access::Ask)) => Access::Auto,
-            _ if self
-                .session()
-                .is_some_and(|session| session.route.agent().is_some()) =>
-            {
-                Access::Ask
-            }
+            _ if self.session().is_some_and(|session| session.route.agent().is_some()) => Access::Ask,
             _ => Access::Read,
         };
         let (id, step) = (self.layout.focused(), Some((next, Instant::now())));
         self.pane_mut().stepping = step;
         self.cx.after(
-            tokio::time::sleep(if named.is_empty() {
-                ACCESS_PAUSE
-            } else {
-                Duration::ZERO
-            }),
+            tokio::time::sleep(if named.is_empty() { ACCESS_PAUSE } else { Duration::ZERO }),
             move |app, ()| {
                 if app.panes.get(&id).is_some_and(|pane| pane.stepping == step) {
                     app.settle_access(id);
@@ -71,10 +59,7 @@ impl App {
         // A first instruction that is on its way creates the session with the earlier level.
         if self.panes[&id].create.is_none() || !self.panes[&id].sending.is_empty() {
             self.cx.task(
-                self.cx.client.command(UpdateSession {
-                    access: Some(access),
-                    ..of(id)
-                }),
+                self.cx.client.command(UpdateSession { access: Some(access), ..of(id) }),
                 move |app, session: Session| app.saved.keep_access(&session.cwd, access),
             );
         }
@@ -83,17 +68,12 @@ impl App {
     pub(super) fn rename(&mut self, name: &str) {
         let id = self.layout.focused();
         let rename = move |app: &mut App, name: String| {
-            app.update(UpdateSession {
-                name: Some(name).filter(|name| !name.is_empty()),
-                ..of(id)
-            })
+            app.update(UpdateSession { name: Some(name).filter(|name| !name.is_empty()), ..of(id) })
         };
         if name.is_empty() {
             self.cx.push(
-                Prompt::new("Rename the session", move |name, cx| {
-                    cx.later(move |app| rename(app, name))
-                })
-                .text(self.pane().name()),
+                Prompt::new("Rename the session", move |name, cx| cx.later(move |app| rename(app, name)))
+                    .text(self.pane().name()),
             );
         } else {
             rename(self, name.into());
@@ -108,27 +88,15 @@ impl App {
                 None => app.cx.env.expand_home(&path),
             };
             let client = app.cx.client.clone();
-            app.cx.task(
-                async move { client.folder(Some(&path)).await },
-                move |app, cwd| {
-                    app.update(UpdateSession {
-                        cwd: Some(cwd),
-                        ..of(id)
-                    })
-                },
-            );
+            app.cx.task(async move { client.folder(Some(&path)).await }, move |app, cwd| {
+                app.update(UpdateSession { cwd: Some(cwd), ..of(id) })
+            });
         };
         if path.is_empty() {
-            let old = self
-                .pane()
-                .folder()
-                .map(|folder| self.cx.folder(folder))
-                .unwrap_or_default();
+            let old = self.pane().folder().map(|folder| self.cx.folder(folder)).unwrap_or_default();
             self.cx.push(
-                Prompt::new("Where is the folder now?", move |path, cx| {
-                    cx.later(move |app| point(app, path))
-                })
-                .text(old),
+                Prompt::new("Where is the folder now?", move |path, cx| cx.later(move |app| point(app, path)))
+                    .text(old),
             );
         } else {
             point(self, path.into());
@@ -136,13 +104,8 @@ impl App {
     }
 
     pub(super) fn archive(&mut self) {
-        let archived = self
-            .session()
-            .map(|session| session.state != SessionState::Archived);
-        self.update(UpdateSession {
-            archived,
-            ..of(self.layout.focused())
-        });
+        let archived = self.session().map(|session| session.state != SessionState::Archived);
+        self.update(UpdateSession { archived, ..of(self.layout.focused()) });
     }
 
     pub(super) fn delete(&mut self) {
@@ -152,9 +115,8 @@ impl App {
             self.pane().name()
         );
         self.cx.push(
-            Confirm::new("Delete the session?", body).choice('y', "delete", |cx| {
-                cx.task(cx.client.command(DeleteSession { session }), |_, _| {})
-            }),
+            Confirm::new("Delete the session?", body)
+                .choice('y', "delete", |cx| cx.task(cx.client.command(DeleteSession { session }), |_, _| {})),
         );
     }
 }

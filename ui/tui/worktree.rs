@@ -33,13 +33,9 @@ impl App {
 
     /// Only the focused pane has the offer, as its key acts there.
     pub(super) fn offer_worktree(&mut self, id: SessionId) {
-        let fellow = self
-            .fellow_writer(self.pane())
-            .filter(|_| id == self.layout.focused());
+        let fellow = self.fellow_writer(self.pane()).filter(|_| id == self.layout.focused());
         let name = fellow.map(|session| crate::text::fit(mark::name(session), 28));
-        self.panes
-            .entry(id)
-            .and_modify(|pane| pane.shares_with = name);
+        self.panes.entry(id).and_modify(|pane| pane.shares_with = name);
     }
 
     pub(super) fn take_worktree(&mut self) {
@@ -49,12 +45,7 @@ impl App {
                 create.worktree = true;
                 self.notice("The first instruction will start in a Git worktree of its own");
             }
-            None => self.cx.task(
-                self.cx.client.command(MoveToWorktree {
-                    session: id.to_string(),
-                }),
-                |_, _| {},
-            ),
+            None => self.cx.task(self.cx.client.command(MoveToWorktree { session: id.to_string() }), |_, _| {}),
         }
     }
 }

@@ -19,11 +19,7 @@ pub enum Break {
 
 /// Each grapheme's byte offset and columns.
 pub fn cells(text: &str) -> impl Iterator<Item = (usize, usize)> {
-    let (ascii, other) = if text.is_ascii() {
-        (text, "")
-    } else {
-        ("", text)
-    };
+    let (ascii, other) = if text.is_ascii() { (text, "") } else { ("", text) };
     let narrow = |(at, byte)| (at, if byte == b'\t' { TAB.len() } else { 1 });
     let any = |(at, grapheme)| match grapheme {
         "\t" => (at, TAB.len()),
@@ -96,22 +92,13 @@ impl<'a> Pen<'a> {
                     self.x += 1;
                 }
             } else {
-                self.x = self
-                    .buf
-                    .set_stringn(self.x, self.row.y, piece, room, style)
-                    .0;
+                self.x = self.buf.set_stringn(self.x, self.row.y, piece, room, style).0;
             }
         }
     }
 
     /// Writes `text[part]`. Each span gives the style up to its end offset; `rest` follows them.
-    pub fn spans(
-        &mut self,
-        text: &str,
-        part: Range<usize>,
-        spans: impl Iterator<Item = (usize, Style)>,
-        rest: Style,
-    ) {
+    pub fn spans(&mut self, text: &str, part: Range<usize>, spans: impl Iterator<Item = (usize, Style)>, rest: Style) {
         let mut at = part.start;
         for (end, style) in spans.chain([(part.end, rest)]) {
             let end = text.floor_char_boundary(end.min(part.end));
@@ -128,19 +115,11 @@ impl<'a> Pen<'a> {
     /// Styles the rest of the row.
     pub fn fill(&mut self, style: Style) {
         let width = self.row.right() - self.x;
-        self.buf
-            .set_style(Rect::new(self.x, self.row.y, width, 1), style);
+        self.buf.set_style(Rect::new(self.x, self.row.y, width, 1), style);
     }
 
     /// Restyles the bytes `marked` of a `text[part]` that was written from column `origin`.
-    pub fn tint(
-        &mut self,
-        origin: u16,
-        text: &str,
-        part: &Range<usize>,
-        marked: Range<usize>,
-        style: Style,
-    ) {
+    pub fn tint(&mut self, origin: u16, text: &str, part: &Range<usize>, marked: Range<usize>, style: Style) {
         let [left, right] = [marked.start, marked.end].map(|at| {
             let at = text.floor_char_boundary(at.clamp(part.start, part.end));
             self.column(origin, columns(&text[part.start..at]))
@@ -159,10 +138,7 @@ pub fn rows_of(buf: &Buffer) -> Vec<String> {
         let shown = symbols.filter(|symbol| !std::mem::replace(&mut covered, columns(symbol) > 1));
         shown.collect::<String>().trim_end().to_owned()
     };
-    buf.content
-        .chunks(buf.area.width.max(1).into())
-        .map(row)
-        .collect()
+    buf.content.chunks(buf.area.width.max(1).into()).map(row).collect()
 }
 
 #[cfg(test)]
@@ -190,9 +166,6 @@ mod tests {
     #[test]
     fn words_stay_whole_where_they_can() {
         assert_eq!(rows("one two three", 8, Break::Words), [0..8, 8..13]);
-        assert_eq!(
-            rows("one two three", 6, Break::Anywhere),
-            [0..6, 6..12, 12..13]
-        );
+        assert_eq!(rows("one two three", 6, Break::Anywhere), [0..6, 6..12, 12..13]);
     }
 }

@@ -1,9 +1,7 @@
 //! What each event and delta does to a transcript.
 
 use super::{Change, Item, ItemId, Prose, Queued, Tool, Transcript};
-use crate::protocol::{
-    AdmissionId, AttemptId, Block, Delta, Event, EventKind, OperationState, Source, Stop,
-};
+use crate::protocol::{AdmissionId, AttemptId, Block, Delta, Event, EventKind, OperationState, Source, Stop};
 
 /// How much of a running tool's output is kept, in bytes.
 const LIVE_OUTPUT: usize = 16 << 10;
@@ -21,38 +19,14 @@ pub(super) struct Stream {
 impl Transcript {
     pub(super) fn fold(&mut self, event: Event) {
         match event.kind {
-            EventKind::AttemptQueued {
-                attempt,
-                text,
-                steer,
-                ..
-            } => self.queued.push(Queued {
-                attempt,
-                text,
-                steer,
-            }),
-            EventKind::AttemptStarted {
-                attempt,
-                text,
-                attachments,
-                ..
-            } => {
+            EventKind::AttemptQueued { attempt, text, steer, .. } => self.queued.push(Queued { attempt, text, steer }),
+            EventKind::AttemptStarted { attempt, text, attachments, .. } => {
                 self.dequeue(attempt);
                 self.set_running(Some(attempt));
                 self.began = Some(event.at);
-                self.push(Item::Instruction {
-                    attempt,
-                    text,
-                    attachments,
-                });
+                self.push(Item::Instruction { attempt, text, attachments });
             }
-            EventKind::Reply {
-                attempt,
-                id,
-                blocks,
-                stop,
-                ..
-            } => self.commit(attempt, id, blocks, stop),
+            EventKind::Reply { attempt, id, blocks, stop, .. } => self.commit(attempt, id, blocks, stop),
             EventKind::CheckStarted { attempt, call } => self.open_call(attempt, call),
             EventKind::ToolResult { ref call_id, .. }
             | EventKind::CheckEnded { ref call_id, .. }
@@ -64,12 +38,7 @@ impl Transcript {
             }
             EventKind::ApprovalRequested { call_id, .. } => self.set_waiting(&call_id, true),
             EventKind::ApprovalEnded { call_id, .. } => self.set_waiting(&call_id, false),
-            EventKind::OperationChanged {
-                summary,
-                state,
-                attested,
-                ..
-            } => {
+            EventKind::OperationChanged { summary, state, attested, .. } => {
                 let outcome = match state {
                     OperationState::OutcomeUnknown => "Outcome unknown",
                     OperationState::Succeeded => "Succeeded",
@@ -78,10 +47,7 @@ impl Transcript {
                 let source = if attested { ", as attested" } else { "" };
                 self.push(Item::Notice(format!("{outcome}{source}: {summary}")));
             }
-            EventKind::ToolResult {
-                call_id, output, ..
-            }
-            | EventKind::CheckEnded { call_id, output } => {
+            EventKind::ToolResult { call_id, output, .. } | EventKind::CheckEnded { call_id, output } => {
                 if let Some((id, tool)) = self.call(&call_id) {
                     tool.output = Some(output);
                     tool.live = String::new();
@@ -90,30 +56,17 @@ impl Transcript {
                 }
                 self.calls.remove(&call_id);
             }
-            EventKind::AttemptEnded {
-                attempt,
-                state,
-                error,
-                ..
-            } => {
+            EventKind::AttemptEnded { attempt, state, error, .. } => {
                 let withdrawn = self.dequeue(attempt) || self.running.is_some_and(|r| r != attempt);
                 if !withdrawn {
                     self.set_running(None);
                     self.finish_streams();
                     let began = self.began.take().unwrap_or(event.at);
-                    self.push(Item::Ended {
-                        seconds: event.at.duration_since(began).as_secs(),
-                        attempt,
-                        state,
-                        error,
-                    });
+                    self.push(Item::Ended { seconds: event.at.duration_since(began).as_secs(), attempt, state, error });
                 }
             }
             EventKind::ChildChanged { child } if child.state.is_final() && !child.acknowledged => {
-                self.push(Item::Notice(format!(
-                    "Child {} {}",
-                    child.step_key, child.state
-                )));
+                self.push(Item::Notice(format!("Child {} {}", child.step_key, child.state)));
             }
             EventKind::Compacted { outcome: text, .. }
             | EventKind::Notice { text }
@@ -127,13 +80,8 @@ impl Transcript {
 
     fn open_call(&mut self, attempt: AttemptId, call: crate::protocol::ToolCall) {
         let call_id = call.id.clone();
-        let id = self.push(Item::Tool(Box::new(Tool {
-            attempt,
-            call,
-            output: None,
-            live: String::new(),
-            waiting: false,
-        })));
+        let id =
+            self.push(Item::Tool(Box::new(Tool { attempt, call, output: None, live: String::new(), waiting: false })));
         self.calls.insert(call_id, id);
     }
 
@@ -179,9 +127,7 @@ impl Transcript {
             self.committed.pop_front();
         }
         self.committed.push_back(id);
-        calls
-            .into_iter()
-            .for_each(|call| self.open_call(attempt, call));
+        calls.into_iter().for_each(|call| self.open_call(attempt, call));
         let notice = match stop {
             Stop::OutputLimit => "The reply was cut off by the output limit.",
             Stop::Refused => "The model declined to go on.",
@@ -199,12 +145,7 @@ impl Transcript {
         let id = self.streams.remove(index).item;
         let Some(prose) = self.prose(id) else { return };
         let rest = text.strip_prefix(&prose.text).map(str::to_owned);
-        *prose = Prose {
-            attempt: Some(attempt),
-            text,
-            live: false,
-            rewritten: rest.is_none(),
-        };
+        *prose = Prose { attempt: Some(attempt), text, live: false, rewritten: rest.is_none() };
         self.grew(&source, id, rest.unwrap_or_default());
         self.changes.push(Change::Finished(id));
     }
@@ -256,20 +197,12 @@ impl Transcript {
         if let Some(index) = self.streams.iter().position(|s| s.source == *source) {
             return index;
         }
-        let prose = Prose {
-            attempt: self.running,
-            live: true,
-            ..Prose::default()
-        };
+        let prose = Prose { attempt: self.running, live: true, ..Prose::default() };
         let item = self.push(match source {
             Source::Reasoning(_) => Item::Reasoning(prose),
             _ => Item::Text(prose),
         });
-        self.streams.push(Stream {
-            source: source.clone(),
-            item,
-            received: 0,
-        });
+        self.streams.push(Stream { source: source.clone(), item, received: 0 });
         self.streams.len() - 1
     }
 

@@ -29,15 +29,12 @@ impl Item {
     /// Roughly the memory that it takes, with what a screen keeps for it.
     pub(super) fn size(&self) -> usize {
         const OVERHEAD: usize = 1 << 10;
-        let output =
-            |output: &ToolOutput| output.text.len() + output.diff.as_ref().map_or(0, String::len);
+        let output = |output: &ToolOutput| output.text.len() + output.diff.as_ref().map_or(0, String::len);
         OVERHEAD
             + match self {
                 Self::Instruction { text, .. } | Self::Notice(text) => text.len(),
                 Self::Text(prose) | Self::Reasoning(prose) => prose.text.len(),
-                Self::Tool(tool) => {
-                    tool.call.arguments.len() + tool.output.as_ref().map_or(0, output)
-                }
+                Self::Tool(tool) => tool.call.arguments.len() + tool.output.as_ref().map_or(0, output),
                 Self::Ended { .. } => 0,
             }
     }
@@ -114,13 +111,7 @@ impl Tool {
             (Some(what), Some(path)) => Some(format!("{what} in {path}")),
             (what, path) => named.command.or(what).or(path),
         };
-        let others = [
-            named.url,
-            named.target,
-            named.query,
-            named.step_key,
-            named.child_id,
-        ];
+        let others = [named.url, named.target, named.query, named.step_key, named.child_id];
         let subject = subject.or_else(|| others.into_iter().flatten().next());
         let subject = match (&subject, self.call.arguments.trim()) {
             (Some(subject), _) => subject.trim(),

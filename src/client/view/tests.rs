@@ -4,29 +4,16 @@ use super::*;
 use crate::protocol::{AttemptState, Block, EventKind, Source, Stop, ToolCall, ToolOutput};
 
 fn numbered(after: i64, kinds: Vec<EventKind>) -> Vec<Event> {
-    let event = |(kind, cursor)| Event {
-        cursor: Cursor(cursor),
-        at: jiff::Timestamp::UNIX_EPOCH,
-        kind,
-    };
+    let event = |(kind, cursor)| Event { cursor: Cursor(cursor), at: jiff::Timestamp::UNIX_EPOCH, kind };
     kinds.into_iter().zip(after + 1..).map(event).collect()
 }
 
 fn queued(attempt: AttemptId) -> EventKind {
-    EventKind::AttemptQueued {
-        attempt,
-        text: "later".into(),
-        steer: false,
-    }
+    EventKind::AttemptQueued { attempt, text: "later".into(), steer: false }
 }
 
 fn started(attempt: AttemptId) -> EventKind {
-    EventKind::AttemptStarted {
-        attempt,
-        text: "go".into(),
-        attachments: Vec::new(),
-        continues: None,
-    }
+    EventKind::AttemptStarted { attempt, text: "go".into(), attachments: Vec::new(), continues: None }
 }
 
 fn reply(attempt: AttemptId, id: AdmissionId, text: &str, calls: &[&str]) -> EventKind {
@@ -39,28 +26,15 @@ fn reply(attempt: AttemptId, id: AdmissionId, text: &str, calls: &[&str]) -> Eve
         })
     });
     let text = Block::Text { text: text.into() };
-    EventKind::Reply {
-        attempt,
-        id,
-        blocks: [text].into_iter().chain(calls).collect(),
-        stop: Stop::Finished,
-    }
+    EventKind::Reply { attempt, id, blocks: [text].into_iter().chain(calls).collect(), stop: Stop::Finished }
 }
 
 fn result(attempt: AttemptId, call_id: &str) -> EventKind {
-    EventKind::ToolResult {
-        attempt,
-        call_id: call_id.into(),
-        output: ToolOutput::new(call_id, "1 line"),
-    }
+    EventKind::ToolResult { attempt, call_id: call_id.into(), output: ToolOutput::new(call_id, "1 line") }
 }
 
 fn ended(attempt: AttemptId) -> EventKind {
-    EventKind::AttemptEnded {
-        attempt,
-        state: AttemptState::Completed,
-        error: None,
-    }
+    EventKind::AttemptEnded { attempt, state: AttemptState::Completed, error: None }
 }
 
 fn history() -> Vec<Event> {
@@ -85,10 +59,7 @@ fn history() -> Vec<Event> {
 fn page_back(transcript: &mut Transcript, events: &[Event], size: usize) {
     while let Some(before) = transcript.older() {
         let end = events.partition_point(|event| event.cursor < before);
-        transcript.prepend(Page {
-            events: events[end.saturating_sub(size)..end].to_vec(),
-            more: end > size,
-        });
+        transcript.prepend(Page { events: events[end.saturating_sub(size)..end].to_vec(), more: end > size });
     }
 }
 
@@ -107,10 +78,7 @@ fn pages_of_any_size_fold_to_the_same_transcript() {
     assert_eq!((whole.iter().count(), whole.queued().len()), (8, 1));
     for size in 1..events.len() {
         let mut paged = Transcript::default();
-        paged.prepend(Page {
-            events: events[events.len() - size..].to_vec(),
-            more: true,
-        });
+        paged.prepend(Page { events: events[events.len() - size..].to_vec(), more: true });
         let last = paged.ids().end;
         page_back(&mut paged, &events, size);
         assert_same(&paged, &whole);
@@ -133,10 +101,7 @@ fn forgotten_turns_page_back_in() {
 #[test]
 fn each_byte_of_a_reply_is_reported_once_across_a_reconnection() {
     let (attempt, id) = (AttemptId::random(), AdmissionId::random());
-    let delta = |text: &str| Delta {
-        source: Source::Text(id),
-        text: text.into(),
-    };
+    let delta = |text: &str| Delta { source: Source::Text(id), text: text.into() };
     let mut transcript = Transcript::default();
     let mut changes = transcript.apply(numbered(0, vec![started(attempt)]), vec![delta("один ")]);
     transcript.refollow();

@@ -47,15 +47,11 @@ fn file(env: &Env) -> Option<PathBuf> {
 }
 
 pub(super) fn source(env: &Env) -> Option<String> {
-    file(env)
-        .filter(|path| path.exists())
-        .map(|path| path.display().to_string())
+    file(env).filter(|path| path.exists()).map(|path| path.display().to_string())
 }
 
 pub(super) async fn headers(env: &Env) -> Result<Vec<(String, String)>> {
-    let text = file(env)
-        .map_or(Ok(None), |path| read_text(&path))?
-        .unwrap_or_default();
+    let text = file(env).map_or(Ok(None), |path| read_text(&path))?.unwrap_or_default();
     let credentials: Credentials = serde_json::from_str(&text).unwrap_or_default();
     let owner = Digest::of_json(&(&text, env))?;
     let latest = LATEST.lock().ok().and_then(|latest| latest.clone());
@@ -69,9 +65,7 @@ pub(super) async fn headers(env: &Env) -> Result<Vec<(String, String)>> {
             issued.access_token
         }
     };
-    let quota = credentials
-        .quota_project_id
-        .map(|project| ("x-goog-user-project".into(), project));
+    let quota = credentials.quota_project_id.map(|project| ("x-goog-user-project".into(), project));
     Ok([super::bearer(&token)].into_iter().chain(quota).collect())
 }
 
@@ -86,12 +80,7 @@ async fn issue(credentials: &Credentials, env: &Env) -> Result<Issued> {
     let url = credentials.token_uri.as_deref().unwrap_or(TOKEN_URL);
     let answer = match credentials.kind.as_str() {
         "authorized_user" => {
-            let Credentials {
-                client_id,
-                client_secret,
-                refresh_token,
-                ..
-            } = credentials;
+            let Credentials { client_id, client_secret, refresh_token, .. } = credentials;
             let form = [
                 ("grant_type", "refresh_token"),
                 ("client_id", client_id),
@@ -101,35 +90,20 @@ async fn issue(credentials: &Credentials, env: &Env) -> Result<Issued> {
             oauth::post_form(url, &form, env).await?
         }
         "service_account" => {
-            let assertion = assertion(credentials, url, Timestamp::now()).ok_or_else(|| {
-                unusable(
-                    Code::NoCredential,
-                    "The service account's private key cannot be read",
-                )
-            })?;
+            let assertion = assertion(credentials, url, Timestamp::now())
+                .ok_or_else(|| unusable(Code::NoCredential, "The service account's private key cannot be read"))?;
             oauth::post_form(
                 url,
-                &[
-                    ("grant_type", "urn:ietf:params:oauth:grant-type:jwt-bearer"),
-                    ("assertion", &assertion),
-                ],
+                &[("grant_type", "urn:ietf:params:oauth:grant-type:jwt-bearer"), ("assertion", &assertion)],
                 env,
             )
             .await?
         }
         _ => {
-            let output = super::ask_program(
-                "gcloud",
-                &["auth", "application-default", "print-access-token"],
-                env,
-            )
-            .await;
-            let output = output.ok_or_else(|| {
-                unusable(
-                    Code::NoCredential,
-                    "There is no credential for Google Vertex AI",
-                )
-            })?;
+            let output =
+                super::ask_program("gcloud", &["auth", "application-default", "print-access-token"], env).await;
+            let output =
+                output.ok_or_else(|| unusable(Code::NoCredential, "There is no credential for Google Vertex AI"))?;
             Ok(Issued {
                 access_token: String::from_utf8_lossy(&output).trim().into(),
                 refresh_token: None,
@@ -137,12 +111,7 @@ async fn issue(credentials: &Credentials, env: &Env) -> Result<Issued> {
             })
         }
     };
-    answer.map_err(|_| {
-        unusable(
-            Code::Unauthorized,
-            "Google refused the application default credentials",
-        )
-    })
+    answer.map_err(|_| unusable(Code::Unauthorized, "Google refused the application default credentials"))
 }
 
 /// A JSON Web Token in which the service account asks for access.
@@ -160,15 +129,6 @@ fn assertion(account: &Credentials, audience: &str, now: Timestamp) -> Option<St
         .map(|part| BASE64_URL_SAFE_NO_PAD.encode(part.to_string()))
         .join(".");
     let mut signature = vec![0; key.public().modulus_len()];
-    key.sign(
-        &RSA_PKCS1_SHA256,
-        &ring::rand::SystemRandom::new(),
-        signed.as_bytes(),
-        &mut signature,
-    )
-    .ok()?;
-    Some(format!(
-        "{signed}.{}",
-        BASE64_URL_SAFE_NO_PAD.encode(signature)
-    ))
+    key.sign(&RSA_PKCS1_SHA256, &ring::rand::SystemRandom::new(), signed.as_bytes(), &mut signature).ok()?;
+    Some(format!("{signed}.{}", BASE64_URL_SAFE_NO_PAD.encode(signature)))
 }

@@ -38,10 +38,7 @@ crate::protocol::states! {
 }
 
 fn key_variable<'a>(provider: &'a Provider, env: &'a Env) -> Option<(&'a str, &'a str)> {
-    provider
-        .key_variables
-        .iter()
-        .find_map(|name| Some((&**name, env.get(name)?.trim())))
+    provider.key_variables.iter().find_map(|name| Some((&**name, env.get(name)?.trim())))
 }
 
 /// `None` if it has no credential.
@@ -50,46 +47,24 @@ pub fn source(provider: &Provider, env: &Env) -> Option<Source> {
 }
 
 pub fn status(provider: &Provider, env: &Env) -> Source {
-    let from = |source, location| Source {
-        provider: provider.id.to_string(),
-        source,
-        location,
-        origin: None,
-        problem: None,
-    };
+    let from =
+        |source, location| Source { provider: provider.id.to_string(), source, location, origin: None, problem: None };
     if let Some((name, _)) = key_variable(provider, env) {
         return from(SourceKind::Environment, Some(name.into()));
     }
     match Store::of(provider, env).and_then(|store| store.read()) {
         Ok(Some((saved, path))) => {
-            let kind = if saved.is_sign_in() {
-                SourceKind::Oauth
-            } else {
-                SourceKind::File
-            };
-            Source {
-                origin: saved.origin(provider),
-                ..from(kind, Some(path.display().to_string()))
-            }
+            let kind = if saved.is_sign_in() { SourceKind::Oauth } else { SourceKind::File };
+            Source { origin: saved.origin(provider), ..from(kind, Some(path.display().to_string())) }
         }
-        Err(error) => Source {
-            problem: Some(error.message),
-            ..from(SourceKind::File, None)
-        },
+        Err(error) => Source { problem: Some(error.message), ..from(SourceKind::File, None) },
         Ok(None) => {
             let location = match &*provider.id {
                 BEDROCK => aws::source(env),
                 VERTEX => google::source(env),
                 _ => None,
             };
-            from(
-                if location.is_some() {
-                    SourceKind::Cloud
-                } else {
-                    SourceKind::None
-                },
-                location,
-            )
+            from(if location.is_some() { SourceKind::Cloud } else { SourceKind::None }, location)
         }
     }
 }
@@ -99,13 +74,7 @@ pub(super) fn is_signed_in(provider: &Provider, env: &Env) -> bool {
 }
 
 /// Saves a key for the origin that `provider` resolves to now, or for `base_url`'s.
-pub fn save_key(
-    provider: &Provider,
-    key: &str,
-    base_url: Option<&str>,
-    env: &Env,
-    config: &Config,
-) -> Result<Source> {
+pub fn save_key(provider: &Provider, key: &str, base_url: Option<&str>, env: &Env, config: &Config) -> Result<Source> {
     let key = key.trim_start_matches('\u{feff}').trim();
     if key.is_empty() || key.len() > MAX_KEY || !key.bytes().all(|byte| byte.is_ascii_graphic()) {
         let message = if key.is_empty() {
@@ -120,40 +89,25 @@ pub fn save_key(
         ));
     }
     let origin = key_origin(provider, base_url, env, config)?;
-    Store::of(provider, env)?.lock()?.write(&Saved {
-        secret: Secret::ApiKey { key: key.into() },
-        origin: Some(origin),
-    })?;
+    Store::of(provider, env)?
+        .lock()?
+        .write(&Saved { secret: Secret::ApiKey { key: key.into() }, origin: Some(origin) })?;
     Ok(status(provider, env))
 }
 
 /// The origin that [`save_key`] would bind a key to.
-pub fn key_origin(
-    provider: &Provider,
-    base_url: Option<&str>,
-    env: &Env,
-    config: &Config,
-) -> Result<String> {
+pub fn key_origin(provider: &Provider, base_url: Option<&str>, env: &Env, config: &Config) -> Result<String> {
     if provider.id == OFFLINE || provider.id == registry::CODEX {
         let hint = if provider.id == OFFLINE {
             "`salaam providers list` shows the others."
         } else {
             "Sign in with `salaam auth login openai-codex`."
         };
-        return Err(Error::new(
-            Code::InvalidInput,
-            format!("The provider {} takes no key", provider.id),
-            hint,
-        ));
+        return Err(Error::new(Code::InvalidInput, format!("The provider {} takes no key", provider.id), hint));
     }
-    let is_default = config
-        .provider
-        .as_ref()
-        .is_some_and(|id| id.eq_ignore_ascii_case(&provider.id));
+    let is_default = config.provider.as_ref().is_some_and(|id| id.eq_ignore_ascii_case(&provider.id));
     let given = base_url.or(config.base_url.as_deref().filter(|_| is_default));
-    Ok(route::origin(&route::base_url(
-        provider, given, env, config,
-    )?))
+    Ok(route::origin(&route::base_url(provider, given, env, config)?))
 }
 
 /// Removes what is saved, and says whether there was anything.
@@ -170,11 +124,7 @@ pub async fn authenticate(route: &Route, env: &Env, request: &Admit) -> Result<A
     let provider = registry::find(&route.provider, &config)?;
     route::check_binding(route, &provider, env, &config)?;
     let base_url = route.base_url.as_deref().unwrap_or_default();
-    if !request
-        .url
-        .strip_prefix(base_url)
-        .is_some_and(|path| path.starts_with('/'))
-    {
+    if !request.url.strip_prefix(base_url).is_some_and(|path| path.starts_with('/')) {
         return Err(Error::new(
             Code::RouteConflict,
             "The request is not addressed to the session's endpoint",
@@ -189,25 +139,13 @@ pub async fn authenticate(route: &Route, env: &Env, request: &Admit) -> Result<A
             _ => bearer(&token),
         }],
         (None, BEDROCK) => {
-            aws::sign(
-                request,
-                route
-                    .settings
-                    .get(setting::REGION)
-                    .map_or("", String::as_str),
-                env,
-            )
-            .await?
+            aws::sign(request, route.settings.get(setting::REGION).map_or("", String::as_str), env).await?
         }
         (None, VERTEX) => google::headers(env).await?,
         (None, _) if provider.needs_key => return Err(missing(&provider)),
         (None, _) => Vec::new(),
     };
-    if let Some(workspace) = route
-        .settings
-        .get(setting::WORKSPACE)
-        .filter(|_| provider.id == ANTHROPIC)
-    {
+    if let Some(workspace) = route.settings.get(setting::WORKSPACE).filter(|_| provider.id == ANTHROPIC) {
         headers.push(("anthropic-workspace-id".into(), workspace.clone()));
     }
     Ok(Auth { headers })
@@ -219,10 +157,8 @@ async fn token(provider: &Provider, route: &Route, env: &Env) -> Result<Option<S
         return Ok(Some(key.into()));
     }
     // OpenAI's two variables go together; the key alone is not meant for another server.
-    let paired = provider.id == COMPATIBLE
-        && env
-            .get("OPENAI_BASE_URL")
-            .is_some_and(|url| route::origin(url) == origin);
+    let paired =
+        provider.id == COMPATIBLE && env.get("OPENAI_BASE_URL").is_some_and(|url| route::origin(url) == origin);
     if let Some(key) = env.get("OPENAI_API_KEY").filter(|_| paired) {
         return Ok(Some(key.trim().into()));
     }
@@ -230,30 +166,22 @@ async fn token(provider: &Provider, route: &Route, env: &Env) -> Result<Option<S
     let Some((saved, _)) = store.read()? else {
         return Ok(None);
     };
-    let saved_for = saved
-        .origin(provider)
-        .unwrap_or_else(|| "no endpoint".into());
+    let saved_for = saved.origin(provider).unwrap_or_else(|| "no endpoint".into());
     if saved_for != origin {
         if !provider.needs_key {
             return Ok(None);
         }
         let id = &provider.id;
-        let message = format!(
-            "The saved credential of {id} is for {saved_for}, and this session talks to {origin}"
-        );
+        let message = format!("The saved credential of {id} is for {saved_for}, and this session talks to {origin}");
         return Err(Error::new(
             Code::RouteConflict,
             message,
-            format!(
-                "It was not sent. If you trust that endpoint: salaam auth set {id} --base-url {origin}"
-            ),
+            format!("It was not sent. If you trust that endpoint: salaam auth set {id} --base-url {origin}"),
         ));
     }
     match saved.secret {
         Secret::ApiKey { key } => Ok(Some(key)),
-        Secret::Oauth(grant) => oauth::access_token(grant, store, provider, env)
-            .await
-            .map(Some),
+        Secret::Oauth(grant) => oauth::access_token(grant, store, provider, env).await.map(Some),
     }
 }
 
@@ -262,33 +190,15 @@ fn bearer(token: &str) -> (String, String) {
 }
 
 fn missing(provider: &Provider) -> Error {
-    let variable = provider
-        .key_variables
-        .first()
-        .map_or(String::new(), |name| format!(", or set {name}"));
-    let hint = format!(
-        "Run `salaam auth login {}`{variable}; then try again.",
-        provider.id
-    );
-    Error::new(
-        Code::NoCredential,
-        format!("There is no credential for {}", provider.name),
-        hint,
-    )
+    let variable = provider.key_variables.first().map_or(String::new(), |name| format!(", or set {name}"));
+    let hint = format!("Run `salaam auth login {}`{variable}; then try again.", provider.id);
+    Error::new(Code::NoCredential, format!("There is no credential for {}", provider.name), hint)
 }
 
 /// The output of a cloud's own tool, which knows the ways to sign in that we leave to it.
 async fn ask_program(program: &str, arguments: &[&str], env: &Env) -> Option<Vec<u8>> {
     let mut command = tokio::process::Command::new(program);
-    command
-        .args(arguments)
-        .env_clear()
-        .envs(&env.0)
-        .stdin(std::process::Stdio::null())
-        .kill_on_drop(true);
-    let output = tokio::time::timeout(PROGRAM_TIMEOUT, command.output())
-        .await
-        .ok()?
-        .ok()?;
+    command.args(arguments).env_clear().envs(&env.0).stdin(std::process::Stdio::null()).kill_on_drop(true);
+    let output = tokio::time::timeout(PROGRAM_TIMEOUT, command.output()).await.ok()?.ok()?;
     output.status.success().then_some(output.stdout)
 }

@@ -30,8 +30,7 @@ pub struct Issued {
 
 impl Issued {
     pub fn expires_at(&self) -> Option<Timestamp> {
-        self.expires_in
-            .map(|seconds| Timestamp::now() + SignedDuration::from_secs(seconds.into()))
+        self.expires_in.map(|seconds| Timestamp::now() + SignedDuration::from_secs(seconds.into()))
     }
 
     pub fn into_grant(self, client_id: String, issuer: String) -> Grant {
@@ -77,42 +76,19 @@ pub async fn post<T: DeserializeOwned>(
     struct Failure {
         error: Declined,
     }
-    let request = http::client(&Network::of(env), url, PATIENCE)?
-        .post(url)
-        .header("accept", "application/json");
-    let response = fill(request)
-        .send()
-        .await
-        .map_err(|cause| failure::transport(url, cause))?;
+    let request = http::client(&Network::of(env), url, PATIENCE)?.post(url).header("accept", "application/json");
+    let response = fill(request).send().await.map_err(|cause| failure::transport(url, cause))?;
     let status = response.status();
     if status.is_server_error() || status.as_u16() == 429 {
-        let message = format!(
-            "The sign-in server at {} is unavailable (HTTP {})",
-            route::origin(url),
-            status.as_u16()
-        );
-        return Err(Error::new(
-            Code::ProviderError,
-            message,
-            "Try again in a minute.",
-        ));
+        let message = format!("The sign-in server at {} is unavailable (HTTP {})", route::origin(url), status.as_u16());
+        return Err(Error::new(Code::ProviderError, message, "Try again in a minute."));
     }
     let body = http::read_some(response, LONGEST_ANSWER).await;
-    let declined = || {
-        serde_json::from_slice(&body).map_or(Declined::Refused, |failure: Failure| failure.error)
-    };
-    Ok(serde_json::from_slice(&body)
-        .ok()
-        .filter(|_| status.is_success())
-        .ok_or_else(declined))
+    let declined = || serde_json::from_slice(&body).map_or(Declined::Refused, |failure: Failure| failure.error);
+    Ok(serde_json::from_slice(&body).ok().filter(|_| status.is_success()).ok_or_else(declined))
 }
 
-pub async fn access_token(
-    grant: Grant,
-    store: Store,
-    provider: &Provider,
-    env: &Env,
-) -> Result<String> {
+pub async fn access_token(grant: Grant, store: Store, provider: &Provider, env: &Env) -> Result<String> {
     if !grant.expires_at.is_some_and(is_lapsing) {
         return Ok(grant.access);
     }
@@ -129,40 +105,24 @@ async fn refresh(stale: String, store: Store, provider: Provider, env: Env) -> R
         )
     };
     let locked = tokio::task::spawn_blocking(move || store.holder().lock()).await??;
-    let Some((
-        Saved {
-            secret: Secret::Oauth(grant),
-            origin,
-        },
-        _,
-    )) = locked.store.read()?
-    else {
+    let Some((Saved { secret: Secret::Oauth(grant), origin }, _)) = locked.store.read()? else {
         return Err(lapsed());
     };
     if grant.access != stale {
         return Ok(grant.access);
     }
     let refresh = grant.refresh.ok_or_else(lapsed)?;
-    let mut form = vec![
-        ("grant_type", "refresh_token"),
-        ("client_id", &grant.client_id),
-        ("refresh_token", &refresh),
-    ];
+    let mut form = vec![("grant_type", "refresh_token"), ("client_id", &grant.client_id), ("refresh_token", &refresh)];
     let path = if provider.id == COPILOT {
         GITHUB_TOKEN_PATH
     } else {
         form.push(("resource", CHATGPT_RESOURCE));
         CHATGPT_TOKEN_PATH
     };
-    let mut issued: Issued = post_form(&format!("{}{path}", grant.issuer), &form, &env)
-        .await?
-        .map_err(|_| lapsed())?;
+    let mut issued: Issued = post_form(&format!("{}{path}", grant.issuer), &form, &env).await?.map_err(|_| lapsed())?;
     issued.refresh_token.get_or_insert(refresh);
     let access = issued.access_token.clone();
-    let saved = Saved {
-        secret: Secret::Oauth(issued.into_grant(grant.client_id, grant.issuer)),
-        origin,
-    };
+    let saved = Saved { secret: Secret::Oauth(issued.into_grant(grant.client_id, grant.issuer)), origin };
     tokio::task::spawn_blocking(move || locked.write(&saved)).await??;
     Ok(access)
 }

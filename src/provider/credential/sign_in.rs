@@ -19,9 +19,7 @@ use url::Url;
 use uuid::Uuid;
 
 use super::Source;
-use super::oauth::{
-    self, CHATGPT_RESOURCE, CHATGPT_TOKEN_PATH, Declined, GITHUB_TOKEN_PATH, Issued,
-};
+use super::oauth::{self, CHATGPT_RESOURCE, CHATGPT_TOKEN_PATH, Declined, GITHUB_TOKEN_PATH, Issued};
 use super::store::{Saved, Secret, Store};
 use crate::protocol::{Code, Config, Env, Error, Result};
 use crate::provider::registry::{CODEX, COPILOT, OPENAI, OPENROUTER, Provider};
@@ -29,8 +27,7 @@ use crate::provider::route;
 
 const DEADLINE: Duration = Duration::from_secs(15 * 60);
 const CHATGPT_PORT: u16 = 1455;
-const CHATGPT_SCOPE: &str =
-    "openid profile email offline_access resource.invoke chatgpt.tokens.use.direct";
+const CHATGPT_SCOPE: &str = "openid profile email offline_access resource.invoke chatgpt.tokens.use.direct";
 const LONGEST_REDIRECT: u64 = 64 << 10;
 
 pub struct SignIn {
@@ -48,11 +45,7 @@ pub struct SignIn {
 
 enum Flow {
     Redirect(Redirect),
-    Device {
-        client_id: String,
-        device_code: String,
-        interval: u64,
-    },
+    Device { client_id: String, device_code: String, interval: u64 },
 }
 
 struct Redirect {
@@ -86,9 +79,7 @@ pub fn is_offered(provider: &Provider) -> bool {
 
 /// Whether a sign-in is how this provider is set up unless the user asks otherwise.
 pub fn is_usual(provider: &Provider, config: &Config) -> bool {
-    let has_app = config
-        .provider(COPILOT)
-        .is_some_and(|own| own.client_id.is_some());
+    let has_app = config.provider(COPILOT).is_some_and(|own| own.client_id.is_some());
     provider.id == CODEX || provider.id == COPILOT && has_app
 }
 
@@ -109,19 +100,15 @@ impl SignIn {
         let (url, user_code, flow) = match id {
             COPILOT => begin_device(&issuer, own.client_id, &env).await?,
             OPENROUTER => {
-                let redirect =
-                    Redirect::listen(0, &format!("/callback/{}", Uuid::new_v4()), None).await?;
-                let url = redirect.consent_url(
-                    &format!("{issuer}/auth"),
-                    &[("callback_url", redirect.address.as_str())],
-                )?;
+                let redirect = Redirect::listen(0, &format!("/callback/{}", Uuid::new_v4()), None).await?;
+                let url =
+                    redirect.consent_url(&format!("{issuer}/auth"), &[("callback_url", redirect.address.as_str())])?;
                 (url, None, Flow::Redirect(redirect))
             }
             _ => {
                 let (state, nonce) = (random(), random());
                 let host = Store::of(&provider, &env)?.lock()?.host_id()?;
-                let redirect =
-                    Redirect::listen(CHATGPT_PORT, "/auth/callback", Some(state.clone())).await?;
+                let redirect = Redirect::listen(CHATGPT_PORT, "/auth/callback", Some(state.clone())).await?;
                 let query = [
                     ("client_id", "dynamic_agent_client"),
                     ("agent_name_hint", "Salaam"),
@@ -133,20 +120,11 @@ impl SignIn {
                     ("state", &state),
                     ("nonce", &nonce),
                 ];
-                let url =
-                    redirect.consent_url(&format!("{issuer}/api/accounts/authorize"), &query)?;
+                let url = redirect.consent_url(&format!("{issuer}/api/accounts/authorize"), &query)?;
                 (url, None, Flow::Redirect(redirect))
             }
         };
-        Ok(Self {
-            url,
-            user_code,
-            flow,
-            provider,
-            env,
-            issuer,
-            origin,
-        })
+        Ok(Self { url, user_code, flow, provider, env, issuer, origin })
     }
 
     /// Opens the address if this machine has a browser in front of the user.
@@ -173,16 +151,10 @@ impl SignIn {
         let waiting = async {
             match &self.flow {
                 Flow::Redirect(redirect) => redirect.serve().await,
-                Flow::Device {
-                    client_id,
-                    device_code,
-                    interval,
-                } => self.poll(client_id, device_code, *interval).await,
+                Flow::Device { client_id, device_code, interval } => self.poll(client_id, device_code, *interval).await,
             }
         };
-        tokio::time::timeout(DEADLINE, waiting)
-            .await
-            .map_err(|_| declined("Nobody signed in within 15 minutes"))?
+        tokio::time::timeout(DEADLINE, waiting).await.map_err(|_| declined("Nobody signed in within 15 minutes"))?
     }
 
     /// Reads the address that the browser was sent to. After `invalid_input`, the sign-in is still open.
@@ -208,13 +180,7 @@ impl SignIn {
         ];
         loop {
             tokio::time::sleep(Duration::from_secs(interval)).await;
-            match oauth::post_form::<Issued>(
-                &format!("{}{GITHUB_TOKEN_PATH}", self.issuer),
-                &form,
-                &self.env,
-            )
-            .await?
-            {
+            match oauth::post_form::<Issued>(&format!("{}{GITHUB_TOKEN_PATH}", self.issuer), &form, &self.env).await? {
                 Ok(issued) => {
                     return Ok(Consent(Proof::Ready(Secret::Oauth(
                         issued.into_grant(client_id.into(), self.issuer.clone()),
@@ -240,12 +206,7 @@ impl SignIn {
                 return Err(declined("That consent is for another sign-in"));
             }
         };
-        Store::of(&self.provider, &self.env)?
-            .lock()?
-            .write(&Saved {
-                secret,
-                origin: Some(self.origin.clone()),
-            })?;
+        Store::of(&self.provider, &self.env)?.lock()?.write(&Saved { secret, origin: Some(self.origin.clone()) })?;
         Ok(super::status(&self.provider, &self.env))
     }
 
@@ -258,9 +219,7 @@ impl SignIn {
         if self.provider.id == OPENROUTER {
             let body = json!({"code": code, "code_verifier": redirect.verifier, "code_challenge_method": "S256"});
             let url = format!("{}/api/v1/auth/keys", self.issuer);
-            let Key { key } = oauth::post(&url, &self.env, |request| request.json(&body))
-                .await?
-                .map_err(refused)?;
+            let Key { key } = oauth::post(&url, &self.env, |request| request.json(&body)).await?.map_err(refused)?;
             return Ok(Secret::ApiKey { key });
         }
         let form = [
@@ -271,24 +230,14 @@ impl SignIn {
             ("redirect_uri", redirect.address.as_str()),
             ("resource", CHATGPT_RESOURCE),
         ];
-        let issued: Issued = oauth::post_form(
-            &format!("{}{CHATGPT_TOKEN_PATH}", self.issuer),
-            &form,
-            &self.env,
-        )
-        .await?
-        .map_err(refused)?;
-        Ok(Secret::Oauth(
-            issued.into_grant(client_id, self.issuer.clone()),
-        ))
+        let issued: Issued = oauth::post_form(&format!("{}{CHATGPT_TOKEN_PATH}", self.issuer), &form, &self.env)
+            .await?
+            .map_err(refused)?;
+        Ok(Secret::Oauth(issued.into_grant(client_id, self.issuer.clone())))
     }
 }
 
-async fn begin_device(
-    issuer: &str,
-    client_id: Option<String>,
-    env: &Env,
-) -> Result<(String, Option<String>, Flow)> {
+async fn begin_device(issuer: &str, client_id: Option<String>, env: &Env) -> Result<(String, Option<String>, Flow)> {
     #[derive(Deserialize)]
     struct Device {
         device_code: String,
@@ -301,8 +250,7 @@ async fn begin_device(
         Error::new(Code::InvalidConfig, message, hint)
     };
     // Borrowing an editor's client ID would be posing as that editor.
-    let client_id =
-        client_id.ok_or_else(|| unusable("Signing in to GitHub needs an OAuth app's client ID"))?;
+    let client_id = client_id.ok_or_else(|| unusable("Signing in to GitHub needs an OAuth app's client ID"))?;
     let form = [("client_id", client_id.as_str()), ("scope", "read:user")];
     let device: Device = oauth::post_form(&format!("{issuer}/login/device/code"), &form, env)
         .await?
@@ -321,45 +269,26 @@ impl Redirect {
             Ok(listener) => listener,
             Err(_) => TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?,
         };
-        let address = Url::parse(&format!("http://{}{path}", listener.local_addr()?))
-            .map_err(Error::internal)?;
-        Ok(Self {
-            listener,
-            address,
-            verifier: random(),
-            state,
-        })
+        let address = Url::parse(&format!("http://{}{path}", listener.local_addr()?)).map_err(Error::internal)?;
+        Ok(Self { listener, address, verifier: random(), state })
     }
 
     fn consent_url(&self, page: &str, query: &[(&str, &str)]) -> Result<String> {
         let challenge = BASE64_URL_SAFE_NO_PAD.encode(Sha256::digest(&self.verifier));
-        let proof = [
-            ("code_challenge", challenge.as_str()),
-            ("code_challenge_method", "S256"),
-        ];
-        Ok(Url::parse_with_params(page, query.iter().chain(&proof))
-            .map_err(Error::internal)?
-            .into())
+        let proof = [("code_challenge", challenge.as_str()), ("code_challenge_method", "S256")];
+        Ok(Url::parse_with_params(page, query.iter().chain(&proof)).map_err(Error::internal)?.into())
     }
 
     /// `None` unless `url` answers this very sign-in.
     fn read(&self, url: &Url) -> Option<Result<Consent>> {
-        let field = |name: &str| {
-            url.query_pairs()
-                .find(|(key, _)| key == name)
-                .map(|(_, value)| value.into_owned())
-        };
-        if url.path() != self.address.path() || self.state.is_some() && field("state") != self.state
-        {
+        let field = |name: &str| url.query_pairs().find(|(key, _)| key == name).map(|(_, value)| value.into_owned());
+        if url.path() != self.address.path() || self.state.is_some() && field("state") != self.state {
             return None;
         }
         if field("error").is_some() {
             return Some(Err(declined("The sign-in was denied")));
         }
-        Some(Ok(Consent(Proof::Code {
-            code: field("code")?,
-            client_id: field("client_id").unwrap_or_default(),
-        })))
+        Some(Ok(Consent(Proof::Code { code: field("code")?, client_id: field("client_id").unwrap_or_default() })))
     }
 
     /// Visitors are served side by side, as a browser opens connections that it never uses.
@@ -379,14 +308,8 @@ impl Redirect {
         while !head.next_line().await.ok()??.is_empty() {}
         let outcome = self.read(&self.address.join(request.split(' ').nth(1)?).ok()?);
         let (status, text) = match outcome {
-            Some(_) => (
-                "200 OK",
-                "Salaam has your answer. You can close this page and go back to the terminal.",
-            ),
-            None => (
-                "404 Not Found",
-                "This is not the sign-in that Salaam is waiting for.",
-            ),
+            Some(_) => ("200 OK", "Salaam has your answer. You can close this page and go back to the terminal."),
+            None => ("404 Not Found", "This is not the sign-in that Salaam is waiting for."),
         };
         let page = format!(
             "HTTP/1.1 {status}\r\ncontent-type: text/plain\r\ncontent-length: {}\r\nconnection: close\r\n\r\n{text}",
@@ -402,9 +325,5 @@ fn random() -> String {
 }
 
 fn declined(message: &str) -> Error {
-    Error::new(
-        Code::Unauthorized,
-        message,
-        "Nothing was saved. Start the sign-in again.",
-    )
+    Error::new(Code::Unauthorized, message, "Nothing was saved. Start the sign-in again.")
 }

@@ -43,9 +43,7 @@ impl Saved {
     }
 
     pub fn origin(&self, provider: &Provider) -> Option<String> {
-        self.origin
-            .clone()
-            .or_else(|| provider.base_url.as_deref().map(route::origin))
+        self.origin.clone().or_else(|| provider.base_url.as_deref().map(route::origin))
     }
 }
 
@@ -71,18 +69,12 @@ impl Store {
                 "Use letters, digits, '-' and '_' in [providers.NAME].",
             ));
         }
-        Ok(Self {
-            folder: config_dir(env)?.join("credentials"),
-            id,
-        })
+        Ok(Self { folder: config_dir(env)?.join("credentials"), id })
     }
 
     /// For `openai-codex` with no sign-in of its own, the store of `openai`'s, which is the same subscription.
     pub fn holder(self) -> Self {
-        let shared = Self {
-            id: OPENAI.into(),
-            ..self.clone()
-        };
+        let shared = Self { id: OPENAI.into(), ..self.clone() };
         let borrows = self.id == CODEX
             && !self.file().exists()
             && matches!(shared.read_own(), Ok(Some((saved, _))) if saved.is_sign_in());
@@ -108,57 +100,31 @@ impl Store {
             // The parser's own message may quote the key.
             let damaged = |_| {
                 let hint = format!("Save it again with `salaam auth login {}`.", self.id);
-                Error::new(
-                    Code::NoCredential,
-                    format!("{} is not a credential file", file.display()),
-                    hint,
-                )
+                Error::new(Code::NoCredential, format!("{} is not a credential file", file.display()), hint)
             };
             return Ok(Some((serde_json::from_str(&text).map_err(damaged)?, file)));
         }
         let key = read_text(&legacy)?.filter(|key| !key.is_empty());
-        Ok(key.map(|key| {
-            (
-                Saved {
-                    secret: Secret::ApiKey { key },
-                    origin: None,
-                },
-                legacy,
-            )
-        }))
+        Ok(key.map(|key| (Saved { secret: Secret::ApiKey { key }, origin: None }, legacy)))
     }
 
     /// Blocks while another process holds it.
     pub fn lock(self) -> Result<Locked> {
         create_private_dir(&self.folder)?;
-        std::fs::set_permissions(&self.folder, Permissions::from_mode(0o700))
-            .map_err(Error::at(&self.folder))?;
+        std::fs::set_permissions(&self.folder, Permissions::from_mode(0o700)).map_err(Error::at(&self.folder))?;
         let path = self.folder.join(format!(".{}.lock", self.id));
-        let lock = File::options()
-            .create(true)
-            .append(true)
-            .mode(0o600)
-            .open(&path)
-            .map_err(Error::at(&path))?;
+        let lock = File::options().create(true).append(true).mode(0o600).open(&path).map_err(Error::at(&path))?;
         lock.lock().map_err(Error::at(&path))?;
-        Ok(Locked {
-            store: self,
-            _lock: lock,
-        })
+        Ok(Locked { store: self, _lock: lock })
     }
 
     pub fn remove(self) -> Result<bool> {
         let store = self.holder();
-        let present: Vec<_> = [store.file(), store.legacy_file()]
-            .into_iter()
-            .filter(|path| path.exists())
-            .collect();
+        let present: Vec<_> = [store.file(), store.legacy_file()].into_iter().filter(|path| path.exists()).collect();
         if !present.is_empty() {
             // A refresh that is under way must not bring the file back.
             let _locked = store.lock()?;
-            present
-                .iter()
-                .try_for_each(|path| std::fs::remove_file(path).map_err(Error::at(path)))?;
+            present.iter().try_for_each(|path| std::fs::remove_file(path).map_err(Error::at(path)))?;
         }
         Ok(!present.is_empty())
     }
@@ -179,9 +145,7 @@ impl Locked {
     pub fn write(&self, saved: &Saved) -> Result<()> {
         let path = self.store.file();
         replace_file(&path, &serde_json::to_vec_pretty(saved)?)?;
-        File::open(&self.store.folder)
-            .and_then(|folder| folder.sync_all())
-            .map_err(Error::at(&path))
+        File::open(&self.store.folder).and_then(|folder| folder.sync_all()).map_err(Error::at(&path))
     }
 }
 

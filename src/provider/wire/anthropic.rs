@@ -21,14 +21,13 @@ pub fn encode(request: &Request) -> Encoded {
         {
             last["cache_control"] = cached();
         }
-        let role = if message.role == Role::User {
-            "user"
-        } else {
-            "assistant"
-        };
+        let role = if message.role == Role::User { "user" } else { "assistant" };
         object([("role", role.into()), ("content", content.into())])
     });
-    let tools = request.tools.iter().map(|tool| json!({"name": tool.name, "description": tool.description, "input_schema": tool.parameters}));
+    let tools = request
+        .tools
+        .iter()
+        .map(|tool| json!({"name": tool.name, "description": tool.description, "input_schema": tool.parameters}));
     let system = (!request.system.is_empty())
         .then(|| json!({"type": "text", "text": request.system, "cache_control": cached()}));
     let (thinking, output_config) = thinking(request);
@@ -42,11 +41,7 @@ pub fn encode(request: &Request) -> Encoded {
         ("tools", unless_empty(tools)),
         ("messages", messages.collect()),
     ]);
-    Encoded {
-        path: "/v1/messages".into(),
-        body,
-        output_limit: "/max_tokens",
-    }
+    Encoded { path: "/v1/messages".into(), body, output_limit: "/max_tokens" }
 }
 
 /// The end of this request, for the next to read, and the end of the last, however many blocks ago.
@@ -63,13 +58,8 @@ pub(super) fn thinking(request: &Request) -> (Value, Value) {
         Some(effort) if adaptive => (json!({"type": "adaptive"}), json!({"effort": effort})),
         Some(effort) => {
             // The budget is part of the output limit, and must leave room for the answer.
-            let budget = reasoning_budget(effort).min(
-                request
-                    .max_output_tokens
-                    .map_or(u32::MAX, |limit| limit / 2),
-            );
-            let enabled = (budget >= LEAST_BUDGET)
-                .then(|| json!({"type": "enabled", "budget_tokens": budget}));
+            let budget = reasoning_budget(effort).min(request.max_output_tokens.map_or(u32::MAX, |limit| limit / 2));
+            let enabled = (budget >= LEAST_BUDGET).then(|| json!({"type": "enabled", "budget_tokens": budget}));
             (enabled.into(), Value::Null)
         }
     }
@@ -85,15 +75,10 @@ fn block(part: &Part) -> Value {
             Some(data) => json!({"type": "redacted_thinking", "data": data}),
             None => json!({"type": "thinking", "thinking": text, "signature": seal}),
         },
-        Part::Call {
-            id,
-            name,
-            arguments,
-            ..
-        } => json!({"type": "tool_use", "id": id, "name": name, "input": parsed(arguments)}),
-        Part::Result {
-            id, text, is_error, ..
-        } => {
+        Part::Call { id, name, arguments, .. } => {
+            json!({"type": "tool_use", "id": id, "name": name, "input": parsed(arguments)})
+        }
+        Part::Result { id, text, is_error, .. } => {
             json!({"type": "tool_result", "tool_use_id": id, "content": text, "is_error": is_error})
         }
     }
@@ -107,10 +92,7 @@ pub fn decode(event: &Value, draft: &mut Draft) {
         "content_block_delta" => content(slot, &event["delta"], draft),
         "message_delta" => {
             usage(&event["usage"], draft);
-            draft.stop = event["delta"]["stop_reason"]
-                .as_str()
-                .map(stop)
-                .or(draft.stop);
+            draft.stop = event["delta"]["stop_reason"].as_str().map(stop).or(draft.stop);
         }
         "message_stop" => {
             draft.stop.get_or_insert(Stop::Finished);
@@ -130,10 +112,7 @@ fn content(slot: u64, piece: &Value, draft: &mut Draft) {
         "redacted_thinking" => draft.seal_reasoning(&format!("{REDACTED}{}", text(&piece["data"]))),
         "tool_use" => {
             draft.open_call(slot, text(&piece["id"]), text(&piece["name"]));
-            if piece["input"]
-                .as_object()
-                .is_some_and(|input| !input.is_empty())
-            {
+            if piece["input"].as_object().is_some_and(|input| !input.is_empty()) {
                 draft.add_arguments(slot, &piece["input"].to_string());
             }
         }
@@ -158,11 +137,7 @@ fn usage(usage: &Value, draft: &mut Draft) {
     }
     let before = draft.tokens.unwrap_or_default();
     let latest = |name: &str, before: u64| {
-        if usage[name].is_u64() {
-            count(&usage[name])
-        } else {
-            before
-        }
+        if usage[name].is_u64() { count(&usage[name]) } else { before }
     };
     draft.tokens = Some(Tokens {
         input: latest("input_tokens", before.input),

@@ -13,31 +13,16 @@ pub fn encode(request: &Request) -> Encoded {
     let route = request.route;
     let claude = route.model.contains("anthropic.");
     // A model with no cache refuses a cache point.
-    let caches = claude
-        && catalog::of(route)
-            .and_then(|model| model.price())
-            .is_none_or(|price| price.cache_read > 0.0);
+    let caches =
+        claude && catalog::of(route).and_then(|model| model.price()).is_none_or(|price| price.cache_read > 0.0);
     let cache_point = || caches.then(|| json!({"cachePoint": {"type": "default"}}));
     let messages = request.messages.iter().enumerate().map(|(at, message)| {
         let end = cache_point().filter(|_| anthropic::is_breakpoint(request, at));
-        let role = if message.role == Role::User {
-            "user"
-        } else {
-            "assistant"
-        };
-        object([
-            ("role", role.into()),
-            (
-                "content",
-                message.parts.iter().map(block).chain(end).collect(),
-            ),
-        ])
+        let role = if message.role == Role::User { "user" } else { "assistant" };
+        object([("role", role.into()), ("content", message.parts.iter().map(block).chain(end).collect())])
     });
-    let system = (!request.system.is_empty()).then(|| {
-        [json!({"text": request.system})]
-            .into_iter()
-            .chain(cache_point())
-    });
+    let system =
+        (!request.system.is_empty()).then(|| [json!({"text": request.system})].into_iter().chain(cache_point()));
     let tools = request.tools.iter().map(|tool| {
         json!({"toolSpec": {"name": tool.name, "description": tool.description, "inputSchema": {"json": tool.parameters}}})
     });
@@ -54,18 +39,10 @@ pub fn encode(request: &Request) -> Encoded {
         }
     });
     let body = object([
-        (
-            "inferenceConfig",
-            object([("maxTokens", request.max_output_tokens.into())]),
-        ),
+        ("inferenceConfig", object([("maxTokens", request.max_output_tokens.into())])),
         ("additionalModelRequestFields", reasoning.into()),
         ("system", unless_empty(system.into_iter().flatten())),
-        (
-            "toolConfig",
-            (!request.tools.is_empty())
-                .then(|| object([("tools", tools.collect())]))
-                .into(),
-        ),
+        ("toolConfig", (!request.tools.is_empty()).then(|| object([("tools", tools.collect())])).into()),
         ("messages", messages.collect()),
     ]);
     Encoded {
@@ -87,23 +64,14 @@ fn block(part: &Part) -> Value {
                 json!({"reasoningContent": {"reasoningText": {"text": text, "signature": seal}}})
             }
         },
-        Part::Call {
-            id,
-            name,
-            arguments,
-            ..
-        } => json!({"toolUse": {"toolUseId": id, "name": name, "input": parsed(arguments)}}),
-        Part::Result {
-            id, text, is_error, ..
-        } => {
+        Part::Call { id, name, arguments, .. } => {
+            json!({"toolUse": {"toolUseId": id, "name": name, "input": parsed(arguments)}})
+        }
+        Part::Result { id, text, is_error, .. } => {
             let status = is_error.then_some("error");
             object([(
                 "toolResult",
-                object([
-                    ("toolUseId", (*id).into()),
-                    ("content", json!([{"text": text}])),
-                    ("status", status.into()),
-                ]),
+                object([("toolUseId", (*id).into()), ("content", json!([{"text": text}])), ("status", status.into())]),
             )])
         }
     }

@@ -43,33 +43,18 @@ pub fn encode(request: &Request) -> Encoded {
         ("model", route::wire_model(route).into()),
         (&output_limit[1..], request.max_output_tokens.into()),
         ("stream", true.into()),
-        (
-            "stream_options",
-            (!mistral).then(|| json!({"include_usage": true})).into(),
-        ),
-        (
-            "cache_control",
-            caches_on_request
-                .then(|| json!({"type": "ephemeral"}))
-                .into(),
-        ),
+        ("stream_options", (!mistral).then(|| json!({"include_usage": true})).into()),
+        ("cache_control", caches_on_request.then(|| json!({"type": "ephemeral"})).into()),
         effort,
         ("tools", unless_empty(tools)),
         ("messages", messages.into()),
     ]);
-    Encoded {
-        path: "/chat/completions".into(),
-        body,
-        output_limit,
-    }
+    Encoded { path: "/chat/completions".into(), body, output_limit }
 }
 
 fn push_user(message: &Message, mistral: bool, messages: &mut Vec<Value>) {
     let (mut texts, mut content) = (Vec::new(), Vec::new());
-    let has_images = message
-        .parts
-        .iter()
-        .any(|part| matches!(part, Part::Image { .. }));
+    let has_images = message.parts.iter().any(|part| matches!(part, Part::Image { .. }));
     for part in &message.parts {
         match part {
             Part::Result { id, text, .. } => {
@@ -94,11 +79,7 @@ fn push_user(message: &Message, mistral: bool, messages: &mut Vec<Value>) {
         messages.push(json!({"role": "assistant", "content": "I have the results."}));
     }
     // A plain string is the one form that every server's template takes.
-    let content = if has_images {
-        content.into()
-    } else {
-        texts.join("\n\n").into()
-    };
+    let content = if has_images { content.into() } else { texts.join("\n\n").into() };
     messages.push(object([("role", "user".into()), ("content", content)]));
 }
 
@@ -111,16 +92,9 @@ fn assistant(message: &Message, needs_reasoning: bool) -> Value {
     for part in &message.parts {
         match part {
             Part::Text(text) => texts.push(*text),
-            Part::Reasoning { text, seal } if REASONING_FIELDS.contains(seal) => {
-                out[*seal] = (*text).into()
-            }
+            Part::Reasoning { text, seal } if REASONING_FIELDS.contains(seal) => out[*seal] = (*text).into(),
             Part::Reasoning { seal, .. } => out["reasoning_details"] = parsed(seal),
-            Part::Call {
-                id,
-                name,
-                arguments,
-                seal,
-            } => calls.push(object([
+            Part::Call { id, name, arguments, seal } => calls.push(object([
                 ("id", (*id).into()),
                 ("type", "function".into()),
                 ("function", json!({"name": name, "arguments": arguments})),
@@ -148,43 +122,27 @@ impl State {
     pub fn decode(&mut self, event: &Value, draft: &mut Draft) {
         let choice = &event["choices"][0];
         let delta = &choice["delta"];
-        if let Some(field) = REASONING_FIELDS
-            .into_iter()
-            .find(|field| !text(&delta[field]).is_empty())
-        {
+        if let Some(field) = REASONING_FIELDS.into_iter().find(|field| !text(&delta[field]).is_empty()) {
             self.reasoning_field.get_or_insert(field);
             draft.say(Voice::Reasoning, text(&delta[field]));
         }
-        items(&delta["reasoning_details"])
-            .iter()
-            .for_each(|detail| self.add_detail(detail));
+        items(&delta["reasoning_details"]).iter().for_each(|detail| self.add_detail(detail));
         draft.say(Voice::Text, text(&delta["content"]));
         draft.say(Voice::Text, text(&delta["refusal"]));
         for piece in items(&delta["content"]) {
-            items(&piece["thinking"])
-                .iter()
-                .for_each(|thought| draft.say(Voice::Reasoning, text(&thought["text"])));
+            items(&piece["thinking"]).iter().for_each(|thought| draft.say(Voice::Reasoning, text(&thought["text"])));
             draft.say(Voice::Text, text(&piece["text"]));
         }
-        items(&delta["tool_calls"])
-            .iter()
-            .for_each(|piece| self.add_to_call(piece, draft));
+        items(&delta["tool_calls"]).iter().for_each(|piece| self.add_to_call(piece, draft));
         draft.stop = match text(&choice["finish_reason"]) {
             "" => draft.stop,
             "length" | "model_length" => Some(Stop::OutputLimit),
             "content_filter" => Some(Stop::Refused),
             _ => draft.stop.or(Some(Stop::Finished)),
         };
-        for usage in [&choice["usage"], &event["usage"]]
-            .into_iter()
-            .filter(|usage| usage.is_object())
-        {
+        for usage in [&choice["usage"], &event["usage"]].into_iter().filter(|usage| usage.is_object()) {
             let details = &usage["prompt_tokens_details"];
-            let cached = [
-                &details["cached_tokens"],
-                &usage["prompt_cache_hit_tokens"],
-                &usage["cached_tokens"],
-            ];
+            let cached = [&details["cached_tokens"], &usage["prompt_cache_hit_tokens"], &usage["cached_tokens"]];
             let cached = cached.into_iter().map(count).max().unwrap_or_default();
             let tokens = tokens_within(
                 &usage["prompt_tokens"],
@@ -205,21 +163,13 @@ impl State {
             Value::String(arguments) => arguments.clone(),
             whole => whole.to_string(),
         };
-        let same_index =
-            |other: &Option<u64>| index.is_none() || other.is_none() || *other == index;
-        let by_id = self
-            .calls
-            .iter()
-            .rposition(|(other, known)| !id.is_empty() && known == id && same_index(other));
+        let same_index = |other: &Option<u64>| index.is_none() || other.is_none() || *other == index;
+        let by_id = self.calls.iter().rposition(|(other, known)| !id.is_empty() && known == id && same_index(other));
         let by_index = || {
-            let slot = self
-                .calls
-                .iter()
-                .rposition(|(other, _)| same_index(other))?;
+            let slot = self.calls.iter().rposition(|(other, _)| same_index(other))?;
             let call = draft.call(slot as u64)?;
             let renamed = !id.is_empty() && !call.id.is_empty();
-            let is_whole =
-                || serde_json::from_str::<serde::de::IgnoredAny>(&call.arguments).is_ok();
+            let is_whole = || serde_json::from_str::<serde::de::IgnoredAny>(&call.arguments).is_ok();
             let restarted = || (index.is_none() || arguments.starts_with('{')) && is_whole();
             let is_another = !name.is_empty() && !call.name.is_empty() && (renamed || restarted());
             (!is_another).then_some(slot)
@@ -246,8 +196,7 @@ impl State {
             call.seal = Some(seal(piece["extra_content"].to_string()));
         }
         self.calls[slot] = (self.calls[slot].0.or(index), call.id.clone());
-        let repeats_whole_call =
-            !name.is_empty() && arguments.ends_with('}') && call.arguments == arguments;
+        let repeats_whole_call = !name.is_empty() && arguments.ends_with('}') && call.arguments == arguments;
         if !repeats_whole_call {
             draft.add_arguments(slot as u64, &arguments);
         }
@@ -256,24 +205,15 @@ impl State {
     /// OpenRouter streams one detail as many, and wants it back whole.
     fn add_detail(&mut self, detail: &Value) {
         let continued = |last: &&mut Value| {
-            last["type"] == detail["type"]
-                && last["index"] == detail["index"]
-                && detail["data"].is_null()
+            last["type"] == detail["type"] && last["index"] == detail["index"] && detail["data"].is_null()
         };
-        let (Some(Value::Object(last)), Some(fields)) = (
-            self.details.last_mut().filter(continued),
-            detail.as_object(),
-        ) else {
+        let (Some(Value::Object(last)), Some(fields)) = (self.details.last_mut().filter(continued), detail.as_object())
+        else {
             return self.details.push(detail.clone());
         };
-        for (name, value) in fields
-            .iter()
-            .filter(|(_, value)| !value.is_null() && *value != "")
-        {
+        for (name, value) in fields.iter().filter(|(_, value)| !value.is_null() && *value != "") {
             match last.get_mut(name) {
-                Some(Value::String(so_far)) if name == "text" || name == "summary" => {
-                    so_far.push_str(text(value))
-                }
+                Some(Value::String(so_far)) if name == "text" || name == "summary" => so_far.push_str(text(value)),
                 _ => drop(last.insert(name.clone(), value.clone())),
             }
         }

@@ -26,14 +26,7 @@ pub struct Frames {
 
 impl Frames {
     pub fn new(binary: bool) -> Self {
-        Self {
-            binary,
-            buffer: Vec::new(),
-            taken: 0,
-            scanned: 0,
-            after_return: false,
-            data: Vec::new(),
-        }
+        Self { binary, buffer: Vec::new(), taken: 0, scanned: 0, after_return: false, data: Vec::new() }
     }
 
     pub fn push(&mut self, bytes: &[u8]) {
@@ -44,11 +37,7 @@ impl Frames {
     }
 
     pub fn next(&mut self) -> Option<Frame> {
-        let frame = if self.binary {
-            self.next_binary()
-        } else {
-            self.next_text()
-        };
+        let frame = if self.binary { self.next_binary() } else { self.next_text() };
         let held = self.buffer.len() - self.taken + self.data.len();
         frame.or((held > LONGEST).then_some(Frame::TooLong))
     }
@@ -105,9 +94,7 @@ impl Frames {
         let frame = match (header(headers, ":event-type"), parse(payload)) {
             (Some(kind), Some(payload)) => Frame::Event([(kind, payload)].into_iter().collect()),
             (Some(_), None) => Frame::Broken,
-            (None, payload) => {
-                Frame::Event(json!({"error": [header(headers, ":exception-type"), payload]}))
-            }
+            (None, payload) => Frame::Event(json!({"error": [header(headers, ":exception-type"), payload]})),
         };
         self.taken += length;
         Some(frame)
@@ -126,9 +113,7 @@ fn header<'a>(mut headers: &'a [u8], wanted: &str) -> Option<&'a str> {
             4 => (4, rest),
             5 | 8 => (8, rest),
             9 => (16, rest),
-            _ => rest
-                .split_first_chunk()
-                .map(|(length, rest)| (u16::from_be_bytes(*length).into(), rest))?,
+            _ => rest.split_first_chunk().map(|(length, rest)| (u16::from_be_bytes(*length).into(), rest))?,
         };
         let (value, rest) = rest.split_at_checked(length)?;
         if name == wanted.as_bytes() {
@@ -139,8 +124,7 @@ fn header<'a>(mut headers: &'a [u8], wanted: &str) -> Option<&'a str> {
 }
 
 fn parse(data: &[u8]) -> Option<Value> {
-    let repaired =
-        || serde_json::from_str(&without_lone_surrogates(&String::from_utf8_lossy(data))).ok();
+    let repaired = || serde_json::from_str(&without_lone_surrogates(&String::from_utf8_lossy(data))).ok();
     serde_json::from_slice(data).ok().or_else(repaired)
 }
 

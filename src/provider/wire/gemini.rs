@@ -2,10 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{
-    Encoded, count, items, object, parsed, reasoning_budget, segment, text, tokens_within,
-    unless_empty,
-};
+use super::{Encoded, count, items, object, parsed, reasoning_budget, segment, text, tokens_within, unless_empty};
 use crate::protocol::Stop;
 use crate::provider::catalog;
 use crate::provider::reply::{Draft, Voice, seal};
@@ -24,38 +21,24 @@ pub fn encode(request: &Request) -> Encoded {
         _ => json!({"includeThoughts": true, "thinkingBudget": reasoning_budget(effort)}),
     });
     let declarations: Vec<_> = (request.tools.iter())
-        .map(|tool| json!({"name": tool.name, "description": tool.description, "parametersJsonSchema": tool.parameters}))
+        .map(
+            |tool| json!({"name": tool.name, "description": tool.description, "parametersJsonSchema": tool.parameters}),
+        )
         .collect();
-    let tools =
-        (!declarations.is_empty()).then(|| object([("functionDeclarations", declarations.into())]));
+    let tools = (!declarations.is_empty()).then(|| object([("functionDeclarations", declarations.into())]));
     let body = object([
         (
             "generationConfig",
-            object([
-                ("maxOutputTokens", request.max_output_tokens.into()),
-                ("thinkingConfig", thinking.into()),
-            ]),
+            object([("maxOutputTokens", request.max_output_tokens.into()), ("thinkingConfig", thinking.into())]),
         ),
         (
             "systemInstruction",
-            (!request.system.is_empty())
-                .then(|| json!({"parts": [{"text": request.system}]}))
-                .into(),
+            (!request.system.is_empty()).then(|| json!({"parts": [{"text": request.system}]})).into(),
         ),
         ("tools", unless_empty(tools)),
-        (
-            "contents",
-            request
-                .messages
-                .iter()
-                .map(|message| content(message, by_level))
-                .collect(),
-        ),
+        ("contents", request.messages.iter().map(|message| content(message, by_level)).collect()),
     ]);
-    let publisher = match (
-        route.settings.get(setting::PROJECT),
-        route.settings.get(setting::LOCATION),
-    ) {
+    let publisher = match (route.settings.get(setting::PROJECT), route.settings.get(setting::LOCATION)) {
         (Some(project), Some(location)) => {
             format!("/projects/{project}/locations/{location}/publishers/google")
         }
@@ -63,11 +46,7 @@ pub fn encode(request: &Request) -> Encoded {
     };
     let model = segment(route.model.trim_start_matches("models/"));
     let path = format!("{publisher}/models/{model}:streamGenerateContent?alt=sse");
-    Encoded {
-        path,
-        body,
-        output_limit: "/generationConfig/maxOutputTokens",
-    }
+    Encoded { path, body, output_limit: "/generationConfig/maxOutputTokens" }
 }
 
 /// Since Gemini 3, calls have IDs and must be signed. Before it, results pair with calls by their order.
@@ -86,33 +65,15 @@ fn content(message: &Message, since_3: bool) -> Value {
                 signature = Some(*seal);
                 continue;
             }
-            Part::Call {
-                id,
-                name,
-                arguments,
-                seal,
-            } => {
+            Part::Call { id, name, arguments, seal } => {
                 // Only the first of parallel calls is signed.
                 signature = seal.or(signature).or(stand_in.take());
-                let call = [
-                    ("id", shown(id)),
-                    ("name", (*name).into()),
-                    ("args", parsed(arguments)),
-                ];
+                let call = [("id", shown(id)), ("name", (*name).into()), ("args", parsed(arguments))];
                 object([("functionCall", object(call))])
             }
-            Part::Result {
-                id,
-                name,
-                text,
-                is_error,
-            } => {
+            Part::Result { id, name, text, is_error } => {
                 let key = if *is_error { "error" } else { "output" };
-                let response = [
-                    ("id", shown(id)),
-                    ("name", (*name).into()),
-                    ("response", json!({key: text})),
-                ];
+                let response = [("id", shown(id)), ("name", (*name).into()), ("response", json!({key: text}))];
                 object([("functionResponse", object(response))])
             }
         };
@@ -121,11 +82,7 @@ fn content(message: &Message, since_3: bool) -> Value {
         }
         parts.push(out);
     }
-    let role = if message.role == Role::User {
-        "user"
-    } else {
-        "model"
-    };
+    let role = if message.role == Role::User { "user" } else { "model" };
     object([("role", role.into()), ("parts", parts.into())])
 }
 
@@ -140,14 +97,7 @@ pub fn decode(event: &Value, draft: &mut Draft) {
                 call.seal = Some(seal(signature));
             }
         } else {
-            draft.say(
-                if part["thought"] == true {
-                    Voice::Reasoning
-                } else {
-                    Voice::Text
-                },
-                text(&part["text"]),
-            );
+            draft.say(if part["thought"] == true { Voice::Reasoning } else { Voice::Text }, text(&part["text"]));
             draft.seal_reasoning(signature);
         }
     }
@@ -167,11 +117,6 @@ pub fn decode(event: &Value, draft: &mut Draft) {
     };
     let usage = &event["usageMetadata"];
     let output = count(&usage["candidatesTokenCount"]) + count(&usage["thoughtsTokenCount"]);
-    draft.tokens = tokens_within(
-        &usage["promptTokenCount"],
-        output,
-        count(&usage["cachedContentTokenCount"]),
-        0,
-    )
-    .or(draft.tokens);
+    draft.tokens =
+        tokens_within(&usage["promptTokenCount"], output, count(&usage["cachedContentTokenCount"]), 0).or(draft.tokens);
 }

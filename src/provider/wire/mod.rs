@@ -38,19 +38,13 @@ pub fn encode(wire: Wire, request: &Request) -> Encoded {
 
 pub fn headers(wire: Wire, request: &Request) -> Vec<(&'static str, &'static str)> {
     let mut headers = match wire {
-        Wire::Anthropic => vec![
-            ("accept", "text/event-stream"),
-            ("anthropic-version", "2023-06-01"),
-        ],
+        Wire::Anthropic => vec![("accept", "text/event-stream"), ("anthropic-version", "2023-06-01")],
         Wire::Bedrock => vec![("accept", "application/vnd.amazon.eventstream")],
         _ => vec![("accept", "text/event-stream")],
     };
     if request.route.provider == COPILOT {
         // Copilot meters a person's requests apart from those that follow tool calls.
-        let last = request
-            .messages
-            .last()
-            .and_then(|message| message.parts.last());
+        let last = request.messages.last().and_then(|message| message.parts.last());
         let by_user = matches!(last, Some(Part::Text(_)));
         headers.push(("x-initiator", if by_user { "user" } else { "agent" }));
         let mut parts = request.messages.iter().flat_map(|message| &message.parts);
@@ -94,12 +88,7 @@ pub struct Decoder {
 
 impl Decoder {
     pub fn new(wire: Wire) -> Self {
-        Self {
-            wire,
-            frames: Frames::new(wire == Wire::Bedrock),
-            chat: chat::State::default(),
-            had_events: false,
-        }
+        Self { wire, frames: Frames::new(wire == Wire::Bedrock), chat: chat::State::default(), had_events: false }
     }
 
     pub fn feed(&mut self, bytes: &[u8], route: &Route, draft: &mut Draft) -> Result<()> {
@@ -120,10 +109,7 @@ impl Decoder {
                 Frame::TooLong if draft.stop.is_none() => {
                     return Err(Error::new(
                         Code::ProviderError,
-                        format!(
-                            "The provider sent an event longer than {} MiB",
-                            frames::LONGEST >> 20
-                        ),
+                        format!("The provider sent an event longer than {} MiB", frames::LONGEST >> 20),
                         "Try again, and check that the endpoint is a model server.",
                     ));
                 }
@@ -140,9 +126,7 @@ impl Decoder {
             || event["choices"][0]["finish_reason"] == "error";
         if failed {
             // A failed response repeats the request, whose words must not be taken for the error's.
-            let error = event
-                .get("response")
-                .map_or(event, |response| &response["error"]);
+            let error = event.get("response").map_or(event, |response| &response["error"]);
             return Err(failure::refusal(route, None, None, &error.to_string()));
         }
         match self.wire {
@@ -166,9 +150,7 @@ impl Decoder {
 
     pub fn finish(self, route: &Route, mut draft: Draft) -> Result<Reply> {
         self.chat.finish(&mut draft);
-        draft
-            .finish()
-            .ok_or_else(|| failure::unfinished(route, self.had_events))
+        draft.finish().ok_or_else(|| failure::unfinished(route, self.had_events))
     }
 }
 
@@ -188,30 +170,18 @@ fn count(value: &Value) -> u64 {
 /// For formats whose prompt count includes what the cache served and stored.
 fn tokens_within(prompt: &Value, output: u64, cache_read: u64, cache_write: u64) -> Option<Tokens> {
     let input = count(prompt).saturating_sub(cache_read + cache_write);
-    prompt.is_u64().then_some(Tokens {
-        input,
-        output,
-        cache_read,
-        cache_write,
-    })
+    prompt.is_u64().then_some(Tokens { input, output, cache_read, cache_write })
 }
 
 /// An object that takes its values over, where `json!` would copy a whole conversation at each level.
 fn object<const N: usize>(fields: [(&str, Value); N]) -> Value {
-    fields
-        .into_iter()
-        .filter(|(_, value)| !value.is_null())
-        .collect()
+    fields.into_iter().filter(|(_, value)| !value.is_null()).collect()
 }
 
 /// Leaves a field out, as several servers refuse an empty list.
 fn unless_empty(list: impl IntoIterator<Item = Value>) -> Value {
     let list: Vec<_> = list.into_iter().collect();
-    if list.is_empty() {
-        Value::Null
-    } else {
-        list.into()
-    }
+    if list.is_empty() { Value::Null } else { list.into() }
 }
 
 fn parsed(json: &str) -> Value {

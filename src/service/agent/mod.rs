@@ -21,25 +21,11 @@ use crate::session::{attempt, store};
 const IDLE: Duration = Duration::from_secs(15 * 60);
 
 /// Lasts as long as the agent's process.
-pub async fn supervise(
-    service: Arc<Service>,
-    id: SessionId,
-    mut orders: mpsc::Receiver<Order>,
-) -> Result<()> {
+pub async fn supervise(service: Arc<Service>, id: SessionId, mut orders: mpsc::Receiver<Order>) -> Result<()> {
     let changes = service.journal.changes.subscribe(Some(id));
-    let (session, env) = service
-        .journal
-        .read(|tx| Ok((store::get(tx, id)?, service.env_of(tx, id)?)))?;
+    let (session, env) = service.journal.read(|tx| Ok((store::get(tx, id)?, service.env_of(tx, id)?)))?;
     let name = session.route.agent().unwrap_or_default();
-    let mut agent = match Agent::start(
-        &session,
-        name,
-        &env,
-        &service.state,
-        service.workers.epoch(),
-    )
-    .await
-    {
+    let mut agent = match Agent::start(&session, name, &env, &service.state, service.workers.epoch()).await {
         Ok(agent) => agent,
         Err(error) => {
             if let Some(open) = service.journal.read(|tx| attempt::open(tx, id))? {
@@ -53,19 +39,13 @@ pub async fn supervise(
     let mut leaves = Instant::now() + IDLE;
     loop {
         changes.take();
-        let (session, open) = service
-            .journal
-            .read(|tx| Ok((store::optional(tx, id)?, attempt::open(tx, id)?)))?;
-        if !session.is_some_and(|session| {
-            session.cwd == agent.folder && session.state != SessionState::Archived
-        }) {
+        let (session, open) = service.journal.read(|tx| Ok((store::optional(tx, id)?, attempt::open(tx, id)?)))?;
+        if !session.is_some_and(|session| session.cwd == agent.folder && session.state != SessionState::Archived) {
             return Ok(());
         }
         if let Some(open) = open {
             // It may have been warmed before a client lent the session its keys.
-            if agent.conversation.is_none()
-                && service.journal.read(|tx| service.env_of(tx, id))? != env
-            {
+            if agent.conversation.is_none() && service.journal.read(|tx| service.env_of(tx, id))? != env {
                 return Ok(());
             }
             match run(&service, id, open, agent).await? {
@@ -90,17 +70,8 @@ pub async fn supervise(
 }
 
 /// A `!command` is the user's own, so our worker runs it, and the agent hears of it with its next prompt.
-async fn run(
-    service: &Arc<Service>,
-    session: SessionId,
-    open: AttemptId,
-    agent: Agent,
-) -> Result<Option<Agent>> {
-    if service
-        .journal
-        .read(|tx| attempt::command(tx, open))?
-        .is_none()
-    {
+async fn run(service: &Arc<Service>, session: SessionId, open: AttemptId, agent: Agent) -> Result<Option<Agent>> {
+    if service.journal.read(|tx| attempt::command(tx, open))?.is_none() {
         return turn::drive(service, session, open, agent).await;
     }
     let bridge = Bridge::spawn(&service.env, service.workers.epoch())?;

@@ -27,16 +27,9 @@ pub struct Agent {
 
 impl Agent {
     /// It gets the session's whole environment, keys included: it makes its own model requests.
-    pub async fn start(
-        session: &Session,
-        name: &str,
-        env: &Env,
-        state: &StateDir,
-        epoch: u64,
-    ) -> Result<Self> {
+    pub async fn start(session: &Session, name: &str, env: &Env, state: &StateDir, epoch: u64) -> Result<Self> {
         let (name, config) = crate::provider::agent::find(name, &Config::load(env)?, env)?;
-        let words =
-            shlex::try_join(config.command.iter().map(String::as_str)).map_err(Error::internal)?;
+        let words = shlex::try_join(config.command.iter().map(String::as_str)).map_err(Error::internal)?;
         let mut env = env.clone();
         env.0.extend(config.env);
         let command = Command {
@@ -50,10 +43,7 @@ impl Agent {
         let (running, stream) = command.start_connected().await?;
         let (stop, stopped) = oneshot::channel();
         Ok(Self {
-            worker: Worker {
-                pid: running.pid(),
-                epoch,
-            },
+            worker: Worker { pid: running.pid(), epoch },
             folder: session.cwd.clone(),
             link: Link::new(name, stream),
             conversation: None,
@@ -65,9 +55,7 @@ impl Agent {
     /// Returns whether every process is known to be gone.
     pub async fn kill(self) -> bool {
         drop((self.stop, self.link));
-        self.finished
-            .await
-            .is_ok_and(|finished| finished.end != End::Lost)
+        self.finished.await.is_ok_and(|finished| finished.end != End::Lost)
     }
 
     /// For an agent that has hung up: how it ended, and the last that it wrote to standard error.

@@ -9,9 +9,7 @@ use super::process::Agent;
 use crate::journal::events;
 use crate::operation::approval;
 use crate::protocol::bridge::Admit;
-use crate::protocol::{
-    AdmissionId, Approval, ApprovalState, Code, Cursor, Digest, Error, EventKind, Result,
-};
+use crate::protocol::{AdmissionId, Approval, ApprovalState, Code, Cursor, Digest, Error, EventKind, Result};
 use crate::session::agent::{self, AgentSession};
 use crate::session::{Scope, admission, attempt, task};
 use crate::worker::agent::{Briefing, Conversation, Link};
@@ -29,13 +27,7 @@ pub struct Prompt {
 
 /// Writes nothing, so it may be dropped at any point.
 pub async fn prepare(scope: &Scope, agent: &mut Agent) -> Result<Prompt> {
-    let Scope {
-        journal,
-        session,
-        attempt,
-        workspaces,
-        ..
-    } = scope.clone();
+    let Scope { journal, session, attempt, workspaces, .. } = scope.clone();
     let (id, name) = (session.id, agent.link.name.clone());
     workspaces.warm(&session);
     let earlier = journal.read(|tx| agent::get(tx, id))?;
@@ -43,13 +35,9 @@ pub async fn prepare(scope: &Scope, agent: &mut Agent) -> Result<Prompt> {
         Some(conversation) => conversation,
         None => {
             let earlier = earlier.as_ref().map(|earlier| earlier.id.clone());
-            let opening =
-                Conversation::open(&mut agent.link, &session.cwd, &session.route, earlier);
+            let opening = Conversation::open(&mut agent.link, &session.cwd, &session.route, earlier);
             timeout(START_PATIENCE, opening).await.map_err(|_| {
-                let message = format!(
-                    "{name} did not answer in {} seconds",
-                    START_PATIENCE.as_secs()
-                );
+                let message = format!("{name} did not answer in {} seconds", START_PATIENCE.as_secs());
                 Error::new(
                     Code::InvalidConfig,
                     message,
@@ -66,37 +54,31 @@ pub async fn prepare(scope: &Scope, agent: &mut Agent) -> Result<Prompt> {
         let started = attempt::started(tx, attempt)?.unwrap_or_default();
         let told = known.as_ref().map(|known| known.told).unwrap_or_default();
         events::each_back(tx, id, Cursor(started.0 + 1), |event| match event.kind {
-            EventKind::AttemptStarted {
-                text, attachments, ..
-            } if event.cursor == started => instruction.replace((text, attachments)).is_none(),
+            EventKind::AttemptStarted { text, attachments, .. } if event.cursor == started => {
+                instruction.replace((text, attachments)).is_none()
+            }
             _ if event.cursor <= told => false,
             // The protocol has no room for words in a denial.
-            EventKind::ApprovalEnded {
-                approval,
-                state: ApprovalState::Denied,
-                ..
-            } => match approval::find(tx, &approval.to_string()) {
-                Ok(Approval {
-                    summary,
-                    message: Some(message),
-                    ..
-                }) => briefing.note(format!(
-                    "The user denied \"{summary}\", and said: {message}"
-                )),
-                _ => true,
-            },
+            EventKind::ApprovalEnded { approval, state: ApprovalState::Denied, .. } => {
+                match approval::find(tx, &approval.to_string()) {
+                    Ok(Approval { summary, message: Some(message), .. }) => {
+                        briefing.note(format!("The user denied \"{summary}\", and said: {message}"))
+                    }
+                    _ => true,
+                }
+            }
             kind => briefing.add(kind),
         })?;
         Ok((started, task::get(tx, id)?.facts))
     })?;
     let notices = [
-            is_first.then(|| crate::protocol::agent_caveat(&name)),
-            (known.is_none() && !briefing.is_empty()).then(|| format!("{name} does not have this session's history, so it is sent the latest part as text.")),
-        ];
+        is_first.then(|| crate::protocol::agent_caveat(&name)),
+        (known.is_none() && !briefing.is_empty())
+            .then(|| format!("{name} does not have this session's history, so it is sent the latest part as text.")),
+    ];
     let (text, attachments) = instruction.unwrap_or_default();
-    let request = conversation.prompt(briefing.text(&facts), text, attachments, |artifact| {
-        journal.artifacts.get(artifact)
-    })?;
+    let request =
+        conversation.prompt(briefing.text(&facts), text, attachments, |artifact| journal.artifacts.get(artifact))?;
 
     Ok(Prompt {
         request,
@@ -113,22 +95,9 @@ pub async fn prepare(scope: &Scope, agent: &mut Agent) -> Result<Prompt> {
 
 impl Prompt {
     /// Returns the ID of the first reply.
-    pub async fn send(
-        self,
-        scope: &Scope,
-        link: &mut Link,
-    ) -> Result<(AdmissionId, Option<Recorder>)> {
-        let Self {
-            request,
-            session,
-            notices,
-            before,
-        } = self;
-        let (id, attempt, body) = (
-            scope.session.id,
-            scope.attempt,
-            serde_json::to_vec(&request)?,
-        );
+    pub async fn send(self, scope: &Scope, link: &mut Link) -> Result<(AdmissionId, Option<Recorder>)> {
+        let Self { request, session, notices, before } = self;
+        let (id, attempt, body) = (scope.session.id, scope.attempt, serde_json::to_vec(&request)?);
         let admit = Admit {
             url: String::new(),
             model: scope.session.route.model.clone(),
@@ -142,15 +111,8 @@ impl Prompt {
             for text in notices.into_iter().flatten() {
                 events::append(tx, id, &EventKind::Notice { text })?;
             }
-            Ok((
-                reply,
-                before
-                    .map(|before| before.open(tx, id, attempt))
-                    .transpose()?,
-            ))
+            Ok((reply, before.map(|before| before.open(tx, id, attempt)).transpose()?))
         });
-        admitted
-            .await
-            .inspect(|_| link.request("session/prompt", request))
+        admitted.await.inspect(|_| link.request("session/prompt", request))
     }
 }

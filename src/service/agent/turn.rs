@@ -15,8 +15,8 @@ use crate::journal::{Tx, events};
 use crate::operation;
 use crate::protocol::bridge::Replied;
 use crate::protocol::{
-    Action, AdmissionId, AttemptId, AttemptState, Basis, Block, Code, Delta, Error, EventKind,
-    Resolution, Result, SessionId, Source, Stop, ToolCall, ToolOutput,
+    Action, AdmissionId, AttemptId, AttemptState, Basis, Block, Code, Delta, Error, EventKind, Resolution, Result,
+    SessionId, Source, Stop, ToolCall, ToolOutput,
 };
 use crate::service::Service;
 use crate::service::checkpoint::Checkpoints;
@@ -61,12 +61,7 @@ struct OpenCall {
 }
 
 /// Runs an open attempt until it is settled. Returns the agent if it is fit for another.
-pub async fn drive(
-    service: &Service,
-    session: SessionId,
-    id: AttemptId,
-    mut agent: Agent,
-) -> Result<Option<Agent>> {
+pub async fn drive(service: &Service, session: SessionId, id: AttemptId, mut agent: Agent) -> Result<Option<Agent>> {
     let scope = service.scope(session, id, agent.worker.epoch)?;
     let mut turn = Turn::new(scope.clone());
     let prompt = tokio::select! {
@@ -88,27 +83,18 @@ pub async fn drive(
         Some(Err(error)) => (Err(Some(error.clone())), None),
         None => (Err(None), None),
     };
-    let (why, mut error) =
-        stopped.map_or_else(|error| (Stop::Incomplete, error), |why| (why, None));
+    let (why, mut error) = stopped.map_or_else(|error| (Stop::Incomplete, error), |why| (why, None));
 
     // What its unfinished calls came to, if anyone can tell.
-    let mut resolution = Some(if why == Stop::Incomplete {
-        Resolution::FailedDefinite
-    } else {
-        Resolution::Succeeded
+    let mut resolution = Some(if why == Stop::Incomplete { Resolution::FailedDefinite } else { Resolution::Succeeded });
+    let stays = agent.conversation.as_ref().is_some_and(|conversation| match &answer {
+        Some(Ok(_)) => true,
+        // A fresh process reads the credentials and settings that the user corrects meanwhile.
+        Some(Err(error)) => {
+            matches!(error.code, Code::ProviderError | Code::InvalidInput) && !conversation.can_reopen()
+        }
+        None => false,
     });
-    let stays = agent
-        .conversation
-        .as_ref()
-        .is_some_and(|conversation| match &answer {
-            Some(Ok(_)) => true,
-            // A fresh process reads the credentials and settings that the user corrects meanwhile.
-            Some(Err(error)) => {
-                matches!(error.code, Code::ProviderError | Code::InvalidInput)
-                    && !conversation.can_reopen()
-            }
-            None => false,
-        });
     let kept = match &mut error {
         _ if stays => Some(agent),
         Some(error) if error.code == Code::Interrupted => {
@@ -136,12 +122,7 @@ pub async fn drive(
         crate::service::log("recording an agent's changes", &error);
     }
     let (blocks, unsaved) = (turn.take_text(), turn.checkpoints.take_unsaved(&turn.scope));
-    let reply = turn.reply.map(|id| Replied {
-        id,
-        blocks,
-        stop: why,
-        tokens,
-    });
+    let reply = turn.reply.map(|id| Replied { id, blocks, stop: why, tokens });
     let (unfinished, usage, failure) = (turn.unfinished(), turn.usage.take(), error.clone());
     drop(turn);
     let closed = scope.journal.write(move |tx| {
@@ -149,11 +130,7 @@ pub async fn drive(
             for call_id in unfinished {
                 let output = ToolOutput::new(
                     "The agent's turn ended with no result for this call.",
-                    if why == Stop::Incomplete {
-                        "stopped"
-                    } else {
-                        "no result"
-                    },
+                    if why == Stop::Incomplete { "stopped" } else { "no result" },
                 );
                 end_call(
                     tx,
@@ -161,10 +138,7 @@ pub async fn drive(
                     id,
                     call_id,
                     resolution,
-                    ToolOutput {
-                        is_error: why == Stop::Incomplete,
-                        ..output
-                    },
+                    ToolOutput { is_error: why == Stop::Incomplete, ..output },
                 )?;
             }
         }
@@ -209,20 +183,11 @@ fn account(
 ) -> Result<()> {
     let total = usage.as_ref().and_then(|usage| usage.cost.as_ref());
     let total = total.filter(|cost| cost.currency.eq_ignore_ascii_case("USD") && cost.amount > 0.0);
-    let spent = total
-        .map(|total| agent::spend(tx, session, total.amount))
-        .transpose()?;
+    let spent = total.map(|total| agent::spend(tx, session, total.amount)).transpose()?;
     let before = store::get(tx, session)?;
-    admission::answer(
-        tx,
-        session,
-        attempt,
-        reply,
-        spent.map(|usd| (usd, Basis::Estimated)),
-    )?;
-    let (used, window) = usage.map_or((before.context_tokens, before.context_window), |usage| {
-        (usage.used, Some(usage.size))
-    });
+    admission::answer(tx, session, attempt, reply, spent.map(|usd| (usd, Basis::Estimated)))?;
+    let (used, window) =
+        usage.map_or((before.context_tokens, before.context_window), |usage| (usage.used, Some(usage.size)));
     let plausible = |tokens: u64| tokens.min(u32::MAX.into());
     store::set_context_window(tx, session, window.map(plausible))?;
     store::add_usage(tx, session, Some(0.0), Some(plausible(used)))
@@ -248,13 +213,7 @@ impl Turn {
     }
 
     /// `None` if the agent was told to stop, and did not in time.
-    async fn follow(
-        &mut self,
-        Agent {
-            link, conversation, ..
-        }: &mut Agent,
-        prompt: Prompt,
-    ) -> Result<Option<Ending>> {
+    async fn follow(&mut self, Agent { link, conversation, .. }: &mut Agent, prompt: Prompt) -> Result<Option<Ending>> {
         let Some(conversation) = conversation else {
             return Ok(None);
         };
@@ -289,18 +248,13 @@ impl Turn {
                 heard = link.next() => heard?,
             };
             match heard {
-                Heard::Update(news) if news.session_id == conversation.id => {
-                    self.update(news.update).await?
-                }
+                Heard::Update(news) if news.session_id == conversation.id => self.update(news.update).await?,
                 Heard::Update(_) => {}
                 Heard::Permission(permission, call) => self.ask(link, permission, *call).await?,
                 Heard::Withdrawn(request) => {
                     if let Some(call_id) = self.asked.remove(&request) {
                         let session = scope.session.id;
-                        scope
-                            .journal
-                            .write(move |tx| operation::conclude(tx, session, &call_id, None))
-                            .await?;
+                        scope.journal.write(move |tx| operation::conclude(tx, session, &call_id, None)).await?;
                     }
                 }
                 Heard::Answer(answer) => return link.read(answer).map(Some),
@@ -316,9 +270,7 @@ impl Turn {
                 self.ended.remove(&call.tool_call_id);
                 self.update_call(call.into(), false).await?;
             }
-            acp::SessionUpdate::ToolCallUpdate(update)
-                if !self.ended.contains(&update.tool_call_id) =>
-            {
+            acp::SessionUpdate::ToolCallUpdate(update) if !self.ended.contains(&update.tool_call_id) => {
                 self.update_call(update, false).await?
             }
             acp::SessionUpdate::Plan(plan) if !plan.entries.is_empty() => {
@@ -328,9 +280,7 @@ impl Turn {
                 self.end_call(id, output).await?;
             }
             acp::SessionUpdate::UsageUpdate(mut usage) => {
-                usage.cost = usage
-                    .cost
-                    .or(self.usage.take().and_then(|before| before.cost));
+                usage.cost = usage.cost.or(self.usage.take().and_then(|before| before.cost));
                 self.usage = Some(usage);
             }
             _ => {}
@@ -340,12 +290,8 @@ impl Turn {
 
     async fn stream(&mut self, chunk: acp::ContentChunk, is_thought: bool) -> Result<()> {
         let text = words(&chunk.content);
-        let is_another = self.message.is_some()
-            && chunk.message_id.is_some()
-            && self.message != chunk.message_id;
-        if !self.said.is_empty() && (is_thought || is_another)
-            || self.said.len() + self.thought.len() > MAX_REPLY
-        {
+        let is_another = self.message.is_some() && chunk.message_id.is_some() && self.message != chunk.message_id;
+        if !self.said.is_empty() && (is_thought || is_another) || self.said.len() + self.thought.len() > MAX_REPLY {
             self.commit(None).await?;
         }
         let Some(id) = self.reply else { return Ok(()) };
@@ -354,25 +300,16 @@ impl Turn {
             false => (&mut self.said, Source::Text(id)),
         };
         whole.push_str(text);
-        self.checkpoints.stream(
-            &self.scope,
-            Delta {
-                source,
-                text: text.into(),
-            },
-        );
+        self.checkpoints.stream(&self.scope, Delta { source, text: text.into() });
         self.message = chunk.message_id;
         Ok(())
     }
 
     fn take_text(&mut self) -> Vec<Block> {
-        let [thought, said] = [&mut self.thought, &mut self.said]
-            .map(|text| Some(std::mem::take(text)).filter(|text| !text.is_empty()));
+        let [thought, said] =
+            [&mut self.thought, &mut self.said].map(|text| Some(std::mem::take(text)).filter(|text| !text.is_empty()));
         let thought = thought.map(|text| Block::Reasoning { text, seal: None });
-        thought
-            .into_iter()
-            .chain(said.map(|text| Block::Text { text }))
-            .collect()
+        thought.into_iter().chain(said.map(|text| Block::Text { text })).collect()
     }
 
     /// Makes the text so far, and the call that follows it, a reply.
@@ -382,38 +319,24 @@ impl Turn {
         let mut blocks = self.take_text();
         blocks.extend(call.map(Block::ToolCall));
         self.reply = Some(
-            self.scope
-                .journal
-                .write(move |tx| admission::answer_in_part(tx, session, attempt, id, blocks))
-                .await?,
+            self.scope.journal.write(move |tx| admission::answer_in_part(tx, session, attempt, id, blocks)).await?,
         );
-        self.scope
-            .live
-            .close(session, |source| !matches!(source, Source::Output(_)));
+        self.scope.live.close(session, |source| !matches!(source, Source::Output(_)));
         Ok(())
     }
 
     async fn update_call(&mut self, update: acp::ToolCallUpdate, asks: bool) -> Result<()> {
         if self.calls.len() > MAX_OPEN_CALLS {
             let message = format!("The agent has left over {MAX_OPEN_CALLS} tool calls open");
-            return Err(Error::new(
-                Code::TooLarge,
-                message,
-                "It was stopped. Send another instruction to go on.",
-            ));
+            return Err(Error::new(Code::TooLarge, message, "It was stopped. Send another instruction to go on."));
         }
         let key = update.tool_call_id.clone();
         self.count += 1;
-        let fresh = || OpenCall {
-            call: AgentCall::default(),
-            order: self.count,
-            is_committed: false,
-        };
+        let fresh = || OpenCall { call: AgentCall::default(), order: self.count, is_committed: false };
         let mut open = self.calls.remove(&key).unwrap_or_else(fresh);
         open.call.update(update);
         if !open.is_committed && (asks || open.call.is_described()) {
-            self.commit(Some(open.call.describe(&self.scope.session.cwd)))
-                .await?;
+            self.commit(Some(open.call.describe(&self.scope.session.cwd))).await?;
             open.is_committed = true;
         }
         if !asks && open.call.outcome().is_some() {
@@ -422,46 +345,24 @@ impl Turn {
             return self.end_call(open.call.id, output).await;
         }
         if let Some(text) = open.call.news() {
-            self.scope.live.push(
-                self.scope.session.id,
-                Delta {
-                    source: Source::Output(open.call.id.clone()),
-                    text,
-                },
-            );
+            self.scope.live.push(self.scope.session.id, Delta { source: Source::Output(open.call.id.clone()), text });
         }
         self.calls.insert(key, open);
         Ok(())
     }
 
     async fn end_call(&mut self, id: String, mut output: ToolOutput) -> Result<()> {
-        let (session, attempt, source) = (
-            self.scope.session.id,
-            self.scope.attempt,
-            Source::Output(id.clone()),
-        );
+        let (session, attempt, source) = (self.scope.session.id, self.scope.attempt, Source::Output(id.clone()));
         tools::clip(&self.scope, &mut output).await;
         output.diff = output.diff.as_deref().map(tools::kept_diff);
-        let resolution = if output.is_error {
-            Resolution::FailedDefinite
-        } else {
-            Resolution::Succeeded
-        };
-        self.scope
-            .journal
-            .write(move |tx| end_call(tx, session, attempt, id, resolution, output))
-            .await?;
+        let resolution = if output.is_error { Resolution::FailedDefinite } else { Resolution::Succeeded };
+        self.scope.journal.write(move |tx| end_call(tx, session, attempt, id, resolution, output)).await?;
         self.scope.live.close(session, |open| *open == source);
         Ok(())
     }
 
     /// Makes the request an operation. The agent hears yes only once the intent is on disk.
-    async fn ask(
-        &mut self,
-        link: &Link,
-        permission: Permission,
-        update: acp::ToolCallUpdate,
-    ) -> Result<()> {
+    async fn ask(&mut self, link: &Link, permission: Permission, update: acp::ToolCallUpdate) -> Result<()> {
         let key = update.tool_call_id.clone();
         self.ended.remove(&key);
         self.update_call(update, true).await?;
@@ -469,10 +370,7 @@ impl Turn {
             link.decide(&permission, Some(false));
             let (session, text) = (
                 self.scope.session.id,
-                format!(
-                    "{} was refused: it offered no way to allow only this one call.",
-                    link.name
-                ),
+                format!("{} was refused: it offered no way to allow only this one call.", link.name),
             );
             return self
                 .scope
@@ -484,27 +382,16 @@ impl Turn {
             return Ok(());
         };
         let action = locate(call.action(&self.scope.session.cwd), &self.scope);
-        self.asked
-            .insert(permission.request.clone(), call.id.clone());
-        let call = Call::new(
-            self.scope.clone(),
-            call.id.clone(),
-            call.tool().into(),
-            call.input(),
-        );
+        self.asked.insert(permission.request.clone(), call.id.clone());
+        let call = Call::new(self.scope.clone(), call.id.clone(), call.tool().into(), call.input());
         let verdict = async move { call.grant(action?).await };
-        self.verdicts
-            .push(verdict.map(|verdict| (permission, verdict)).boxed());
+        self.verdicts.push(verdict.map(|verdict| (permission, verdict)).boxed());
         Ok(())
     }
 
     /// Our IDs of the calls in the journal that have no result, in their order.
     fn unfinished(&self) -> Vec<String> {
-        let mut open: Vec<_> = self
-            .calls
-            .values()
-            .filter(|open| open.is_committed)
-            .collect();
+        let mut open: Vec<_> = self.calls.values().filter(|open| open.is_committed).collect();
         open.sort_by_key(|open| open.order);
         open.into_iter().map(|open| open.call.id.clone()).collect()
     }
@@ -512,20 +399,10 @@ impl Turn {
 
 /// Resolves an action's paths, so that it is judged by where they lead.
 fn locate(mut action: Action, scope: &Scope) -> Result<Action> {
-    if let Action::Agent {
-        edits,
-        paths,
-        concern,
-        ..
-    } = &mut action
-    {
+    if let Action::Agent { edits, paths, concern, .. } = &mut action {
         for path in paths {
             let place = Place::resolve(&scope.session.cwd, &path.to_string_lossy(), &scope.env)?;
-            *concern = concern.or(if *edits {
-                place.write_concern()
-            } else {
-                place.read_concern()
-            });
+            *concern = concern.or(if *edits { place.write_concern() } else { place.read_concern() });
             *path = place.real;
         }
     }

@@ -3,8 +3,7 @@
 use super::session::prepare;
 use crate::operation;
 use crate::protocol::{
-    Attempt, Cancel, Cancelled, Code, Error, InspectAttempt, MAX_INSTRUCTION, Result, Resume,
-    Session, Submit,
+    Attempt, Cancel, Cancelled, Code, Error, InspectAttempt, MAX_INSTRUCTION, Result, Resume, Session, Submit,
 };
 use crate::service::command::{Commit, Request};
 use crate::service::connection::Peer;
@@ -20,10 +19,7 @@ pub async fn submit(mut request: Request<Submit>) -> Result<Attempt> {
     let _in_order = request.peer.submitting.clone().lock_owned().await;
     let (peer, command) = (&request.peer, &mut request.envelope.command);
     check_text(command)?;
-    let found = peer
-        .service
-        .journal
-        .read(|tx| store::find(tx, &command.session));
+    let found = peer.service.journal.read(|tx| store::find(tx, &command.session));
     // Before a worktree is made: a refusal leaves none behind, and a mention is of the file that the user saw.
     let cwd = match (&found, &command.create) {
         (Ok(session), _) => session.cwd.clone(),
@@ -34,12 +30,7 @@ pub async fn submit(mut request: Request<Submit>) -> Result<Attempt> {
     let session = match (found, &command.create, command.session.parse()) {
         (Err(error), Some(new), Ok(id)) if error.code == Code::NotFound => {
             if let Some(plan) = command.plan.as_ref().filter(|_| new.worktree) {
-                crate::plan::vet(
-                    &plan.spec,
-                    &super::session::draft(peer, id, new)?,
-                    &peer.service.state,
-                )
-                .await?;
+                crate::plan::vet(&plan.spec, &super::session::draft(peer, id, new)?, &peer.service.state).await?;
             }
             prepare(peer, id, new, &command.text).await?
         }
@@ -57,15 +48,9 @@ pub async fn submit(mut request: Request<Submit>) -> Result<Attempt> {
         }
         let session = cx.control(&session.id.to_string())?;
         lend_keys(cx, &session)?;
-        let continues = command
-            .continues
-            .map(|typed| queue::continuable(cx, &session, &typed))
-            .transpose()?;
-        let text = if continues.is_some() && command.text.trim().is_empty() {
-            queue::CONTINUE.into()
-        } else {
-            command.text
-        };
+        let continues = command.continues.map(|typed| queue::continuable(cx, &session, &typed)).transpose()?;
+        let text =
+            if continues.is_some() && command.text.trim().is_empty() { queue::CONTINUE.into() } else { command.text };
         let instruction = Instruction {
             request_id: cx.request_id,
             text,
@@ -75,9 +60,7 @@ pub async fn submit(mut request: Request<Submit>) -> Result<Attempt> {
             steer: command.steer && !command.command,
         };
         let id = match command.plan.zip(baseline) {
-            Some((plan, baseline)) => {
-                crate::plan::start(cx, &session, &plan, &baseline, None, instruction)?
-            }
+            Some((plan, baseline)) => crate::plan::start(cx, &session, &plan, &baseline, None, instruction)?,
             None => queue::enqueue(cx, &session, instruction)?,
         };
         if command.command {
@@ -101,11 +84,7 @@ fn check_text(command: &Submit) -> Result<()> {
         return crate::tools::command::Command::check_text(attempt::command_in(&command.text));
     }
     if command.text.trim().is_empty() && command.continues.is_none() && command.uploads.is_empty() {
-        return Err(Error::new(
-            Code::InvalidInput,
-            "The instruction is empty",
-            "Say what you want done.",
-        ));
+        return Err(Error::new(Code::InvalidInput, "The instruction is empty", "Say what you want done."));
     }
     Ok(())
 }
@@ -114,29 +93,15 @@ pub fn check_folder(session: &Session) -> Result<()> {
     if session.cwd.is_dir() {
         return Ok(());
     }
-    let hint = format!(
-        "If it has moved, run `salaam session move {} NEW_FOLDER`.",
-        session.id.short()
-    );
-    Err(Error::new(
-        Code::NotFound,
-        format!("The session's folder {} is gone", session.cwd.display()),
-        hint,
-    ))
+    let hint = format!("If it has moved, run `salaam session move {} NEW_FOLDER`.", session.id.short());
+    Err(Error::new(Code::NotFound, format!("The session's folder {} is gone", session.cwd.display()), hint))
 }
 
 /// A script's environment replaces the session's only where that one cannot reach the provider.
 pub fn lend_keys(cx: &Commit, session: &Session) -> Result<()> {
-    let failure = session
-        .latest
-        .as_ref()
-        .and_then(|latest| latest.error.as_ref());
-    let refused = failure.is_some_and(|error| {
-        matches!(
-            error.code,
-            Code::NoCredential | Code::Unauthorized | Code::RouteConflict
-        )
-    });
+    let failure = session.latest.as_ref().and_then(|latest| latest.error.as_ref());
+    let refused = failure
+        .is_some_and(|error| matches!(error.code, Code::NoCredential | Code::Unauthorized | Code::RouteConflict));
     let environments = &cx.peer.service.environments;
     if refused || !(environments.is_whole(session.id) || cx.peer.is_remote()) {
         environments.lend(cx, session.id, cx.peer.env())
@@ -169,17 +134,13 @@ pub async fn cancel(request: Request<Cancel>) -> Result<Cancelled> {
         })
     });
     let cancelled = cancelled.await?;
-    service
-        .settled(cancelled.attempt.session_id, cancelled.attempt.id)
-        .await?;
+    service.settled(cancelled.attempt.session_id, cancelled.attempt.id).await?;
     Ok(cancelled)
 }
 
 pub async fn resume(request: Request<Resume>) -> Result<Session> {
     let service = &request.peer.service;
-    let session = service
-        .journal
-        .read(|tx| store::find(tx, &request.envelope.command.session))?;
+    let session = service.journal.read(|tx| store::find(tx, &request.envelope.command.session))?;
     queue::require_unarchived(&session)?;
     supervisor::warm(service, session.id)?;
     let resumed = request.commit(|cx, command| {

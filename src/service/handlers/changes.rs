@@ -9,8 +9,8 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::journal::{Journal, Tx, events};
 use crate::protocol::{
-    ChangeScope, ChangeStatus, Changes, Code, CommitChanges, Committed, Digest, Error, EventKind,
-    PreviewUndo, ReadChanges, ReadDiff, Result, Session, Undo, Undone,
+    ChangeScope, ChangeStatus, Changes, Code, CommitChanges, Committed, Digest, Error, EventKind, PreviewUndo,
+    ReadChanges, ReadDiff, Result, Session, Undo, Undone,
 };
 use crate::service::Service;
 use crate::service::command::Request;
@@ -43,39 +43,18 @@ impl Selection {
         super::attempt::check_folder(&session)?;
         let span = journal.read(|tx| span(tx, &session, scope))?;
         let folder = service.workspaces.folder_of(&journal, &session)?;
-        Ok(Self {
-            journal,
-            folder,
-            session,
-            span,
-        })
+        Ok(Self { journal, folder, session, span })
     }
 
     fn changes(&self, only: Option<&str>) -> Result<Vec<Change>> {
         let only = only.map(|path| {
-            let inside = Path::new(path)
-                .strip_prefix(&self.session.cwd)
-                .ok()
-                .and_then(Path::to_str);
+            let inside = Path::new(path).strip_prefix(&self.session.cwd).ok().and_then(Path::to_str);
             inside.unwrap_or(path.trim_start_matches("./"))
         });
-        let changes = record::changes(
-            &self.journal,
-            &self.folder,
-            self.session.id,
-            self.span,
-            only,
-        )?;
+        let changes = record::changes(&self.journal, &self.folder, self.session.id, self.span, only)?;
         if let Some(path) = only.filter(|_| changes.is_empty()) {
-            let hint = format!(
-                "`salaam session changes {}` lists the files.",
-                self.session.id.short()
-            );
-            return Err(Error::new(
-                Code::NotFound,
-                format!("{path} is not among these changes"),
-                hint,
-            ));
+            let hint = format!("`salaam session changes {}` lists the files.", self.session.id.short());
+            return Err(Error::new(Code::NotFound, format!("{path} is not among these changes"), hint));
         }
         Ok(changes)
     }
@@ -83,20 +62,13 @@ impl Selection {
     /// `None` if the list would have the version `unless`.
     fn list(&self, unless: Option<Digest>) -> Result<Option<Changes>> {
         let changes = self.changes(None)?;
-        let (writers, worktree) = self.journal.read(|tx| {
-            Ok((
-                ledger::writers(tx, self.session.id)?,
-                worktree::holding(tx, &self.session.cwd)?,
-            ))
-        })?;
+        let (writers, worktree) = self
+            .journal
+            .read(|tx| Ok((ledger::writers(tx, self.session.id)?, worktree::holding(tx, &self.session.cwd)?)))?;
         let incomplete = self.folder.failure();
-        let version =
-            Digest::of_json(&(changes::version(&changes), &writers, &worktree, &incomplete))?;
+        let version = Digest::of_json(&(changes::version(&changes), &writers, &worktree, &incomplete))?;
         Ok((unless.as_ref() != Some(&version)).then(|| Changes {
-            files: changes
-                .iter()
-                .map(|change| change.describe(self.folder.store()))
-                .collect(),
+            files: changes.iter().map(|change| change.describe(self.folder.store())).collect(),
             in_git: git::is_in_repository(&self.session.cwd),
             version,
             writers,
@@ -121,10 +93,7 @@ impl Selection {
         Ok((Reversal::plan(&self.folder, changes), version))
     }
 
-    async fn run<T: Send + 'static>(
-        &self,
-        work: impl FnOnce(&Self) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
+    async fn run<T: Send + 'static>(&self, work: impl FnOnce(&Self) -> Result<T> + Send + 'static) -> Result<T> {
         let selection = self.clone();
         spawn_blocking(move || work(&selection)).await?
     }
@@ -133,51 +102,26 @@ impl Selection {
 fn span(tx: &Tx, session: &Session, scope: &ChangeScope) -> Result<Span> {
     Ok(match scope {
         ChangeScope::Session => Span::All,
-        ChangeScope::LastAttempt => session
-            .latest
-            .as_ref()
-            .map_or(Span::Nothing, |latest| Span::Attempt(latest.id)),
+        ChangeScope::LastAttempt => session.latest.as_ref().map_or(Span::Nothing, |latest| Span::Attempt(latest.id)),
         ChangeScope::Attempt(typed) => Span::Attempt(attempt::find_in(tx, session.id, typed)?.id),
         ChangeScope::Since(typed) => Span::Since(attempt::find_in(tx, session.id, typed)?.id),
         ChangeScope::LastUndo => Span::LastUndo,
     })
 }
 
-pub async fn list(
-    peer: Peer,
-    ReadChanges {
-        session,
-        scope,
-        mut unless,
-    }: ReadChanges,
-) -> Result<Changes> {
+pub async fn list(peer: Peer, ReadChanges { session, scope, mut unless }: ReadChanges) -> Result<Changes> {
     let deadline = Instant::now() + LONGEST_WAIT;
     if unless.is_none() {
         // A client cannot withdraw a call, so those for lists that it has left would pile up.
-        Selection::new(&peer.service, &session, &scope)?
-            .folder
-            .release
-            .notify_waiters();
+        Selection::new(&peer.service, &session, &scope)?.folder.release.notify_waiters();
     }
     loop {
         let selection = Selection::new(&peer.service, &session, &scope)?;
-        let commits = selection
-            .journal
-            .changes
-            .subscribe(Some(selection.session.id));
-        let (mut files, released) = (
-            selection.folder.subscribe(),
-            selection.folder.release.notified(),
-        );
+        let commits = selection.journal.changes.subscribe(Some(selection.session.id));
+        let (mut files, released) = (selection.folder.subscribe(), selection.folder.release.notified());
         let (seen, began) = (unless.clone(), Instant::now());
-        let (watched, changes) = selection
-            .run(|selection| {
-                Ok((
-                    seen.is_some() && selection.folder.watch()?,
-                    selection.list(seen)?,
-                ))
-            })
-            .await?;
+        let (watched, changes) =
+            selection.run(|selection| Ok((seen.is_some() && selection.folder.watch()?, selection.list(seen)?))).await?;
         if let Some(changes) = changes {
             return Ok(changes);
         }
@@ -190,58 +134,31 @@ pub async fn list(
             () = released => unless = None,
             () = sleep_until(deadline) => unless = None,
         }
-        sleep(if unless.is_some() {
-            pause
-        } else {
-            Duration::ZERO
-        })
-        .await;
+        sleep(if unless.is_some() { pause } else { Duration::ZERO }).await;
     }
 }
 
-pub async fn diff(
-    peer: Peer,
-    ReadDiff {
-        session,
-        scope,
-        path,
-    }: ReadDiff,
-) -> Result<String> {
+pub async fn diff(peer: Peer, ReadDiff { session, scope, path }: ReadDiff) -> Result<String> {
     let selection = Selection::new(&peer.service, &session, &scope)?;
     selection
-        .run(move |selection| {
-            Ok(changes::unified(
-                selection.folder.store(),
-                &selection.changes(path.as_deref())?,
-            ))
-        })
+        .run(move |selection| Ok(changes::unified(selection.folder.store(), &selection.changes(path.as_deref())?)))
         .await
 }
 
 pub async fn preview_undo(peer: Peer, PreviewUndo(undo): PreviewUndo) -> Result<Undone> {
     let selection = Selection::new(&peer.service, &undo.session, &undo.scope)?;
-    let (reversal, version) = selection
-        .run(move |selection| selection.reversal(&undo))
-        .await?;
-    Ok(Undone {
-        files: reversal.into_files(),
-        version,
-    })
+    let (reversal, version) = selection.run(move |selection| selection.reversal(&undo)).await?;
+    Ok(Undone { files: reversal.into_files(), version })
 }
 
 pub async fn undo(request: Request<Undo>) -> Result<Undone> {
     let command = request.envelope.command.clone();
     let session = request.authorize(&command.session, "undone")?;
     let selection = Selection::new(&request.peer.service, &command.session, &command.scope)?;
-    let (mut reversal, version) = selection
-        .run(move |selection| selection.reversal(&command))
-        .await?;
+    let (mut reversal, version) = selection.run(move |selection| selection.reversal(&command)).await?;
     // Committed first, so that even an undo that is cut short can be reversed.
     let (steps, author) = (reversal.steps(), Author::Undo(request.envelope.request_id));
-    selection
-        .journal
-        .write(move |tx| ledger::append(tx, session.id, author, &steps))
-        .await?;
+    selection.journal.write(move |tx| ledger::append(tx, session.id, author, &steps)).await?;
     let applied = selection.run(move |selection| {
         reversal.apply(&selection.folder);
         Ok(reversal.into_files())
@@ -249,27 +166,14 @@ pub async fn undo(request: Request<Undo>) -> Result<Undone> {
     let files = applied.await?;
     let answered = request.commit(move |cx, command| {
         cx.session(&command.session)?;
-        let restored: Vec<_> = files
-            .iter()
-            .filter(|file| file.status != ChangeStatus::Skipped)
-            .map(|file| &file.path[..])
-            .collect();
+        let restored: Vec<_> =
+            files.iter().filter(|file| file.status != ChangeStatus::Skipped).map(|file| &file.path[..]).collect();
         if !restored.is_empty() {
-            let verb = if command.scope == ChangeScope::LastUndo {
-                "Brought back"
-            } else {
-                "Undid"
-            };
+            let verb = if command.scope == ChangeScope::LastUndo { "Brought back" } else { "Undid" };
             let more = restored.len().saturating_sub(NAMED_IN_HISTORY);
-            let more = if more > 0 {
-                format!(" and {more} more files")
-            } else {
-                String::new()
-            };
-            let text = format!(
-                "{verb} the changes to {}{more}",
-                restored[..restored.len().min(NAMED_IN_HISTORY)].join(", ")
-            );
+            let more = if more > 0 { format!(" and {more} more files") } else { String::new() };
+            let text =
+                format!("{verb} the changes to {}{more}", restored[..restored.len().min(NAMED_IN_HISTORY)].join(", "));
             events::append(cx, session.id, &EventKind::WorkspaceChanged { text })?;
         }
         Ok(Undone { files, version })
@@ -278,21 +182,13 @@ pub async fn undo(request: Request<Undo>) -> Result<Undone> {
 }
 
 pub async fn commit(request: Request<CommitChanges>) -> Result<Committed> {
-    let CommitChanges {
-        session,
-        scope,
-        message,
-    } = request.envelope.command.clone();
+    let CommitChanges { session, scope, message } = request.envelope.command.clone();
     let session = request.authorize(&session, "committed")?;
     let service = &request.peer.service;
     let env = service.journal.read(|tx| service.env_of(tx, session.id))?;
     let selection = Selection::new(service, &session.id.to_string(), &scope)?;
     let committed = selection.run(move |selection| {
-        let files: Vec<_> = selection
-            .changes(None)?
-            .into_iter()
-            .map(|change| change.step.path)
-            .collect();
+        let files: Vec<_> = selection.changes(None)?.into_iter().map(|change| change.step.path).collect();
         git::commit(selection.folder.root(), &env, &files, &message)
     });
     let committed = committed.await?;

@@ -6,9 +6,7 @@ use std::time::Duration;
 use tokio::task::spawn_blocking;
 
 use crate::attachment::capture::Capture;
-use crate::protocol::{
-    Attachment, Code, CompletePath, Error, PathMatches, Recall, Recalled, Result, Submit, Upload,
-};
+use crate::protocol::{Attachment, Code, CompletePath, Error, PathMatches, Recall, Recalled, Result, Submit, Upload};
 use crate::service::command::Request;
 use crate::service::connection::Peer;
 use crate::session::{attempt, queue};
@@ -18,10 +16,7 @@ use crate::workspace::place::Place;
 /// After this long without the index, what one folder holds is answer enough.
 const INDEX_PATIENCE: Duration = Duration::from_millis(25);
 
-pub async fn complete(
-    peer: Peer,
-    CompletePath { cwd, query, wait }: CompletePath,
-) -> Result<PathMatches> {
+pub async fn complete(peer: Peer, CompletePath { cwd, query, wait }: CompletePath) -> Result<PathMatches> {
     let folder = peer.service.workspaces.folder(&cwd);
     let indexed = spawn_blocking(move || folder.paths());
     let indexed = match wait {
@@ -39,11 +34,7 @@ pub async fn complete(
 }
 
 /// Expands a `/command`, stores what the instruction mentions, and takes its uploads. A `!command` mentions nothing.
-pub(super) async fn attachments(
-    peer: &Peer,
-    cwd: PathBuf,
-    submit: &mut Submit,
-) -> Result<Vec<Attachment>> {
+pub(super) async fn attachments(peer: &Peer, cwd: PathBuf, submit: &mut Submit) -> Result<Vec<Attachment>> {
     let mentions = match submit.command {
         true => Vec::new(),
         false => super::instructions::expand(submit, &cwd, peer.env())?,
@@ -54,11 +45,7 @@ pub(super) async fn attachments(
     }
     let peer = peer.clone();
     let captured = spawn_blocking(move || {
-        let capture = Capture {
-            artifacts: &peer.service.journal.artifacts,
-            cwd: &cwd,
-            env: peer.env(),
-        };
+        let capture = Capture { artifacts: &peer.service.journal.artifacts, cwd: &cwd, env: peer.env() };
         capture.all(mentions, uploads)
     });
     captured.await?
@@ -68,11 +55,7 @@ pub async fn recall(request: Request<Recall>) -> Result<Recalled> {
     let recalled = request.commit(|cx, command| {
         let session = cx.control(&command.session)?.id;
         let (id, text, attachments) = attempt::last_queued(cx, session)?.ok_or_else(|| {
-            Error::new(
-                Code::InvalidState,
-                "No instruction is queued",
-                "One that has begun can only be stopped.",
-            )
+            Error::new(Code::InvalidState, "No instruction is queued", "One that has begun can only be stopped.")
         })?;
         queue::cancel(cx, session, id)?;
         // Its mentions are in its text, and are captured afresh when it is sent again.

@@ -9,10 +9,7 @@ use crate::session::{queue, store};
 
 pub async fn control(peer: Peer, Control { session, takeover }: Control) -> Result<()> {
     let (service, client) = (peer.service.clone(), peer.identity.client);
-    if !service
-        .leases
-        .take(session, peer.identity.clone(), takeover, Instant::now())?
-    {
+    if !service.leases.take(session, peer.identity.clone(), takeover, Instant::now())? {
         return Ok(());
     }
     service.journal.changes.publish(session);
@@ -28,11 +25,7 @@ pub async fn control(peer: Peer, Control { session, takeover }: Control) -> Resu
         Ok(())
     }));
     tokio::spawn(async move {
-        while let Some(end) = service
-            .leases
-            .end(session, client)
-            .filter(|end| *end > Instant::now())
-        {
+        while let Some(end) = service.leases.end(session, client).filter(|end| *end > Instant::now()) {
             tokio::time::sleep_until(end.into()).await;
         }
         give_up(&service, session, client);

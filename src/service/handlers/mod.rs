@@ -136,11 +136,6 @@ table! {
 }
 
 fn no_such_method(name: &str) -> Error {
-    let hint =
-        "If Salaam was upgraded, let the service's work finish and run `salaam service stop`.";
-    Error::new(
-        Code::InvalidInput,
-        format!("This service has no method {name:?}"),
-        hint,
-    )
+    let hint = "If Salaam was upgraded, let the service's work finish and run `salaam service stop`.";
+    Error::new(Code::InvalidInput, format!("This service has no method {name:?}"), hint)
 }

@@ -6,8 +6,7 @@ use super::attempt::{check_folder, lend_keys};
 use crate::plan::guard::Baseline;
 use crate::plan::{self, receipt, retire, store};
 use crate::protocol::{
-    CancelPlan, ContinuePlan, InspectPlan, ListPlans, Plan, PlanId, PlanSpec, PlanState, Result,
-    RetirePlan, Session,
+    CancelPlan, ContinuePlan, InspectPlan, ListPlans, Plan, PlanId, PlanSpec, PlanState, Result, RetirePlan, Session,
 };
 use crate::service::Service;
 use crate::service::command::Request;
@@ -17,10 +16,7 @@ use crate::session::{checked, store as sessions};
 /// Vets a plan for a session, and takes the baseline that it will be held to.
 pub async fn admit(service: &Service, session: &Session, spec: &PlanSpec) -> Result<Baseline> {
     plan::vet(spec, session, &service.state).await?;
-    let (folder, spec) = (
-        service.workspaces.folder_of(&service.journal, session)?,
-        spec.clone(),
-    );
+    let (folder, spec) = (service.workspaces.folder_of(&service.journal, session)?, spec.clone());
     spawn_blocking(move || Baseline::take(&folder, &spec)).await?
 }
 
@@ -35,29 +31,16 @@ fn find(service: &Service, typed: &str) -> Result<(PlanId, Session)> {
 async fn describe(service: &Service, id: PlanId) -> Result<Plan> {
     let (journal, workspaces) = (service.journal.clone(), service.workspaces.clone());
     let described = spawn_blocking(move || {
-        let (session, held) = journal.read(|tx| {
-            Ok((
-                sessions::get(tx, store::standing(tx, id)?.session)?,
-                receipt::last_held(tx, id)?,
-            ))
-        })?;
+        let (session, held) = journal
+            .read(|tx| Ok((sessions::get(tx, store::standing(tx, id)?.session)?, receipt::last_held(tx, id)?)))?;
         let Some(held) = held else {
             return journal.read(|tx| store::describe(tx, id, None));
         };
         let folder = workspaces.folder_of(&journal, &session)?;
         let now = folder.snapshot().ok();
-        let steps = now
-            .and_then(|now| folder.store().diff(held, now).ok())
-            .unwrap_or_default();
-        let changed_since = steps
-            .iter()
-            .take(receipt::MAX_NAMED)
-            .map(|step| step.path.to_string())
-            .collect();
-        Ok(Plan {
-            changed_since,
-            ..journal.read(|tx| store::describe(tx, id, now))?
-        })
+        let steps = now.and_then(|now| folder.store().diff(held, now).ok()).unwrap_or_default();
+        let changed_since = steps.iter().take(receipt::MAX_NAMED).map(|step| step.path.to_string()).collect();
+        Ok(Plan { changed_since, ..journal.read(|tx| store::describe(tx, id, now))? })
     });
     described.await?
 }
@@ -68,9 +51,7 @@ pub async fn inspect(peer: Peer, InspectPlan { plan }: InspectPlan) -> Result<Pl
 
 pub async fn list(peer: Peer, ListPlans { session, limit }: ListPlans) -> Result<Vec<Plan>> {
     let ids = peer.service.journal.read(|tx| {
-        let session = session
-            .map(|typed| sessions::find(tx, &typed))
-            .transpose()?;
+        let session = session.map(|typed| sessions::find(tx, &typed)).transpose()?;
         store::latest(tx, session.map(|session| session.id), limit)
     })?;
     let mut plans = Vec::new();

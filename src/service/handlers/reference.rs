@@ -6,8 +6,7 @@ use serde::de::{self, DeserializeOwned, Deserializer, Visitor};
 
 use crate::protocol::EventKind;
 
-const MARK: &str =
-    "<!-- Generated from here on; `UPDATE_DOCS=1 cargo test --lib` rewrites it. -->\n";
+const MARK: &str = "<!-- Generated from here on; `UPDATE_DOCS=1 cargo test --lib` rewrites it. -->\n";
 
 /// A deserializer that only notes which fields a type asks for.
 struct Fields<'a>(&'a mut &'static [&'static str]);
@@ -29,11 +28,7 @@ impl<'de> Deserializer<'de> for Fields<'_> {
         self.deserialize_any(visitor)
     }
 
-    fn deserialize_newtype_struct<V: Visitor<'de>>(
-        self,
-        _: &str,
-        visitor: V,
-    ) -> Result<V::Value, Self::Error> {
+    fn deserialize_newtype_struct<V: Visitor<'de>>(self, _: &str, visitor: V) -> Result<V::Value, Self::Error> {
         visitor.visit_newtype_struct(self)
     }
 
@@ -59,11 +54,7 @@ impl de::IntoDeserializer<'_> for Fields<'_> {
 }
 
 fn listed(names: &[&str]) -> String {
-    names
-        .iter()
-        .map(|name| format!("`{name}`"))
-        .collect::<Vec<_>>()
-        .join(", ")
+    names.iter().map(|name| format!("`{name}`")).collect::<Vec<_>>().join(", ")
 }
 
 fn fields<T: DeserializeOwned>() -> String {
@@ -74,9 +65,7 @@ fn fields<T: DeserializeOwned>() -> String {
 
 fn type_name<T>() -> String {
     let paths = regex::Regex::new(r"\w+::").unwrap();
-    paths
-        .replace_all(std::any::type_name::<T>(), "")
-        .replace("()", "null")
+    paths.replace_all(std::any::type_name::<T>(), "").replace("()", "null")
 }
 
 #[derive(Default)]
@@ -87,24 +76,13 @@ pub struct Reference {
 }
 
 impl Reference {
-    pub fn add<Params: DeserializeOwned, Reply: DeserializeOwned>(
-        &mut self,
-        name: &'static str,
-        is_command: bool,
-    ) {
+    pub fn add<Params: DeserializeOwned, Reply: DeserializeOwned>(&mut self, name: &'static str, is_command: bool) {
         let reply = type_name::<Reply>();
-        let row = format!(
-            "| `{name}` | `{}` | {} | `{reply}` |\n",
-            type_name::<Params>(),
-            fields::<Params>()
-        );
+        let row = format!("| `{name}` | `{}` | {} | `{reply}` |\n", type_name::<Params>(), fields::<Params>());
         self.calls[usize::from(is_command)].insert(name, row);
         let object = reply.rsplit('<').next().unwrap().trim_end_matches('>');
         if !fields::<Reply>().is_empty() {
-            self.objects.insert(
-                object.into(),
-                format!("| `{object}` | {} |\n", fields::<Reply>()),
-            );
+            self.objects.insert(object.into(), format!("| `{object}` | {} |\n", fields::<Reply>()));
         }
     }
 }
@@ -115,10 +93,7 @@ fn the_protocol_page_lists_every_call_reply_event_and_error() {
     let Reference { calls, objects } = super::reference();
     let [methods, commands] = calls.map(|rows| rows.into_values().collect::<String>());
     let objects: String = objects.into_values().collect();
-    let (events, codes) = (
-        listed(EventKind::VARIANTS),
-        listed(crate::protocol::Code::VARIANTS),
-    );
+    let (events, codes) = (listed(EventKind::VARIANTS), listed(crate::protocol::Code::VARIANTS));
     let tables = format!(
         "\n## Commands\n\n| Name | Type | Fields of `command` | Reply |\n|---|---|---|---|\n{commands}\
          \n## Methods\n\n| Name | Type | Fields of `params` | Reply |\n|---|---|---|---|\n{methods}\
@@ -131,8 +106,5 @@ fn the_protocol_page_lists_every_call_reply_event_and_error() {
     if std::env::var_os("UPDATE_DOCS").is_some() {
         return std::fs::write(path, [prose, MARK, &tables].concat()).unwrap();
     }
-    assert!(
-        written == tables,
-        "docs/protocol.md is out of date: run `UPDATE_DOCS=1 cargo test --lib protocol_page`"
-    );
+    assert!(written == tables, "docs/protocol.md is out of date: run `UPDATE_DOCS=1 cargo test --lib protocol_page`");
 }

@@ -1,8 +1,7 @@
 //! Calls about the service as a whole.
 
 use crate::protocol::{
-    Chunk, Code, Config, Error, Health, LookUpRequest, ReadArtifact, Result, ServiceStatus,
-    StopService, VERSION,
+    Chunk, Code, Config, Error, Health, LookUpRequest, ReadArtifact, Result, ServiceStatus, StopService, VERSION,
 };
 use crate::provider;
 use crate::service::connection::Peer;
@@ -11,12 +10,9 @@ use crate::service::lifecycle::Stop;
 pub async fn status(peer: Peer, _: ServiceStatus) -> Result<Health> {
     let service = peer.service;
     // A broken config is reported when a session is made; it must not hide a running service.
-    let resolve = |config: &Config| {
-        provider::route::resolve(&service.options.route, &service.env, config, false)
-    };
-    let route = Config::load(&service.env)
-        .and_then(|config| resolve(&config))
-        .or_else(|_| resolve(&Config::default()))?;
+    let resolve = |config: &Config| provider::route::resolve(&service.options.route, &service.env, config, false);
+    let route =
+        Config::load(&service.env).and_then(|config| resolve(&config)).or_else(|_| resolve(&Config::default()))?;
     Ok(Health {
         pid: std::process::id(),
         version: VERSION.into(),
@@ -52,9 +48,7 @@ pub async fn stop(peer: Peer, StopService { if_idle }: StopService) -> Result<()
 }
 
 pub async fn look_up(peer: Peer, LookUpRequest { request_id }: LookUpRequest) -> Result<bool> {
-    peer.service
-        .journal
-        .read(|tx| crate::journal::commands::exists(tx, request_id))
+    peer.service.journal.read(|tx| crate::journal::commands::exists(tx, request_id))
 }
 
 pub async fn read_artifact(peer: Peer, read: ReadArtifact) -> Result<Chunk> {

@@ -6,9 +6,8 @@ use tokio::sync::oneshot;
 
 use crate::journal::events;
 use crate::protocol::{
-    Access, Code, Config, CreateSession, DeleteSession, Env, Error, InspectSession, ListSessions,
-    NewSession, Page, PreviewSession, Probe, Probed, ReadEvents, Result, Session, SessionId,
-    UpdateSession, Warm,
+    Access, Code, Config, CreateSession, DeleteSession, Env, Error, InspectSession, ListSessions, NewSession, Page,
+    PreviewSession, Probe, Probed, ReadEvents, Result, Session, SessionId, UpdateSession, Warm,
 };
 use crate::provider;
 use crate::service::command::Request;
@@ -21,10 +20,7 @@ pub fn draft(peer: &Peer, id: SessionId, new: &NewSession) -> Result<Session> {
     let cwd = folder(&new.cwd)?;
     check_access(new.access, &cwd, peer.env())?;
     if new.worktree && !crate::workspace::git::is_in_repository(&cwd) {
-        let message = format!(
-            "{} is not in a Git repository, so it can have no worktree",
-            cwd.display()
-        );
+        let message = format!("{} is not in a Git repository, so it can have no worktree", cwd.display());
         return Err(Error::new(
             Code::InvalidState,
             message,
@@ -36,28 +32,15 @@ pub fn draft(peer: &Peer, id: SessionId, new: &NewSession) -> Result<Session> {
     let route = provider::route::resolve(&options, peer.env(), &config, new.pick_provider)?;
     crate::service::agent::check_access(&route, new.access)?;
     let context_window = crate::service::context_window(&route, &config);
-    let draft = store::draft(
-        id,
-        new.name.as_deref().unwrap_or_default(),
-        cwd,
-        new.access,
-        route,
-        jiff::Timestamp::now(),
-    )?;
-    Ok(Session {
-        context_window,
-        ..draft
-    })
+    let draft =
+        store::draft(id, new.name.as_deref().unwrap_or_default(), cwd, new.access, route, jiff::Timestamp::now())?;
+    Ok(Session { context_window, ..draft })
 }
 
 /// The [`draft`], in a worktree of its own if it asks for one. `about` is what the session is for.
 pub async fn prepare(peer: &Peer, id: SessionId, new: &NewSession, about: &str) -> Result<Session> {
     let draft = draft(peer, id, new)?;
-    if new.worktree {
-        super::worktree::place(&peer.service, peer.env(), draft, about).await
-    } else {
-        Ok(draft)
-    }
+    if new.worktree { super::worktree::place(&peer.service, peer.env(), draft, about).await } else { Ok(draft) }
 }
 
 fn folder(path: &Path) -> Result<PathBuf> {
@@ -68,11 +51,7 @@ fn folder(path: &Path) -> Result<PathBuf> {
         Ok(real) => return Ok(real),
         Err(cause) => cause.to_string(),
     };
-    let code = if path.exists() {
-        Code::InvalidInput
-    } else {
-        Code::NotFound
-    };
+    let code = if path.exists() { Code::InvalidInput } else { Code::NotFound };
     Err(Error::new(
         code,
         format!("{} cannot be a session's folder: {problem}", path.display()),
@@ -82,73 +61,39 @@ fn folder(path: &Path) -> Result<PathBuf> {
 
 fn check_access(access: Access, cwd: &Path, env: &Env) -> Result<()> {
     let holds_home = || {
-        env.get("HOME")
-            .and_then(|home| Path::new(home).canonicalize().ok())
-            .is_some_and(|home| home.starts_with(cwd))
+        env.get("HOME").and_then(|home| Path::new(home).canonicalize().ok()).is_some_and(|home| home.starts_with(cwd))
     };
     if access == Access::Auto && (cwd.parent().is_none() || holds_home()) {
-        let message = format!(
-            "`auto` is refused for {}: it would let a model change everything of yours unasked",
-            cwd.display()
-        );
-        return Err(Error::new(
-            Code::Denied,
-            message,
-            "Work in a project's own folder, or use `--access ask`.",
-        ));
+        let message =
+            format!("`auto` is refused for {}: it would let a model change everything of yours unasked", cwd.display());
+        return Err(Error::new(Code::Denied, message, "Work in a project's own folder, or use `--access ask`."));
     }
     Ok(())
 }
 
 pub async fn preview(peer: Peer, PreviewSession(new): PreviewSession) -> Result<Session> {
-    Ok(peer
-        .service
-        .describe(draft(&peer, SessionId::random(), &new)?))
+    Ok(peer.service.describe(draft(&peer, SessionId::random(), &new)?))
 }
 
 pub async fn create(request: Request<CreateSession>) -> Result<Session> {
-    let draft = prepare(
-        &request.peer,
-        SessionId::random(),
-        &request.envelope.command.0,
-        "",
-    )
-    .await?;
-    request
-        .commit(move |cx, _| cx.peer.service.inspect(cx, cx.create(&draft)?.id))
-        .await
+    let draft = prepare(&request.peer, SessionId::random(), &request.envelope.command.0, "").await?;
+    request.commit(move |cx, _| cx.peer.service.inspect(cx, cx.create(&draft)?.id)).await
 }
 
 pub async fn list(peer: Peer, mut filter: ListSessions) -> Result<Vec<Session>> {
     filter.cwd = filter.cwd.map(|cwd| cwd.canonicalize().unwrap_or(cwd));
-    let (service, small) = (
-        peer.service.clone(),
-        filter.cwd.is_some() && filter.limit.is_some(),
-    );
+    let (service, small) = (peer.service.clone(), filter.cwd.is_some() && filter.limit.is_some());
     let query = move |tx: &crate::journal::Tx| {
-        Ok(store::list(tx, &filter)?
-            .into_iter()
-            .map(|session| service.describe(session))
-            .collect())
+        Ok(store::list(tx, &filter)?.into_iter().map(|session| service.describe(session)).collect())
     };
-    if small {
-        peer.service.journal.read(query)
-    } else {
-        peer.service.journal.scan(query).await
-    }
+    if small { peer.service.journal.read(query) } else { peer.service.journal.scan(query).await }
 }
 
-pub async fn inspect(
-    peer: Peer,
-    InspectSession { session, attempts }: InspectSession,
-) -> Result<Session> {
+pub async fn inspect(peer: Peer, InspectSession { session, attempts }: InspectSession) -> Result<Session> {
     let service = peer.service.clone();
     let session = service.journal.read(|tx| store::find(tx, &session))?;
     if attempts {
-        peer.service
-            .journal
-            .scan(move |tx| service.inspect(tx, session.id))
-            .await
+        peer.service.journal.scan(move |tx| service.inspect(tx, session.id)).await
     } else {
         Ok(service.describe(session))
     }
@@ -173,70 +118,40 @@ pub async fn probe(peer: Peer, Probe { session }: Probe) -> Result<Probed> {
     crate::session::agent::require_own_worker(&session, "probed")?;
     store::require_idle(&session, "probed")?;
     let (reply, probed) = oneshot::channel();
-    let _ = supervisor::warm(&peer.service, session.id)?
-        .send(Order::Probe(reply))
-        .await;
-    probed
-        .await
-        .unwrap_or_else(|_| Err(Error::internal("The worker ended before it ran the probe")))
+    let _ = supervisor::warm(&peer.service, session.id)?.send(Order::Probe(reply)).await;
+    probed.await.unwrap_or_else(|_| Err(Error::internal("The worker ended before it ran the probe")))
 }
 
 pub async fn update(request: Request<UpdateSession>) -> Result<Session> {
-    let cwd = request
-        .envelope
-        .command
-        .cwd
-        .as_deref()
-        .map(folder)
-        .transpose()?;
-    let updated = request.commit(
-        move |cx,
-              UpdateSession {
-                  session,
-                  name,
-                  archived,
-                  access,
-                  ..
-              }| {
-            let session = if access.is_some() || cwd.is_some() {
-                cx.control(&session)?
-            } else {
-                cx.session(&session)?
-            };
-            if access.is_some() || cwd.is_some() {
-                store::require_parent(&session)?;
-                crate::service::agent::check_access(
-                    &session.route,
-                    access.unwrap_or(session.access),
-                )?;
-                check_access(
-                    access.unwrap_or(session.access),
-                    cwd.as_ref().unwrap_or(&session.cwd),
-                    cx.peer.env(),
-                )?;
+    let cwd = request.envelope.command.cwd.as_deref().map(folder).transpose()?;
+    let updated = request.commit(move |cx, UpdateSession { session, name, archived, access, .. }| {
+        let session = if access.is_some() || cwd.is_some() { cx.control(&session)? } else { cx.session(&session)? };
+        if access.is_some() || cwd.is_some() {
+            store::require_parent(&session)?;
+            crate::service::agent::check_access(&session.route, access.unwrap_or(session.access))?;
+            check_access(access.unwrap_or(session.access), cwd.as_ref().unwrap_or(&session.cwd), cx.peer.env())?;
+        }
+        if let Some(name) = name {
+            if name.trim().is_empty() {
+                return Err(Error::new(
+                    Code::InvalidInput,
+                    "The name is empty",
+                    "Give the session a name with some text in it.",
+                ));
             }
-            if let Some(name) = name {
-                if name.trim().is_empty() {
-                    return Err(Error::new(
-                        Code::InvalidInput,
-                        "The name is empty",
-                        "Give the session a name with some text in it.",
-                    ));
-                }
-                store::rename(cx, session.id, &name)?;
-            }
-            if let Some(cwd) = cwd {
-                store::set_folder(cx, &session, &cwd)?;
-            }
-            if let Some(access) = access.filter(|access| *access != session.access) {
-                store::set_access(cx, session.id, access)?;
-            }
-            if let Some(archived) = archived {
-                store::set_archived(cx, &session, archived)?;
-            }
-            Ok(cx.peer.service.describe(store::get(cx, session.id)?))
-        },
-    );
+            store::rename(cx, session.id, &name)?;
+        }
+        if let Some(cwd) = cwd {
+            store::set_folder(cx, &session, &cwd)?;
+        }
+        if let Some(access) = access.filter(|access| *access != session.access) {
+            store::set_access(cx, session.id, access)?;
+        }
+        if let Some(archived) = archived {
+            store::set_archived(cx, &session, archived)?;
+        }
+        Ok(cx.peer.service.describe(store::get(cx, session.id)?))
+    });
     updated.await
 }
 

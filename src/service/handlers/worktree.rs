@@ -6,8 +6,7 @@ use tokio::task::spawn_blocking;
 
 use crate::journal::{Journal, events};
 use crate::protocol::{
-    Code, Committed, Env, Error, EventKind, MergeWorktree, MoveToWorktree, Result, Session,
-    Worktree,
+    Code, Committed, Env, Error, EventKind, MergeWorktree, MoveToWorktree, Result, Session, Worktree,
 };
 use crate::service::command::Request;
 use crate::service::connection::Peer;
@@ -23,34 +22,22 @@ pub async fn place(
     about: &str,
 ) -> Result<Session> {
     let (home, env) = (service.state.join("worktrees"), env.clone());
-    let name = if session.name.is_empty() {
-        store::name_from(about)
-    } else {
-        session.name.clone()
-    };
+    let name = if session.name.is_empty() { store::name_from(about) } else { session.name.clone() };
     let folder = session.cwd.clone();
-    let (made, cwd) =
-        spawn_blocking(move || worktree::create(&home, &folder, &name, &env)).await??;
-    service
-        .journal
-        .write(move |tx| worktree::insert(tx, &made))
-        .await?;
+    let (made, cwd) = spawn_blocking(move || worktree::create(&home, &folder, &name, &env)).await??;
+    service.journal.write(move |tx| worktree::insert(tx, &made)).await?;
     session.cwd = cwd;
     Ok(session)
 }
 
 pub async fn move_to(request: Request<MoveToWorktree>) -> Result<Session> {
     let session = request.authorize(&request.envelope.command.session, "moved")?;
-    let cwd = place(&request.peer.service, request.peer.env(), session, "")
-        .await?
-        .cwd;
+    let cwd = place(&request.peer.service, request.peer.env(), session, "").await?.cwd;
     let moved = request.commit(move |cx, command| {
         let session = cx.control(&command.session)?;
         store::set_folder(cx, &session, &cwd)?;
         ledger::clear(cx, session.id)?;
-        let text =
-            "Moved to a new Git worktree at the last commit; uncommitted changes stayed behind"
-                .into();
+        let text = "Moved to a new Git worktree at the last commit; uncommitted changes stayed behind".into();
         events::append(cx, session.id, &EventKind::WorkspaceChanged { text })?;
         Ok(cx.peer.service.describe(store::get(cx, session.id)?))
     });
@@ -61,31 +48,18 @@ pub async fn merge(request: Request<MergeWorktree>) -> Result<Committed> {
     let MergeWorktree { session, message } = request.envelope.command.clone();
     let session = request.authorize(&session, "merged")?;
     let service = &request.peer.service;
-    let (env, own) = service.journal.read(|tx| {
-        Ok((
-            service.env_of(tx, session.id)?,
-            worktree::holding(tx, &session.cwd)?,
-        ))
-    })?;
+    let (env, own) =
+        service.journal.read(|tx| Ok((service.env_of(tx, session.id)?, worktree::holding(tx, &session.cwd)?)))?;
     let own = own.ok_or_else(|| {
         let hint = format!("Its changes are already in {}.", session.cwd.display());
         Error::new(Code::InvalidState, "This session has no worktree", hint)
     })?;
     let origin = own.origin.clone();
-    let message = message.unwrap_or(if session.name.is_empty() {
-        own.branch.clone()
-    } else {
-        session.name
-    });
+    let message = message.unwrap_or(if session.name.is_empty() { own.branch.clone() } else { session.name });
     let merged = spawn_blocking(move || worktree::merge(&own, &env, &message)).await??;
     let answered = request.commit(move |cx, command| {
         cx.session(&command.session)?;
-        let text = format!(
-            "Merged into {} in {}, now at {}",
-            merged.branch,
-            origin.display(),
-            merged.commit
-        );
+        let text = format!("Merged into {} in {}, now at {}", merged.branch, origin.display(), merged.commit);
         events::append(cx, session.id, &EventKind::WorkspaceChanged { text })?;
         Ok(merged)
     });
@@ -109,8 +83,7 @@ pub async fn tidy(peer: &Peer, deleted: &Session) {
 /// Clears away those that were left with no session, and have come to hold nothing.
 pub async fn tidy_all(service: Arc<Service>) {
     for own in service.journal.read(worktree::all).unwrap_or_default() {
-        if let Err(error) = remove_if_unused(&service.journal, own, Env::clone(&service.env)).await
-        {
+        if let Err(error) = remove_if_unused(&service.journal, own, Env::clone(&service.env)).await {
             log("removing a worktree", &error);
         }
     }

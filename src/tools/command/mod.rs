@@ -87,29 +87,17 @@ impl Command {
     pub fn check_text(text: &str) -> Result<()> {
         if text.trim().is_empty() || text.contains('\0') {
             let message = "The command is empty or holds a NUL byte";
-            return Err(Error::new(
-                Code::InvalidInput,
-                message,
-                "Give a shell command as text.",
-            ));
+            return Err(Error::new(Code::InvalidInput, message, "Give a shell command as text."));
         }
         if text.len() > MAX_TEXT_BYTES {
             let message = format!("The command is longer than {MAX_TEXT_BYTES} bytes");
-            return Err(Error::new(
-                Code::TooLarge,
-                message,
-                "Write it to a file, and run that.",
-            ));
+            return Err(Error::new(Code::TooLarge, message, "Write it to a file, and run that."));
         }
         Ok(())
     }
 
     /// An error means that nothing ran. When `stop` resolves, the tree is killed and its output kept.
-    pub async fn run(
-        self,
-        mut live: impl FnMut(String),
-        stop: impl Future<Output = ()>,
-    ) -> Result<Finished> {
+    pub async fn run(self, mut live: impl FnMut(String), stop: impl Future<Output = ()>) -> Result<Finished> {
         let mut next_glimpse = Instant::now();
         let show = |text: &str| {
             if !is_flood(text.len()) {
@@ -135,16 +123,11 @@ impl Command {
     async fn spawn(self, stdout: Option<OwnedFd>) -> Result<Running> {
         Self::check_text(&self.text)?;
         let (timeout, connected) = (self.timeout, stdout.is_some());
-        let (launch, mut sandbox) =
-            tokio::task::spawn_blocking(move || self.prepare(connected)).await??;
+        let (launch, mut sandbox) = tokio::task::spawn_blocking(move || self.prepare(connected)).await??;
         let (ours, theirs) = socket_pair()?;
         let (reader, writer) = std::io::pipe()?;
         // The link names the running image even after an upgrade has replaced the file.
-        let program = if cfg!(target_os = "linux") {
-            "/proc/self/exe".into()
-        } else {
-            std::env::current_exe()?
-        };
+        let program = if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? };
         let supervisor = tokio::process::Command::new(program)
             .arg0("salaam")
             .arg(supervisor::ARGUMENT)
@@ -167,36 +150,19 @@ impl Command {
         if let (Some(sandbox), Some(pid)) = (&mut sandbox, supervisor.id()) {
             sandbox.started(pid);
         }
-        Ok(Running {
-            supervisor,
-            lifeline,
-            reports,
-            output,
-            deadline: Instant::now() + timeout,
-            sandbox,
-        })
+        Ok(Running { supervisor, lifeline, reports, output, deadline: Instant::now() + timeout, sandbox })
     }
 
     fn prepare(self, connected: bool) -> Result<(Launch, Option<Sandbox>)> {
         let folder = crate::workspace::place::Place::resolve(&self.folder, "", &self.env)?.real;
         let mut env = self.env;
-        env.0
-            .extend(UNATTENDED.map(|(name, value)| (name.into(), value.into())));
+        env.0.extend(UNATTENDED.map(|(name, value)| (name.into(), value.into())));
         env.0.insert("PWD".into(), folder.display().to_string());
         let (sandbox, view) = match self.sandbox {
             Some(grants) => Some(Sandbox::prepare(&folder, &self.state, grants, &mut env)?).unzip(),
             None => (None, None),
         };
-        Ok((
-            Launch {
-                text: self.text,
-                folder,
-                env,
-                view,
-                connected,
-            },
-            sandbox,
-        ))
+        Ok((Launch { text: self.text, folder, env, view, connected }, sandbox))
     }
 }
 
@@ -207,11 +173,7 @@ impl Running {
     }
 
     /// `sink` gets all of the output, as it arrives.
-    pub async fn finish(
-        mut self,
-        mut sink: impl FnMut(&str),
-        stop: impl Future<Output = ()>,
-    ) -> Finished {
+    pub async fn finish(mut self, mut sink: impl FnMut(&str), stop: impl Future<Output = ()>) -> Finished {
         let mut output = Output::default();
         let mut decoder = Decoder::default();
         let mut keep = |text: String| {
@@ -248,9 +210,7 @@ impl Running {
             self.deadline = Instant::now() + KILL_PATIENCE;
             self.lifeline.shutdown().await.ok();
         };
-        let gone = tokio::time::timeout(KILL_PATIENCE, self.supervisor.wait())
-            .await
-            .is_ok();
+        let gone = tokio::time::timeout(KILL_PATIENCE, self.supervisor.wait()).await.is_ok();
         // A pipe holds at most 1 MiB. The bound keeps a survivor that still writes from holding us here.
         for _ in 0..(1 << 20) / READ_BYTES {
             match rustix::io::read(&self.output, &mut buffer) {
@@ -263,10 +223,7 @@ impl Running {
             Some(Report::Ended(end)) if gone => killed.unwrap_or(end),
             _ => End::Lost,
         };
-        let notes = self
-            .sandbox
-            .map(|sandbox| sandbox.close(output.recent()))
-            .unwrap_or_default();
+        let notes = self.sandbox.map(|sandbox| sandbox.close(output.recent())).unwrap_or_default();
         Finished { end, output, notes }
     }
 }
@@ -284,9 +241,7 @@ impl End {
 
     fn advice(self) -> &'static str {
         match self {
-            Self::TimedOut => {
-                ": all its processes were killed. Give it more time, or run it in the background"
-            }
+            Self::TimedOut => ": all its processes were killed. Give it more time, or run it in the background",
             Self::Stopped => ": all its processes were killed",
             Self::Lost => ": it may have done part of its work, and may still run",
             Self::Exited(_) | Self::Signalled(_) => "",
@@ -302,10 +257,7 @@ impl Finished {
             text.push_str(&format!("[sandbox: {note}]\n"));
         }
         text.push_str(&format!("[{}{}]", self.end.summary(), self.end.advice()));
-        ToolOutput {
-            is_error: self.end != End::Exited(0),
-            ..ToolOutput::new(text, self.end.summary())
-        }
+        ToolOutput { is_error: self.end != End::Exited(0), ..ToolOutput::new(text, self.end.summary()) }
     }
 }
 
@@ -325,9 +277,5 @@ async fn next_report(reports: &mut Lines<BufReader<OwnedReadHalf>>) -> Option<Re
 
 fn not_started(cause: impl std::fmt::Display) -> Error {
     let hint = "Nothing ran. Try again; `salaam doctor` checks the sandbox.";
-    Error::new(
-        Code::InvalidState,
-        format!("The command could not start: {cause}"),
-        hint,
-    )
+    Error::new(Code::InvalidState, format!("The command could not start: {cause}"), hint)
 }

@@ -15,17 +15,12 @@ pub struct Output {
 impl Output {
     pub fn push(&mut self, text: &str) {
         self.total += text.len() as u64;
-        let room = if self.tail.is_empty() {
-            HEAD_BYTES - self.head.len()
-        } else {
-            0
-        };
+        let room = if self.tail.is_empty() { HEAD_BYTES - self.head.len() } else { 0 };
         let (first, rest) = text.split_at(text.floor_char_boundary(room));
         self.head.push_str(first);
         self.tail.push_str(rest);
         if self.tail.len() > 2 * TAIL_BYTES {
-            self.tail
-                .drain(..self.tail.len() - tail(&self.tail, TAIL_BYTES).len());
+            self.tail.drain(..self.tail.len() - tail(&self.tail, TAIL_BYTES).len());
         }
     }
 
@@ -43,14 +38,7 @@ impl Output {
     }
 
     pub fn recent(&self) -> &str {
-        tail(
-            if self.tail.is_empty() {
-                &self.head
-            } else {
-                &self.tail
-            },
-            RECENT_BYTES,
-        )
+        tail(if self.tail.is_empty() { &self.head } else { &self.tail }, RECENT_BYTES)
     }
 }
 
@@ -69,9 +57,7 @@ impl Decoder {
             str::from_utf8(&self.0[*start..])
                 .is_err_and(|error| error.valid_up_to() == 0 && error.error_len().is_none())
         };
-        let whole = (self.0.len().saturating_sub(3)..self.0.len())
-            .find(is_unfinished)
-            .unwrap_or(self.0.len());
+        let whole = (self.0.len().saturating_sub(3)..self.0.len()).find(is_unfinished).unwrap_or(self.0.len());
         let text = String::from_utf8_lossy(&self.0[..whole]).into_owned();
         self.0.drain(..whole);
         text

@@ -41,11 +41,7 @@ pub(super) enum Report {
 
 /// Must be called while the process has one thread.
 pub fn run() -> ExitCode {
-    let Ok(service) = io::stdin()
-        .as_fd()
-        .try_clone_to_owned()
-        .map(UnixStream::from)
-    else {
+    let Ok(service) = io::stdin().as_fd().try_clone_to_owned().map(UnixStream::from) else {
         return ExitCode::FAILURE;
     };
     let report = |report: Report| {
@@ -78,24 +74,10 @@ pub fn run() -> ExitCode {
 /// do that to its input too. The thread that is returned ends with the output.
 fn relay(shell: &mut Child) -> Option<JoinHandle<()>> {
     // Behind `dyn` the copy does not splice, which would hold the pipe's lock while it waits for the socket.
-    fn pump(
-        mut from: impl Read + Send + 'static,
-        mut to: impl Write + Send + 'static,
-    ) -> JoinHandle<()> {
-        std::thread::spawn(move || {
-            drop(io::copy(
-                &mut from as &mut dyn Read,
-                &mut to as &mut dyn Write,
-            ))
-        })
+    fn pump(mut from: impl Read + Send + 'static, mut to: impl Write + Send + 'static) -> JoinHandle<()> {
+        std::thread::spawn(move || drop(io::copy(&mut from as &mut dyn Read, &mut to as &mut dyn Write)))
     }
-    let socket = || {
-        io::stdout()
-            .as_fd()
-            .try_clone_to_owned()
-            .map(UnixStream::from)
-            .ok()
-    };
+    let socket = || io::stdout().as_fd().try_clone_to_owned().map(UnixStream::from).ok();
     let (input, output) = (shell.stdin.take()?, shell.stdout.take()?);
     pump(socket()?, input);
     Some(pump(output, socket()?))
@@ -108,20 +90,12 @@ fn start() -> io::Result<Child> {
     rustix::process::setsid()?;
     #[cfg(target_os = "linux")]
     rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
-    let shell = if Path::new("/bin/bash").exists() {
-        "/bin/bash"
-    } else {
-        "/bin/sh"
-    };
+    let shell = if Path::new("/bin/bash").exists() { "/bin/bash" } else { "/bin/sh" };
     let mut command = match &launch.view {
         Some(view) => sandbox::enter(view, shell)?,
         None => std::process::Command::new(shell),
     };
-    command
-        .args(["-c", "--", &launch.text])
-        .env_clear()
-        .envs(&launch.env.0)
-        .current_dir(&launch.folder);
+    command.args(["-c", "--", &launch.text]).env_clear().envs(&launch.env.0).current_dir(&launch.folder);
     match launch.connected {
         true => command.stdin(Stdio::piped()).stdout(Stdio::piped()),
         false => command.stdin(Stdio::null()),
@@ -134,9 +108,7 @@ fn reap_until(shell: Pid) -> End {
         match wait(WaitOptions::empty()) {
             Ok(Some((pid, status))) if pid == shell => {
                 let exited = status.exit_status().map(End::Exited);
-                return exited
-                    .or(status.terminating_signal().map(End::Signalled))
-                    .unwrap_or(End::Lost);
+                return exited.or(status.terminating_signal().map(End::Signalled)).unwrap_or(End::Lost);
             }
             Ok(_) | Err(Errno::INTR) => {}
             Err(_) => return End::Lost,

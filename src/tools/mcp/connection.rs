@@ -82,11 +82,7 @@ impl Launch {
         };
         let cause = match timeout(START_PATIENCE, attempt).await {
             Ok(Ok((service, tools))) => {
-                return Ok(Connection {
-                    service,
-                    process,
-                    tools,
-                });
+                return Ok(Connection { service, process, tools });
             }
             Ok(Err(cause)) => cause,
             Err(_) => format!("no answer in {} seconds", START_PATIENCE.as_secs()),
@@ -96,11 +92,7 @@ impl Launch {
 
     fn failure(&self, what: &str, cause: String) -> Error {
         let message = format!("The MCP server {} {what}: {cause}", self.name);
-        Error::new(
-            Code::InvalidConfig,
-            message,
-            "Once it is mended, /mcp or `salaam mcp list` tries it again.",
-        )
+        Error::new(Code::InvalidConfig, message, "Once it is mended, /mcp or `salaam mcp list` tries it again.")
     }
 
     /// The server gets no secret variable but those that its definition names.
@@ -109,20 +101,8 @@ impl Launch {
         for (name, value) in &self.server.env {
             env.0.insert(name.clone(), expand(value, &self.env)?);
         }
-        let command = self
-            .server
-            .command
-            .iter()
-            .map(|word| expand(word, &self.env))
-            .collect::<Result<_, _>>()?;
-        let text = format!(
-            "exec {}",
-            McpServer {
-                command,
-                ..McpServer::default()
-            }
-            .target()
-        );
+        let command = self.server.command.iter().map(|word| expand(word, &self.env)).collect::<Result<_, _>>()?;
+        let text = format!("exec {}", McpServer { command, ..McpServer::default() }.target());
         let command = Command {
             text,
             folder: self.folder.clone(),
@@ -131,50 +111,27 @@ impl Launch {
             timeout: NO_DEADLINE,
             sandbox: None,
         };
-        let (running, socket) = command
-            .start_connected()
-            .await
-            .map_err(|error| error.message)?;
+        let (running, socket) = command.start_connected().await.map_err(|error| error.message)?;
         let (stop, stopped) = oneshot::channel();
         let finished = tokio::spawn(running.finish(|_| {}, async { stopped.await.unwrap_or(()) }));
-        Ok((
-            socket,
-            Process {
-                finished,
-                _stop_on_drop: stop,
-            },
-        ))
+        Ok((socket, Process { finished, _stop_on_drop: stop }))
     }
 
-    async fn over_http(
-        &self,
-        url: &str,
-    ) -> Result<StreamableHttpClientTransport<reqwest::Client>, String> {
+    async fn over_http(&self, url: &str) -> Result<StreamableHttpClientTransport<reqwest::Client>, String> {
         let url = expand(url, &self.env)?;
         // A new session would send the call that found the old one gone a second time.
-        let mut config = StreamableHttpClientTransportConfig::with_uri(url.as_str())
-            .reinit_on_expired_session(false);
+        let mut config = StreamableHttpClientTransportConfig::with_uri(url.as_str()).reinit_on_expired_session(false);
         // Resuming a stream repeats no call, but a server that is gone must be given up.
         let mut resumption = FixedInterval::default();
         resumption.max_times = Some(2);
         config.retry_config = Arc::new(resumption);
         for (name, value) in &self.server.headers {
-            let header = name
-                .parse()
-                .ok()
-                .zip(expand(value, &self.env)?.parse().ok());
-            config
-                .custom_headers
-                .extend([header.ok_or(format!("the header {name} is not valid"))?]);
+            let header = name.parse().ok().zip(expand(value, &self.env)?.parse().ok());
+            config.custom_headers.extend([header.ok_or(format!("the header {name} is not valid"))?]);
         }
         let network = Network::of(&self.env);
-        let client = async {
-            tokio::task::spawn_blocking(move || http::client(&network, &url, NO_DEADLINE)).await?
-        };
-        Ok(StreamableHttpClientTransport::with_client(
-            client.await.map_err(|error| error.message)?,
-            config,
-        ))
+        let client = async { tokio::task::spawn_blocking(move || http::client(&network, &url, NO_DEADLINE)).await? };
+        Ok(StreamableHttpClientTransport::with_client(client.await.map_err(|error| error.message)?, config))
     }
 }
 
@@ -198,35 +155,22 @@ impl Connection {
             _ = self.service.waiting() => {}
             () = relist => {}
         }
-        launch.failure(
-            "stopped",
-            last_words(self.process)
-                .await
-                .unwrap_or("the connection closed".into()),
-        )
+        launch.failure("stopped", last_words(self.process).await.unwrap_or("the connection closed".into()))
     }
 }
 
 async fn list(peer: &Peer<RoleClient>) -> Result<Vec<Tool>, String> {
-    if peer
-        .peer_info()
-        .is_some_and(|info| info.capabilities.tools.is_none())
-    {
+    if peer.peer_info().is_some_and(|info| info.capabilities.tools.is_none()) {
         return Ok(Vec::new());
     }
     let listed = peer.list_all_tools_with_max_pages(MAX_PAGES).await;
-    listed
-        .map(|list| list.items)
-        .map_err(|cause| cause.to_string())
+    listed.map(|list| list.items).map_err(|cause| cause.to_string())
 }
 
 /// How a server's process ended and what it said last, if it has ended.
 async fn last_words(process: Option<Process>) -> Option<String> {
     let mut process = process?;
-    let Finished { end, output, .. } = timeout(LAST_WORDS_PATIENCE, &mut process.finished)
-        .await
-        .ok()?
-        .ok()?;
+    let Finished { end, output, .. } = timeout(LAST_WORDS_PATIENCE, &mut process.finished).await.ok()?.ok()?;
     let said = crate::tools::command::tail(output.recent(), 1000);
     Some(format!("{}. {said}", end.summary()).trim_end().into())
 }
@@ -236,15 +180,8 @@ fn expand(text: &str, env: &Env) -> Result<String, String> {
     while let Some((before, after)) = rest.split_once("${")
         && let Some((inside, after)) = after.split_once('}')
     {
-        let (name, default) = inside
-            .split_once(":-")
-            .map_or((inside, None), |(name, default)| (name, Some(default)));
-        done = done
-            + before
-            + env
-                .get(name)
-                .or(default)
-                .ok_or(format!("the variable {name} is not set"))?;
+        let (name, default) = inside.split_once(":-").map_or((inside, None), |(name, default)| (name, Some(default)));
+        done = done + before + env.get(name).or(default).ok_or(format!("the variable {name} is not set"))?;
         rest = after;
     }
     Ok(done + rest)

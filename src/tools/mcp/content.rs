@@ -22,11 +22,7 @@ pub fn name(server: &str, tool: &str) -> String {
     if safe == whole && whole.len() <= MAX_NAME && !format!("{server}_").contains("__") {
         return whole;
     }
-    format!(
-        "{}_{}",
-        &safe[..safe.len().min(MAX_NAME - 9)],
-        &Digest::of(format!("{server}\n{tool}").as_bytes()).0[..8]
-    )
+    format!("{}_{}", &safe[..safe.len().min(MAX_NAME - 9)], &Digest::of(format!("{server}\n{tool}").as_bytes()).0[..8])
 }
 
 /// Providers refuse a whole request for one schema that is not a plain object at its top.
@@ -36,9 +32,7 @@ pub fn spec(server: &str, tool: &Tool) -> ToolSpec {
     parameters.remove("$schema");
     for keyword in ["oneOf", "anyOf", "allOf", "not", "enum"] {
         if let Some(constraint) = parameters.remove(keyword) {
-            description.push_str(&format!(
-                "\nThe arguments also obey {keyword}: {constraint}"
-            ));
+            description.push_str(&format!("\nThe arguments also obey {keyword}: {constraint}"));
         }
     }
     parameters.insert("type".into(), "object".into());
@@ -59,9 +53,7 @@ pub fn output(result: CallToolResult, artifacts: &Artifacts) -> ToolOutput {
         if images.len() == MAX_IMAGES {
             return format!("[An image is left out: a result shows at most {MAX_IMAGES}.]");
         }
-        let bytes = base64::prelude::BASE64_STANDARD
-            .decode(data)
-            .map_err(Error::internal);
+        let bytes = base64::prelude::BASE64_STANDARD.decode(data).map_err(Error::internal);
         match bytes.and_then(|bytes| stored_image(bytes, artifacts)) {
             Ok(image) => {
                 images.push(image);
@@ -76,20 +68,18 @@ pub fn output(result: CallToolResult, artifacts: &Artifacts) -> ToolOutput {
         ContentBlock::ResourceLink(link) => format!("[{}: {}]", link.name, link.uri),
         ContentBlock::Resource(embedded) => match embedded.resource {
             ResourceContents::TextResourceContents { uri, text, .. } => format!("[{uri}]\n{text}"),
-            ResourceContents::BlobResourceContents {
-                blob,
-                mime_type: Some(kind),
-                ..
-            } if kind.starts_with("image/") => picture(&blob),
+            ResourceContents::BlobResourceContents { blob, mime_type: Some(kind), .. }
+                if kind.starts_with("image/") =>
+            {
+                picture(&blob)
+            }
             _ => "[A binary resource is left out.]".into(),
         },
         _ => "[Audio or other content is left out.]".into(),
     });
     let mut text = parts.collect::<Vec<_>>().join("\n");
     if text.trim().is_empty() {
-        text = result
-            .structured_content
-            .map_or("[No content.]".into(), |content| content.to_string());
+        text = result.structured_content.map_or("[No content.]".into(), |content| content.to_string());
     }
     let is_error = result.is_error == Some(true);
     let summary = if is_error {
@@ -97,11 +87,7 @@ pub fn output(result: CallToolResult, artifacts: &Artifacts) -> ToolOutput {
     } else {
         counted(text.lines().count(), "line", "lines")
     };
-    ToolOutput {
-        is_error,
-        images,
-        ..ToolOutput::new(text, summary)
-    }
+    ToolOutput { is_error, images, ..ToolOutput::new(text, summary) }
 }
 
 #[cfg(test)]
@@ -122,10 +108,7 @@ mod tests {
         ];
         for (index, name) in names.iter().enumerate() {
             assert!(
-                name.len() <= MAX_NAME
-                    && name.is_ascii()
-                    && !name.contains('.')
-                    && !names[..index].contains(name),
+                name.len() <= MAX_NAME && name.is_ascii() && !name.contains('.') && !names[..index].contains(name),
                 "{name}"
             );
         }

@@ -48,13 +48,9 @@ pub fn lend(session: SessionId, servers: BTreeMap<String, McpServer>) {
 
 /// Has each session in which this server failed to start try it again, at its next request.
 pub fn retry(launch: &Launch) {
-    let is_due =
-        |name: &String, server: &mut Arc<Server>| *name == launch.name && server.never_started();
+    let is_due = |name: &String, server: &mut Arc<Server>| *name == launch.name && server.never_started();
     for servers in SESSIONS.lock().values_mut() {
-        servers
-            .running
-            .extract_if(.., is_due)
-            .for_each(|(_, server)| server.retire());
+        servers.running.extract_if(.., is_due).for_each(|(_, server)| server.retire());
     }
 }
 
@@ -67,25 +63,20 @@ pub async fn prepare(scope: &Scope) {
     match project::load(&scope.state, &scope.session.cwd) {
         Ok(Some(project)) if project.trusted => wanted.extend(project.servers),
         Ok(Some(project)) if !project.servers.is_empty() => {
-            tell(scope, "The servers in this folder's .mcp.json are off until you trust it: /mcp, or `salaam mcp trust`.".into());
+            tell(
+                scope,
+                "The servers in this folder's .mcp.json are off until you trust it: /mcp, or `salaam mcp trust`."
+                    .into(),
+            );
         }
         Ok(_) => {}
         Err(error) => tell(scope, format!("{}\n{}", error.message, error.hint)),
     }
-    wanted.extend(
-        SESSIONS
-            .lock()
-            .get(&scope.session.id)
-            .map(|servers| servers.lent.clone())
-            .unwrap_or_default(),
-    );
+    wanted.extend(SESSIONS.lock().get(&scope.session.id).map(|servers| servers.lent.clone()).unwrap_or_default());
     while wanted.len() > MAX_SERVERS
         && let Some((name, _)) = wanted.pop_last()
     {
-        tell(
-            scope,
-            format!("The MCP server {name} is off: a session has at most {MAX_SERVERS}."),
-        );
+        tell(scope, format!("The MCP server {name} is off: a session has at most {MAX_SERVERS}."));
     }
     if wanted.is_empty() && running(scope).is_empty() {
         return;
@@ -94,12 +85,9 @@ pub async fn prepare(scope: &Scope) {
         let mut sessions = SESSIONS.lock();
         let running = &mut sessions.entry(scope.session.id).or_default().running;
         let is_stale = |name: &String, server: &mut Arc<Server>| {
-            wanted.get(name) != Some(&server.launch.server)
-                || server.launch.folder != scope.session.cwd
+            wanted.get(name) != Some(&server.launch.server) || server.launch.folder != scope.session.cwd
         };
-        running
-            .extract_if(.., is_stale)
-            .for_each(|(_, server)| server.retire());
+        running.extract_if(.., is_stale).for_each(|(_, server)| server.retire());
         for (name, server) in wanted {
             running.entry(name.clone()).or_insert_with(|| {
                 let launch = Launch {
@@ -124,12 +112,7 @@ pub fn specs(scope: &Scope) -> Vec<ToolSpec> {
     let (mut specs, mut bytes) = (Vec::<ToolSpec>::new(), 0);
     for server in running(scope) {
         let name = &server.launch.name;
-        for spec in server
-            .tools
-            .lock()
-            .iter()
-            .map(|tool| content::spec(name, tool))
-        {
+        for spec in server.tools.lock().iter().map(|tool| content::spec(name, tool)) {
             let size = spec.description.len() + spec.parameters.to_string().len();
             if specs.len() == MAX_TOOLS || bytes + size > MAX_SPEC_BYTES {
                 tell(
@@ -160,12 +143,10 @@ pub async fn run(call: &Call) -> Result<ToolOutput> {
         tool: tool.clone(),
         arguments: serde_json::to_string_pretty(&call.arguments)?,
     };
-    let request = CallToolRequestParams::new(tool)
-        .with_arguments(call.arguments.as_object().cloned().unwrap_or_default());
+    let request =
+        CallToolRequestParams::new(tool).with_arguments(call.arguments.as_object().cloned().unwrap_or_default());
     call.operate(action, async {
-        send(call, &server, request)
-            .await
-            .unwrap_or_else(|error| Outcome::Failed(error.into()))
+        send(call, &server, request).await.unwrap_or_else(|error| Outcome::Failed(error.into()))
     })
     .await
 }
@@ -175,25 +156,18 @@ async fn find(scope: &Scope, name: &str) -> Result<(Arc<Server>, String)> {
     let lookup = || {
         servers.iter().find_map(|server| {
             let tools = server.tools.lock();
-            let tool = tools
-                .iter()
-                .find(|tool| content::name(&server.launch.name, &tool.name) == name)?;
+            let tool = tools.iter().find(|tool| content::name(&server.launch.name, &tool.name) == name)?;
             Some((server.clone(), tool.name.to_string()))
         })
     };
     if lookup().is_none()
-        && let Some(owner) = servers
-            .iter()
-            .find(|server| name.starts_with(&format!("{PREFIX}{}__", server.launch.name)))
+        && let Some(owner) =
+            servers.iter().find(|server| name.starts_with(&format!("{PREFIX}{}__", server.launch.name)))
     {
         owner.peer().await?;
     }
     lookup().ok_or_else(|| {
-        Error::new(
-            Code::NotFound,
-            format!("There is no tool {name:?}"),
-            "Use one of the tools that are on offer now.",
-        )
+        Error::new(Code::NotFound, format!("There is no tool {name:?}"), "Use one of the tools that are on offer now.")
     })
 }
 
@@ -210,8 +184,7 @@ async fn send(call: &Call, server: &Server, request: CallToolRequestParams) -> R
     Ok(match answer {
         Ok(Ok(CallToolResponse::Complete(result))) => {
             let artifacts = call.journal.artifacts.clone();
-            let output =
-                tokio::task::spawn_blocking(move || content::output(result, &artifacts)).await;
+            let output = tokio::task::spawn_blocking(move || content::output(result, &artifacts)).await;
             Outcome::Succeeded(output.unwrap_or_else(|cause| Error::from(cause).into()))
         }
         Ok(Ok(_)) => unknown("the server wants to continue it in a way that Salaam does not speak"),
@@ -223,10 +196,7 @@ async fn send(call: &Call, server: &Server, request: CallToolRequestParams) -> R
             ));
         }
         Ok(Err(ServiceError::ResponseTooLarge { max_line_length })) => {
-            let message = format!(
-                "The call ran, but its result is over {} MiB",
-                max_line_length >> 20
-            );
+            let message = format!("The call ran, but its result is over {} MiB", max_line_length >> 20);
             Outcome::Succeeded(Error::new(Code::TooLarge, message, "Ask for less at once.").into())
         }
         Ok(Err(cause)) => {
@@ -242,20 +212,12 @@ async fn send(call: &Call, server: &Server, request: CallToolRequestParams) -> R
 
 /// An error that stands in for a reply: a proxy's timeout, or rmcp's own for a session that expired during the call.
 fn is_lost_reply(error: &ErrorData) -> bool {
-    error.code == TIMED_OUT
-        || error.code == ErrorCode::INTERNAL_ERROR && error.message.starts_with("Session expired")
+    error.code == TIMED_OUT || error.code == ErrorCode::INTERNAL_ERROR && error.message.starts_with("Session expired")
 }
 
 fn unknown(cause: impl std::fmt::Display) -> Outcome {
     let hint = "It may or may not have taken effect. Do not repeat it before you know.";
-    Outcome::Unknown(
-        Error::new(
-            Code::Interrupted,
-            format!("The call got no reply: {cause}"),
-            hint,
-        )
-        .into(),
-    )
+    Outcome::Unknown(Error::new(Code::Interrupted, format!("The call got no reply: {cause}"), hint).into())
 }
 
 fn not_sent() -> Error {
@@ -272,20 +234,12 @@ fn running(scope: &Scope) -> Vec<Arc<Server>> {
 
 fn forget(session: SessionId, ended: &Arc<Server>) {
     if let Some(servers) = SESSIONS.lock().get_mut(&session) {
-        servers
-            .running
-            .retain(|_, server| !Arc::ptr_eq(server, ended));
+        servers.running.retain(|_, server| !Arc::ptr_eq(server, ended));
     }
 }
 
 fn tell(scope: &Scope, text: String) {
-    if SESSIONS
-        .lock()
-        .entry(scope.session.id)
-        .or_default()
-        .told
-        .insert(text.clone())
-    {
+    if SESSIONS.lock().entry(scope.session.id).or_default().told.insert(text.clone()) {
         notice(&scope.journal, scope.session.id, text);
     }
 }

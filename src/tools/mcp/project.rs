@@ -6,9 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
-use crate::protocol::{
-    Code, Digest, Error, McpServer, ProjectMcp, Result, StateDir, create_private_dir,
-};
+use crate::protocol::{Code, Digest, Error, McpServer, ProjectMcp, Result, StateDir, create_private_dir};
 use crate::workspace::place;
 
 const MAX_BYTES: u64 = 256 << 10;
@@ -42,56 +40,30 @@ pub fn load(state: &StateDir, folder: &Path) -> Result<Option<ProjectMcp>> {
             r#"Write it as {{"mcpServers": {{"NAME": {{"command": "...", "args": []}}}}}}, with no comment or trailing comma, in at most {} KiB."#,
             MAX_BYTES >> 10
         );
-        Error::new(
-            Code::InvalidConfig,
-            format!("{}: {cause}", path.display()),
-            hint,
-        )
+        Error::new(Code::InvalidConfig, format!("{}: {cause}", path.display()), hint)
     };
     let mut text = String::new();
     place::open(&real)
         .and_then(|file| file.take(MAX_BYTES).read_to_string(&mut text))
         .map_err(|cause| invalid(&cause))?;
-    let file: File = serde_json::from_str(text.trim_start_matches('\u{feff}'))
-        .map_err(|cause| invalid(&cause))?;
-    let servers = file
-        .servers
-        .into_iter()
-        .filter(|(_, written)| !written.disabled)
-        .map(
-            |(
+    let file: File = serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|cause| invalid(&cause))?;
+    let servers = file.servers.into_iter().filter(|(_, written)| !written.disabled).map(
+        |(name, Written { command, args, url, env, headers, .. })| {
+            (
                 name,
-                Written {
-                    command,
-                    args,
+                McpServer {
+                    command: command.map(|program| [vec![program], args].concat()).unwrap_or_default(),
                     url,
                     env,
                     headers,
-                    ..
                 },
-            )| {
-                (
-                    name,
-                    McpServer {
-                        command: command
-                            .map(|program| [vec![program], args].concat())
-                            .unwrap_or_default(),
-                        url,
-                        env,
-                        headers,
-                    },
-                )
-            },
-        );
+            )
+        },
+    );
     let servers: BTreeMap<_, _> = servers.collect();
     let digest = Digest::of_json(&(folder.to_string_lossy(), &servers))?;
-    let trusted =
-        std::fs::read_to_string(record(state, folder)).is_ok_and(|saved| saved == digest.0);
-    Ok(Some(ProjectMcp {
-        servers,
-        digest,
-        trusted,
-    }))
+    let trusted = std::fs::read_to_string(record(state, folder)).is_ok_and(|saved| saved == digest.0);
+    Ok(Some(ProjectMcp { servers, digest, trusted }))
 }
 
 pub fn require(state: &StateDir, folder: &Path) -> Result<ProjectMcp> {
@@ -116,17 +88,10 @@ pub fn trust(state: &StateDir, folder: &Path, shown: Option<Digest>) -> Result<P
     }
     let path = record(state, folder);
     create_private_dir(&state.join("trust"))?;
-    std::fs::write(&path, shown.as_ref().map_or("", |digest| &digest.0))
-        .map_err(Error::at(&path))?;
-    Ok(ProjectMcp {
-        trusted: shown.is_some(),
-        ..project
-    })
+    std::fs::write(&path, shown.as_ref().map_or("", |digest| &digest.0)).map_err(Error::at(&path))?;
+    Ok(ProjectMcp { trusted: shown.is_some(), ..project })
 }
 
 fn record(state: &StateDir, folder: &Path) -> PathBuf {
-    state.join(format!(
-        "trust/mcp-{}",
-        Digest::of(folder.as_os_str().as_encoded_bytes())
-    ))
+    state.join(format!("trust/mcp-{}", Digest::of(folder.as_os_str().as_encoded_bytes())))
 }

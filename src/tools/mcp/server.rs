@@ -51,17 +51,15 @@ impl Server {
         let kept = server.clone();
         tokio::spawn(async move {
             // A deleted session is an error here, which ends the wait too.
-            let disowned = journal.wait(session, |tx| {
-                Ok((store::get(tx, session)?.state == SessionState::Archived).then_some(()))
-            });
+            let disowned = journal
+                .wait(session, |tx| Ok((store::get(tx, session)?.state == SessionState::Archived).then_some(())));
             tokio::select! {
                 () = kept.serve(&journal, session) => {}
                 () = kept.idle() => {}
                 () = kept.retire.notified() => {}
                 _ = disowned => {}
             }
-            kept.link
-                .send_replace(Link::Down(Error::internal("The MCP server was shut down")));
+            kept.link.send_replace(Link::Down(Error::internal("The MCP server was shut down")));
             super::forget(session, &kept);
         });
         server
@@ -81,11 +79,7 @@ impl Server {
                 }
                 Err(error) => error,
             };
-            super::notice(
-                journal,
-                session,
-                format!("{}\n{}", error.message, error.hint),
-            );
+            super::notice(journal, session, format!("{}\n{}", error.message, error.hint));
             self.link.send_replace(Link::Down(error));
             self.restart.notified().await;
         }
@@ -101,18 +95,12 @@ impl Server {
     /// Keeps it from idling out, and gives it a moment if it has just started.
     pub async fn attend(&self) {
         *self.used.lock() = Instant::now();
-        timeout_at(self.created + FIRST_WAIT, self.settled())
-            .await
-            .ok();
+        timeout_at(self.created + FIRST_WAIT, self.settled()).await.ok();
     }
 
     pub async fn settled(&self) -> Result<Peer<RoleClient>> {
         let mut link = self.link.subscribe();
-        match &*link
-            .wait_for(|link| !matches!(link, Link::Starting))
-            .await
-            .map_err(Error::internal)?
-        {
+        match &*link.wait_for(|link| !matches!(link, Link::Starting)).await.map_err(Error::internal)? {
             Link::Up(peer) => Ok(peer.clone()),
             Link::Down(error) => Err(error.clone()),
             Link::Starting => Err(Error::internal("The MCP server is starting")),

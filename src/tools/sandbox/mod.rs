@@ -34,8 +34,7 @@ use super::command::{Command, End};
 use crate::journal::Tx;
 use crate::operation::rule;
 use crate::protocol::{
-    Code, Digest, Env, Error, Pattern, Result, Session, StateDir, Verdict, config_dir,
-    create_private_dir,
+    Code, Digest, Env, Error, Pattern, Result, Session, StateDir, Verdict, config_dir, create_private_dir,
 };
 
 const PLACEHOLDER: &str = "# Salaam's sandbox hides this secret file.\n";
@@ -54,14 +53,8 @@ const NETWORK_ERRORS: [&str; 10] = [
     "enetunreach",
 ];
 /// Variables that lead out of the sandbox, to places that are not there.
-const DEAD_ENDS: [&str; 6] = [
-    "SALAAM_STATE",
-    "XDG_RUNTIME_DIR",
-    "XDG_CACHE_HOME",
-    "DBUS_SESSION_BUS_ADDRESS",
-    "DISPLAY",
-    "WAYLAND_DISPLAY",
-];
+const DEAD_ENDS: [&str; 6] =
+    ["SALAAM_STATE", "XDG_RUNTIME_DIR", "XDG_CACHE_HOME", "DBUS_SESSION_BUS_ADDRESS", "DISPLAY", "WAYLAND_DISPLAY"];
 
 /// What a command may do beyond the default.
 #[derive(Clone, Debug, Default)]
@@ -140,56 +133,31 @@ pub async fn available(state: &StateDir) -> Result<()> {
         } else {
             "It needs /usr/bin/sandbox-exec, and a service that is not itself in a sandbox."
         };
-        Err(Error::new(
-            Code::Denied,
-            format!("No sandbox is available here ({cause})"),
-            remedy,
-        ))
+        Err(Error::new(Code::Denied, format!("No sandbox is available here ({cause})"), remedy))
     };
     PROBE.get_or_init(probe).await.clone()
 }
 
 impl Sandbox {
     /// Also takes from `env` what the command must not see. Blocks on the disk.
-    pub fn prepare(
-        folder: &Path,
-        state: &StateDir,
-        grants: Grants,
-        env: &mut Env,
-    ) -> Result<(Self, View)> {
+    pub fn prepare(folder: &Path, state: &StateDir, grants: Grants, env: &mut Env) -> Result<(Self, View)> {
         let store = Store::open(state, folder, env)?;
         let mut view = View::new(folder, &grants, &store, env)?;
         let shared = LOOPBACKS.lock().get(folder).and_then(Weak::upgrade);
         let loopback = shared.filter(|_| !grants.network);
-        let path_of =
-            |file: &File| format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd()).into();
-        view.loopback = loopback
-            .as_ref()
-            .map(|shared| shared.0.each_ref().map(path_of));
+        let path_of = |file: &File| format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd()).into();
+        view.loopback = loopback.as_ref().map(|shared| shared.0.each_ref().map(path_of));
 
         *env = env.without_secrets();
         env.0.retain(|name, _| {
-            !DEAD_ENDS.contains(&name.as_str())
-                && (grants.network || !name.to_ascii_uppercase().ends_with("_PROXY"))
+            !DEAD_ENDS.contains(&name.as_str()) && (grants.network || !name.to_ascii_uppercase().ends_with("_PROXY"))
         });
-        let tmp = if cfg!(target_os = "linux") {
-            Path::new("/tmp")
-        } else {
-            &store.tmp
-        };
+        let tmp = if cfg!(target_os = "linux") { Path::new("/tmp") } else { &store.tmp };
         env.0.insert("TMPDIR".into(), tmp.display().to_string());
         env.0.insert("GIT_OPTIONAL_LOCKS".into(), "0".into());
         store.redirect_caches(folder, &grants, env);
         let vacancies = Vacancies::of(folder, &grants.write_paths);
-        Ok((
-            Self {
-                folder: folder.into(),
-                network: grants.network,
-                loopback,
-                vacancies,
-            },
-            view,
-        ))
+        Ok((Self { folder: folder.into(), network: grants.network, loopback, vacancies }, view))
     }
 
     /// Offers the namespaces of the supervisor `pid` to later commands.
@@ -246,32 +214,23 @@ impl Store {
         let is_writable = |path: &Path| {
             path.is_relative()
                 || path.starts_with(folder)
-                || grants
-                    .write_paths
-                    .iter()
-                    .any(|above| path.starts_with(above))
+                || grants.write_paths.iter().any(|above| path.starts_with(above))
         };
         for name in toolchains::CACHE_VARIABLES {
             let is_stranded = match env.get(name) {
                 Some(path) => !is_writable(Path::new(path)),
                 // Only Linux can put another folder in the place of the usual one.
-                None => {
-                    !cfg!(target_os = "linux") && toolchains::MOVED_WITHOUT_MOUNTS.contains(&name)
-                }
+                None => !cfg!(target_os = "linux") && toolchains::MOVED_WITHOUT_MOUNTS.contains(&name),
             };
             if is_stranded {
-                env.0
-                    .insert(name.into(), caches.join(name).display().to_string());
+                env.0.insert(name.into(), caches.join(name).display().to_string());
             }
         }
     }
 
     fn open(state: &StateDir, folder: &Path, env: &Env) -> Result<Self> {
         static EMPTIED: Mutex<bool> = Mutex::new(false);
-        let state = state
-            .path()
-            .canonicalize()
-            .map_err(Error::at(state.path()))?;
+        let state = state.path().canonicalize().map_err(Error::at(state.path()))?;
         let key = &Digest::of(folder.as_os_str().as_encoded_bytes()).0[..16];
         let scratch = state.join("sandbox/scratch");
         let mut emptied = EMPTIED.lock();
@@ -287,9 +246,7 @@ impl Store {
             *emptied = true;
         }
         drop(emptied);
-        let config = config_dir(env)
-            .ok()
-            .and_then(|path| path.canonicalize().ok());
+        let config = config_dir(env).ok().and_then(|path| path.canonicalize().ok());
         Ok(Self {
             tmp: scratch.join(key),
             caches: state.join("sandbox/caches").join(key),

@@ -8,8 +8,7 @@ use std::path::Path;
 use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 use rustix::mount::{
-    self, FsMountFlags, FsOpenFlags, MountAttrFlags, MountPropagationFlags, MoveMountFlags,
-    OpenTreeFlags, UnmountFlags,
+    self, FsMountFlags, FsOpenFlags, MountAttrFlags, MountPropagationFlags, MoveMountFlags, OpenTreeFlags, UnmountFlags,
 };
 
 use super::namespaces::{checked, step};
@@ -37,19 +36,10 @@ struct Root {
 pub fn build(view: &View, work: &Path) -> io::Result<()> {
     step(
         "making mounts private",
-        mount::mount_change(
-            "/",
-            MountPropagationFlags::PRIVATE | MountPropagationFlags::REC,
-        ),
+        mount::mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC),
     )?;
-    let mut root = Root {
-        folder: step("mounting the root", create("tmpfs", &MEMORY))?,
-        sealed: Vec::new(),
-    };
-    step(
-        "mounting the root",
-        move_onto(&root.folder, &open(CWD, &view.scratch.join("root"))?),
-    )?;
+    let mut root = Root { folder: step("mounting the root", create("tmpfs", &MEMORY))?, sealed: Vec::new() };
+    step("mounting the root", move_onto(&root.folder, &open(CWD, &view.scratch.join("root"))?))?;
     step("mounting /dev and /proc", root.add_kernel_files())?;
     for (number, (path, entry)) in view.entries.iter().enumerate() {
         match root.add(view, path, entry, &work.join(number.to_string())) {
@@ -87,27 +77,17 @@ impl Root {
 
     fn add_kernel_files(&self) -> io::Result<()> {
         let dev = Path::new("/dev");
-        for path in DEVICES
-            .map(|name| dev.join(name))
-            .iter()
-            .filter(|path| path.exists())
-        {
+        for path in DEVICES.map(|name| dev.join(name)).iter().filter(|path| path.exists()) {
             self.attach(&read_only(path)?, path)?;
         }
         for (name, target) in DEVICE_LINKS {
             self.link(&dev.join(name), Path::new(target))?;
         }
         self.attach(&create("tmpfs", &MEMORY)?, &dev.join("shm"))?;
-        self.attach(
-            &create("devpts", &[("ptmxmode", "0666")])?,
-            &dev.join("pts"),
-        )?;
+        self.attach(&create("devpts", &[("ptmxmode", "0666")])?, &dev.join("pts"))?;
         let proc = create("proc", &[])?;
         self.attach(&proc, Path::new("/proc"))?;
-        for control in KERNEL_CONTROLS
-            .iter()
-            .filter_map(|name| open(&proc, Path::new(name)).ok())
-        {
+        for control in KERNEL_CONTROLS.iter().filter_map(|name| open(&proc, Path::new(name)).ok()) {
             let mount = copy(&control)?;
             make_read_only(&mount, 0)?;
             move_onto(&mount, &control)?;
@@ -116,11 +96,7 @@ impl Root {
     }
 
     fn attach(&self, mount: &OwnedFd, path: &Path) -> io::Result<()> {
-        let kind = if is_folder(mount)? {
-            FileType::Directory
-        } else {
-            FileType::RegularFile
-        };
+        let kind = if is_folder(mount)? { FileType::Directory } else { FileType::RegularFile };
         move_onto(mount, &self.reach(path, kind)?)
     }
 
@@ -156,13 +132,7 @@ impl Root {
 }
 
 fn open(from: impl AsFd, path: &Path) -> io::Result<OwnedFd> {
-    Ok(rustix::fs::openat2(
-        from,
-        path,
-        OFlags::PATH | OFlags::CLOEXEC,
-        Mode::empty(),
-        ResolveFlags::NO_SYMLINKS,
-    )?)
+    Ok(rustix::fs::openat2(from, path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty(), ResolveFlags::NO_SYMLINKS)?)
 }
 
 fn is_folder(file: &OwnedFd) -> io::Result<bool> {
@@ -219,20 +189,14 @@ fn create(file_system: &str, options: &[(&str, &str)]) -> io::Result<OwnedFd> {
     if file_system == "proc" {
         flags |= MountAttrFlags::MOUNT_ATTR_NODEV | MountAttrFlags::MOUNT_ATTR_NOEXEC;
     }
-    Ok(mount::fsmount(
-        &context,
-        FsMountFlags::FSMOUNT_CLOEXEC,
-        flags,
-    )?)
+    Ok(mount::fsmount(&context, FsMountFlags::FSMOUNT_CLOEXEC, flags)?)
 }
 
 fn layered(packages: &Path, changes: &Path, work: &Path) -> io::Result<OwnedFd> {
     std::fs::create_dir_all(work)?;
     // Options name the folders by descriptor, as a path may be long or hold a comma or a colon.
     let folders = [open(CWD, packages)?, open(CWD, changes)?, open(CWD, work)?];
-    let [lower, upper, work] = folders
-        .each_ref()
-        .map(|folder| format!("/proc/self/fd/{}", folder.as_raw_fd()));
+    let [lower, upper, work] = folders.each_ref().map(|folder| format!("/proc/self/fd/{}", folder.as_raw_fd()));
     // Without `volatile`, the end of each command would flush the whole disk.
     create(
         "overlay",

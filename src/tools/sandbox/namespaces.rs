@@ -16,22 +16,12 @@ pub fn enter(view: &View, shell: &str) -> io::Result<Command> {
     // SAFETY: only marks descriptors. The service may have inherited some that lead outside.
     step(
         "closing descriptors",
-        checked(unsafe {
-            libc::syscall(
-                libc::SYS_close_range,
-                3,
-                u32::MAX,
-                libc::CLOSE_RANGE_CLOEXEC,
-            )
-        }),
+        checked(unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) }),
     )?;
     match &view.loopback {
         Some([user, net]) => {
             for namespace in [File::open(user)?, File::open(net)?] {
-                step(
-                    "joining a running command",
-                    rustix::thread::move_into_link_name_space(namespace.as_fd(), None),
-                )?;
+                step("joining a running command", rustix::thread::move_into_link_name_space(namespace.as_fd(), None))?;
             }
         }
         None => {
@@ -41,17 +31,11 @@ pub fn enter(view: &View, shell: &str) -> io::Result<Command> {
             }
         }
     }
-    step(
-        "creating a PID namespace",
-        unshare(UnshareFlags::NEWPID | UnshareFlags::NEWIPC),
-    )?;
+    step("creating a PID namespace", unshare(UnshareFlags::NEWPID | UnshareFlags::NEWIPC))?;
     let work = view.scratch.join(uuid::Uuid::new_v4().to_string());
     // SAFETY: this process has one thread.
     if checked(unsafe { libc::fork() }.into())? != 0 {
-        while matches!(
-            rustix::process::wait(WaitOptions::empty()),
-            Err(rustix::io::Errno::INTR)
-        ) {}
+        while matches!(rustix::process::wait(WaitOptions::empty()), Err(rustix::io::Errno::INTR)) {}
         std::fs::remove_dir_all(work).ok();
         std::process::exit(0);
     }
@@ -65,10 +49,7 @@ pub fn enter(view: &View, shell: &str) -> io::Result<Command> {
     Ok(Command::new(shell))
 }
 
-pub(super) fn step<T>(
-    what: impl std::fmt::Display,
-    result: Result<T, impl Into<io::Error>>,
-) -> io::Result<T> {
+pub(super) fn step<T>(what: impl std::fmt::Display, result: Result<T, impl Into<io::Error>>) -> io::Result<T> {
     result.map_err(|cause| {
         let cause = cause.into();
         io::Error::new(cause.kind(), format!("{what}: {cause}"))
@@ -76,11 +57,7 @@ pub(super) fn step<T>(
 }
 
 pub(super) fn checked(result: libc::c_long) -> io::Result<libc::c_long> {
-    if result < 0 {
-        Err(io::Error::last_os_error())
-    } else {
-        Ok(result)
-    }
+    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
 }
 
 fn unshare(flags: UnshareFlags) -> io::Result<()> {
@@ -111,31 +88,16 @@ fn own_network() -> io::Result<()> {
 
 fn drop_privileges() -> io::Result<()> {
     // SAFETY: a null name asks for a new, empty keyring. It fails only where there are no keyrings.
-    unsafe {
-        libc::syscall(
-            libc::SYS_keyctl,
-            libc::KEYCTL_JOIN_SESSION_KEYRING,
-            std::ptr::null::<u8>(),
-        )
-    };
+    unsafe { libc::syscall(libc::SYS_keyctl, libc::KEYCTL_JOIN_SESSION_KEYRING, std::ptr::null::<u8>()) };
     // Root would otherwise regain every capability on exec, and could unmount what hides a file.
     rustix::thread::set_capabilities_secure_bits(
         CapabilitiesSecureBits::NO_ROOT | CapabilitiesSecureBits::NO_ROOT_LOCKED,
     )?;
     let none = CapabilitySet::empty();
-    rustix::thread::set_capabilities(
-        None,
-        CapabilitySets {
-            effective: none,
-            permitted: none,
-            inheritable: none,
-        },
-    )?;
+    rustix::thread::set_capabilities(None, CapabilitySets { effective: none, permitted: none, inheritable: none })?;
     rustix::thread::set_no_new_privs(true)?;
     // Keeps the command from tracing this process or taking its socket, and so from forging its own end.
-    Ok(rustix::process::set_dumpable_behavior(
-        DumpableBehavior::NotDumpable,
-    )?)
+    Ok(rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?)
 }
 
 /// Abstract sockets (X11, D-Bus) belong to the network namespace, which a `network` grant shares.
@@ -144,18 +106,8 @@ fn shut_out_abstract_sockets() -> io::Result<()> {
     let ruleset: [u64; 3] = [0, 0, SCOPE_ABSTRACT_UNIX_SOCKET];
     // SAFETY: the array has the layout of `landlock_ruleset_attr`, and the new descriptor is ours alone.
     unsafe {
-        let created = checked(libc::syscall(
-            libc::SYS_landlock_create_ruleset,
-            &ruleset,
-            size_of_val(&ruleset),
-            0,
-        ))?;
+        let created = checked(libc::syscall(libc::SYS_landlock_create_ruleset, &ruleset, size_of_val(&ruleset), 0))?;
         let ruleset = OwnedFd::from_raw_fd(created as _);
-        checked(libc::syscall(
-            libc::SYS_landlock_restrict_self,
-            ruleset.as_raw_fd(),
-            0,
-        ))
-        .map(drop)
+        checked(libc::syscall(libc::SYS_landlock_restrict_self, ruleset.as_raw_fd(), 0)).map(drop)
     }
 }

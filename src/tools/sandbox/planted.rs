@@ -31,12 +31,8 @@ pub struct Vacancies(Vec<(PathBuf, Option<PathBuf>)>);
 impl Vacancies {
     pub fn of(folder: &Path, granted: &[PathBuf]) -> Self {
         let paths = RUN_LATER.iter().map(|name| folder.join(name));
-        let open =
-            paths.filter(|path| !granted.contains(path) && (path.is_symlink() || !path.exists()));
-        Self(
-            open.map(|path| (path.clone(), path.read_link().ok()))
-                .collect(),
-        )
+        let open = paths.filter(|path| !granted.contains(path) && (path.is_symlink() || !path.exists()));
+        Self(open.map(|path| (path.clone(), path.read_link().ok())).collect())
     }
 
     /// Renames and never deletes, as the user may have made the file meanwhile.
@@ -61,40 +57,23 @@ impl Vacancies {
 /// Whether this is a `.git` folder that makes Git run nothing.
 fn is_plain_repository(path: &Path) -> bool {
     let config = path.join("config");
-    let mut hooks = path
-        .join("hooks")
-        .read_dir()
-        .into_iter()
-        .flatten()
-        .flatten();
+    let mut hooks = path.join("hooks").read_dir().into_iter().flatten().flatten();
     path.ends_with(".git")
         && !path.is_symlink()
         && !path.join("commondir").exists()
-        && config
-            .symlink_metadata()
-            .is_ok_and(|file| file.is_file() && file.len() < 4096)
+        && config.symlink_metadata().is_ok_and(|file| file.is_file() && file.len() < 4096)
         && std::fs::read_to_string(config).is_ok_and(|config| config.lines().all(is_plain_setting))
         && hooks.all(|hook| hook.path().extension().is_some_and(|end| end == "sample"))
 }
 
 fn is_plain_setting(line: &str) -> bool {
     let line = line.trim();
-    if let Some(header) = line
-        .strip_prefix('[')
-        .and_then(|rest| rest.strip_suffix(']'))
-    {
-        return !header.contains(['[', ']'])
-            && PLAIN_SECTIONS.contains(&header.split(' ').next().unwrap_or_default());
+    if let Some(header) = line.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
+        return !header.contains(['[', ']']) && PLAIN_SECTIONS.contains(&header.split(' ').next().unwrap_or_default());
     }
-    match line
-        .split_once('=')
-        .map(|(key, value)| (key.trim(), value.trim()))
-    {
+    match line.split_once('=').map(|(key, value)| (key.trim(), value.trim())) {
         Some(("url", address)) => {
-            REMOTE_ADDRESSES
-                .iter()
-                .any(|start| address.starts_with(start))
-                && address.contains(':')
+            REMOTE_ADDRESSES.iter().any(|start| address.starts_with(start)) && address.contains(':')
         }
         Some(("remote", name)) => name.chars().all(char::is_alphanumeric),
         Some((key, _)) => PLAIN_KEYS.contains(&key),

@@ -13,15 +13,7 @@ use rustix::io::Errno;
 /// The user's editors draw on the same allowance.
 const MAX_WATCHES: usize = 20_000;
 /// ext4, XFS, Btrfs, tmpfs, F2FS, ZFS and overlayfs. On others, another machine may make a change that nobody reports.
-const LOCAL: [u32; 7] = [
-    0xef53,
-    0x5846_5342,
-    0x9123_683e,
-    0x0102_1994,
-    0xf2f5_2010,
-    0x2fc1_2fc1,
-    0x794c_7630,
-];
+const LOCAL: [u32; 7] = [0xef53, 0x5846_5342, 0x9123_683e, 0x0102_1994, 0xf2f5_2010, 0x2fc1_2fc1, 0x794c_7630];
 
 /// Each watch reports one change and ends, so a build cannot flood the queue.
 struct Watches {
@@ -39,12 +31,7 @@ pub struct Watch(i32);
 /// Must come before [`Watch::is_quiet`] is believed.
 pub fn catch_up() {
     let mut watches = WATCHES.lock();
-    let Some(Watches {
-        queue,
-        quiet,
-        mounts,
-    }) = &mut *watches
-    else {
+    let Some(Watches { queue, quiet, mounts }) = &mut *watches else {
         return;
     };
     let now = std::fs::read("/proc/self/mountinfo").unwrap_or_default();
@@ -73,18 +60,11 @@ impl Watch {
         let mut watches = WATCHES.lock();
         if watches.is_none() {
             let queue = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok()?;
-            *watches = Some(Watches {
-                queue,
-                quiet: HashSet::new(),
-                mounts: std::fs::read("/proc/self/mountinfo").ok()?,
-            });
+            *watches =
+                Some(Watches { queue, quiet: HashSet::new(), mounts: std::fs::read("/proc/self/mountinfo").ok()? });
         }
-        let watches = watches
-            .as_mut()
-            .filter(|watches| watches.quiet.len() < MAX_WATCHES)?;
-        rustix::fs::statfs(folder)
-            .ok()
-            .filter(|system| LOCAL.contains(&(system.f_type as u32)))?;
+        let watches = watches.as_mut().filter(|watches| watches.quiet.len() < MAX_WATCHES)?;
+        rustix::fs::statfs(folder).ok().filter(|system| LOCAL.contains(&(system.f_type as u32)))?;
         let changes = WatchFlags::CREATE
             | WatchFlags::DELETE
             | WatchFlags::MOVE
@@ -98,9 +78,6 @@ impl Watch {
     }
 
     pub fn is_quiet(self) -> bool {
-        WATCHES
-            .lock()
-            .as_ref()
-            .is_some_and(|watches| watches.quiet.contains(&self.0))
+        WATCHES.lock().as_ref().is_some_and(|watches| watches.quiet.contains(&self.0))
     }
 }

@@ -77,37 +77,18 @@ pub fn find(root: &Path) -> Result<Vec<Found>> {
     quiet::catch_up();
 
     let secrets_of = |walk: &Walk| -> HashSet<u64> {
-        walk.found
-            .iter()
-            .filter(|found| found.kind == Kind::Secret)
-            .map(|found| found.inode)
-            .collect()
+        walk.found.iter().filter(|found| found.kind == Kind::Secret).map(|found| found.inode).collect()
     };
-    let mut walk = Walk {
-        found: Vec::new(),
-        folders: 0,
-        missed: None,
-    };
+    let mut walk = Walk { found: Vec::new(), folders: 0, missed: None };
     walk.visit(root, &mut tree.root, false, true);
     if !tree.secrets.is_subset(&secrets_of(&walk)) {
-        walk = Walk {
-            found: Vec::new(),
-            folders: 0,
-            missed: Some(&tree.secrets),
-        };
+        walk = Walk { found: Vec::new(), folders: 0, missed: Some(&tree.secrets) };
         walk.visit(root, &mut tree.root, false, true);
     }
     if walk.folders > MAX_FOLDERS {
         tree.root = Listing::default();
-        let message = format!(
-            "{} has over {MAX_FOLDERS} folders, too many to search for secret files",
-            root.display()
-        );
-        return Err(Error::new(
-            Code::TooLarge,
-            message,
-            "Work in a smaller folder, or ask for unsandboxed.",
-        ));
+        let message = format!("{} has over {MAX_FOLDERS} folders, too many to search for secret files", root.display());
+        return Err(Error::new(Code::TooLarge, message, "Work in a smaller folder, or ask for unsandboxed."));
     }
     let secrets = secrets_of(&walk);
     let found = walk.found;
@@ -117,13 +98,7 @@ pub fn find(root: &Path) -> Result<Vec<Found>> {
 
 impl Walk<'_> {
     /// `may_differ` says that the path may lead to another folder than before, as its parent has changed.
-    fn visit(
-        &mut self,
-        folder: &Path,
-        listing: &mut Listing,
-        in_generated: bool,
-        may_differ: bool,
-    ) {
+    fn visit(&mut self, folder: &Path, listing: &mut Listing, in_generated: bool, may_differ: bool) {
         self.folders += 1;
         if self.folders > MAX_FOLDERS {
             return;
@@ -134,11 +109,7 @@ impl Walk<'_> {
                 *listing = Listing::default();
                 // A command could make it readable again, and what it holds is unknown.
                 if cause.kind() != std::io::ErrorKind::NotFound {
-                    self.found.push(Found {
-                        path: folder.into(),
-                        kind: Kind::Secret,
-                        inode: 0,
-                    });
+                    self.found.push(Found { path: folder.into(), kind: Kind::Secret, inode: 0 });
                 }
                 return;
             }
@@ -147,12 +118,7 @@ impl Walk<'_> {
         if in_generated && self.missed.is_none() {
             return;
         }
-        let counts = |found: &&Found| {
-            !in_generated
-                || self
-                    .missed
-                    .is_some_and(|missed| missed.contains(&found.inode))
-        };
+        let counts = |found: &&Found| !in_generated || self.missed.is_some_and(|missed| missed.contains(&found.inode));
         let found: Vec<Found> = listing.found.iter().filter(counts).cloned().collect();
         self.found.extend(found);
         for (path, below) in &mut listing.folders {
@@ -167,9 +133,7 @@ impl Listing {
         if !may_differ && self.watch.is_some_and(quiet::Watch::is_quiet) {
             return Ok(false);
         }
-        let watch = (number > UNWATCHED_FOLDERS)
-            .then(|| quiet::Watch::start(folder))
-            .flatten();
+        let watch = (number > UNWATCHED_FOLDERS).then(|| quiet::Watch::start(folder)).flatten();
         let changed = self.refresh(folder)?;
         self.watch = watch;
         Ok(changed)
@@ -189,11 +153,9 @@ impl Listing {
         }
         // Nothing can be mounted in a folder that can be listed but not entered.
         rustix::fs::access(folder, rustix::fs::Access::EXEC_OK)?;
-        let age_ms =
-            jiff::Timestamp::now().as_millisecond() - (stamp.1 * 1000 + stamp.2 / 1_000_000);
+        let age_ms = jiff::Timestamp::now().as_millisecond() - (stamp.1 * 1000 + stamp.2 / 1_000_000);
         let clock_step_ms = if stamp.2 == 0 { 2000 } else { 20 };
-        let mut known: HashMap<PathBuf, Listing> =
-            std::mem::take(self).folders.into_iter().collect();
+        let mut known: HashMap<PathBuf, Listing> = std::mem::take(self).folders.into_iter().collect();
         self.is_generated = PACKAGE_FOLDERS.iter().any(|name| folder.ends_with(name));
         for entry in folder.read_dir()? {
             let entry = entry?;
@@ -210,11 +172,7 @@ impl Listing {
                 }
                 continue;
             };
-            self.found.push(Found {
-                path,
-                kind,
-                inode: entry.ino(),
-            });
+            self.found.push(Found { path, kind, inode: entry.ino() });
         }
         self.stamp = (age_ms > clock_step_ms).then_some(stamp);
         Ok(true)

@@ -35,9 +35,7 @@ pub fn enter(view: &View, shell: &str) -> io::Result<Command> {
             }
             Entry::Write => profile += &format!("(allow file-read* file-write* {filter})\n"),
             Entry::Hidden => {
-                profile += &format!(
-                    "(deny file-read-data file-write* {filter})\n(deny file-link {filter})\n"
-                )
+                profile += &format!("(deny file-read-data file-write* {filter})\n(deny file-link {filter})\n")
             }
             Entry::Replaced(other) => {
                 path = other;
@@ -45,9 +43,7 @@ pub fn enter(view: &View, shell: &str) -> io::Result<Command> {
             }
             Entry::Transient | Entry::Sealed | Entry::Link(_) => continue,
         }
-        command
-            .arg("-D")
-            .arg(format!("P{number}={}", path.display()));
+        command.arg("-D").arg(format!("P{number}={}", path.display()));
     }
     command.arg("-p").arg(profile + &stand_ins).arg(shell);
     Ok(command)
@@ -59,23 +55,9 @@ mod tests {
 
     #[test]
     fn narrow_rules_follow_broad_ones_and_no_path_enters_the_profile() {
-        let entries = [
-            ("/a\")/.git".into(), Entry::Read),
-            ("/a\")".into(), Entry::Write),
-        ]
-        .into();
-        let command = enter(
-            &View {
-                entries,
-                ..View::default()
-            },
-            "/bin/sh",
-        )
-        .unwrap();
-        let arguments: Vec<_> = command
-            .get_args()
-            .map(|argument| argument.to_str().unwrap())
-            .collect();
+        let entries = [("/a\")/.git".into(), Entry::Read), ("/a\")".into(), Entry::Write)].into();
+        let command = enter(&View { entries, ..View::default() }, "/bin/sh").unwrap();
+        let arguments: Vec<_> = command.get_args().map(|argument| argument.to_str().unwrap()).collect();
         assert_eq!(arguments[..4], ["-D", "P0=/a\")", "-D", "P1=/a\")/.git"]);
         assert!(arguments[5].ends_with("(deny file-write* (subpath (param \"P1\")))\n"));
         assert!(!arguments[5].contains("/a\"") && !arguments[5].contains("network"));

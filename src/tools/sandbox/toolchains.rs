@@ -114,12 +114,8 @@ const LIST_VARIABLES: [&str; 15] = [
     "PIP_FIND_LINKS",
 ];
 /// Stores of packages, each with the variable that moves it.
-const PACKAGE_STORES: [(&str, &str); 4] = [
-    ("CARGO_HOME", ".cargo"),
-    ("GOPATH", "go"),
-    ("GRADLE_USER_HOME", ".gradle"),
-    ("MAVEN_USER_HOME", ".m2"),
-];
+const PACKAGE_STORES: [(&str, &str); 4] =
+    [("CARGO_HOME", ".cargo"), ("GOPATH", "go"), ("GRADLE_USER_HOME", ".gradle"), ("MAVEN_USER_HOME", ".m2")];
 /// Caches that start empty for each project.
 pub const FRESH_CACHES: [&str; 2] = [".cache", ".npm"];
 
@@ -138,54 +134,30 @@ pub const CACHE_VARIABLES: [&str; 12] = [
     "PYTHONPYCACHEPREFIX",
     "XDG_CACHE_HOME",
 ];
-pub const MOVED_WITHOUT_MOUNTS: [&str; 4] = [
-    "XDG_CACHE_HOME",
-    "npm_config_cache",
-    "PIP_CACHE_DIR",
-    "GOCACHE",
-];
+pub const MOVED_WITHOUT_MOUNTS: [&str; 4] = ["XDG_CACHE_HOME", "npm_config_cache", "PIP_CACHE_DIR", "GOCACHE"];
 
 /// Folders and files that belong to one tool, and may hold its login at their top.
 pub fn roots(env: &Env, home: Option<&Path>) -> Vec<PathBuf> {
-    let named = ROOT_VARIABLES
-        .iter()
-        .filter_map(|name| env.get(name))
-        .map(PathBuf::from);
-    let usual = home
-        .into_iter()
-        .flat_map(|home| IN_HOME.map(|name| home.join(name)));
+    let named = ROOT_VARIABLES.iter().filter_map(|name| env.get(name)).map(PathBuf::from);
+    let usual = home.into_iter().flat_map(|home| IN_HOME.map(|name| home.join(name)));
     let prefixes = search_path(env, "PATH").filter_map(|folder| {
         let prefix = folder.parent()?;
         let is_install = prefix.join("lib").is_dir() || prefix.join("libexec").is_dir();
         // `~/.local` holds keyrings, and a repository with `bin` and `lib` is another project.
-        (is_install
-            && !prefix.ends_with(".local")
-            && (prefix.join("shims").exists() || !prefix.join(".git").exists()))
-        .then(|| prefix.to_owned())
+        (is_install && !prefix.ends_with(".local") && (prefix.join("shims").exists() || !prefix.join(".git").exists()))
+            .then(|| prefix.to_owned())
     });
     named.chain(usual).chain(prefixes).collect()
 }
 
 pub fn searched(env: &Env) -> impl Iterator<Item = PathBuf> {
-    LIST_VARIABLES
-        .iter()
-        .flat_map(|name| search_path(env, name))
+    LIST_VARIABLES.iter().flat_map(|name| search_path(env, name))
 }
 
-pub fn package_stores(
-    env: &Env,
-    home: Option<&Path>,
-) -> impl Iterator<Item = (&'static str, PathBuf)> {
-    PACKAGE_STORES
-        .into_iter()
-        .filter_map(move |(variable, name)| {
-            Some((
-                name,
-                search_path(env, variable)
-                    .next()
-                    .or_else(|| Some(home?.join(name)))?,
-            ))
-        })
+pub fn package_stores(env: &Env, home: Option<&Path>) -> impl Iterator<Item = (&'static str, PathBuf)> {
+    PACKAGE_STORES.into_iter().filter_map(move |(variable, name)| {
+        Some((name, search_path(env, variable).next().or_else(|| Some(home?.join(name)))?))
+    })
 }
 
 fn search_path<'a>(env: &'a Env, name: &str) -> impl Iterator<Item = PathBuf> + use<'a> {

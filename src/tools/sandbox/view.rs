@@ -42,15 +42,8 @@ pub struct View {
 
 impl View {
     pub(super) fn new(folder: &Path, grants: &Grants, store: &Store, env: &Env) -> Result<Self> {
-        let home = env
-            .get("HOME")
-            .map(Path::new)
-            .filter(|home| home.is_absolute() && home.parent().is_some());
-        let mut view = Self {
-            network: grants.network,
-            scratch: store.scratch.clone(),
-            ..Self::default()
-        };
+        let home = env.get("HOME").map(Path::new).filter(|home| home.is_absolute() && home.parent().is_some());
+        let mut view = Self { network: grants.network, scratch: store.scratch.clone(), ..Self::default() };
         view.show_system(store, home)?;
         let home = home.and_then(|home| home.canonicalize().ok());
         view.show_toolchains(folder, store, env, home.as_deref())?;
@@ -61,8 +54,7 @@ impl View {
             path.canonicalize().is_ok_and(|real| real == **path)
                 && (path.starts_with(folder) || check_grant(path, store).is_ok())
         });
-        let (read_files, read_folders): (Vec<_>, Vec<_>) =
-            readable.partition(|path| path.is_file());
+        let (read_files, read_folders): (Vec<_>, Vec<_>) = readable.partition(|path| path.is_file());
         for path in read_folders {
             let is_apart = !path.starts_with(folder) && !is_broad(path, folder, home.as_deref());
             if is_apart && path.is_dir() && !secret::is_secret(path) {
@@ -72,23 +64,14 @@ impl View {
 
         let repository = Repository::around(folder, env);
         let mut granted = grants.write_paths.clone();
-        let changes_git = granted
-            .iter()
-            .any(|path| *path == folder.join(".git") || repository.git.contains(path));
+        let changes_git = granted.iter().any(|path| *path == folder.join(".git") || repository.git.contains(path));
         // A placeholder with text in it could be committed in place of a secret file.
-        view.placeholder = store.scratch.join(if changes_git {
-            "unreadable"
-        } else {
-            "placeholder"
-        });
+        view.placeholder = store.scratch.join(if changes_git { "unreadable" } else { "placeholder" });
         if changes_git {
             granted.extend(repository.git.iter().cloned());
         }
-        let outside: Vec<&Path> = granted
-            .iter()
-            .map(PathBuf::as_path)
-            .filter(|path| !path.starts_with(folder))
-            .collect();
+        let outside: Vec<&Path> =
+            granted.iter().map(PathBuf::as_path).filter(|path| !path.starts_with(folder)).collect();
         for path in &outside {
             check_grant(path, store)?;
         }
@@ -98,12 +81,7 @@ impl View {
         for path in outside.iter().copied().chain([folder]) {
             view.show_tree(path, Entry::Write);
         }
-        view.entries.extend(
-            repository
-                .git
-                .iter()
-                .map(|path| (path.clone(), Entry::Read)),
-        );
+        view.entries.extend(repository.git.iter().map(|path| (path.clone(), Entry::Read)));
         for root in outside
             .iter()
             .copied()
@@ -123,11 +101,7 @@ impl View {
             }
         }
         for path in granted.iter().filter(|path| {
-            path.exists()
-                && !store
-                    .private
-                    .iter()
-                    .any(|own| path.starts_with(own) && !folder.starts_with(own))
+            path.exists() && !store.private.iter().any(|own| path.starts_with(own) && !folder.starts_with(own))
         }) {
             view.entries.insert(path.clone(), Entry::Write);
         }
@@ -138,37 +112,20 @@ impl View {
         for path in repository
             .git
             .iter()
-            .flat_map(|git| {
-                if changes_git {
-                    with_submodules(git)
-                } else {
-                    vec![git.clone()]
-                }
-            })
-            .flat_map(|git| {
-                ["hooks", "config", "config.worktree", "commondir", "gitdir"]
-                    .map(|name| git.join(name))
-            })
+            .flat_map(|git| if changes_git { with_submodules(git) } else { vec![git.clone()] })
+            .flat_map(|git| ["hooks", "config", "config.worktree", "commondir", "gitdir"].map(|name| git.join(name)))
         {
             if !granted.contains(&path) {
                 view.protect(&path);
             }
         }
-        for path in store
-            .private
-            .iter()
-            .cloned()
-            .chain(view.listening_sockets())
-        {
+        for path in store.private.iter().cloned().chain(view.listening_sockets()) {
             view.hide(&path);
         }
         grants.denials.iter().for_each(|pattern| view.deny(pattern));
         // A write beside the folder should fail, not vanish.
         if let Some(parent) = repository.top.parent()
-            && matches!(
-                view.cover(parent),
-                Some(Entry::Transient | Entry::Replaced(_))
-            )
+            && matches!(view.cover(parent), Some(Entry::Transient | Entry::Replaced(_)))
         {
             view.entries.entry(parent.into()).or_insert(Entry::Sealed);
         }
@@ -179,20 +136,14 @@ impl View {
         for path in toolchains::SYSTEM.iter().chain([&toolchains::RESOLVER]) {
             self.show(Path::new(path), Entry::Read);
         }
-        let host_keys = entries_of(Path::new("/etc/ssh"))
-            .filter(|path| path.as_os_str().as_encoded_bytes().ends_with(b"_key"));
-        for path in toolchains::SYSTEM_SECRETS
-            .map(PathBuf::from)
-            .into_iter()
-            .chain(host_keys)
-        {
+        let host_keys =
+            entries_of(Path::new("/etc/ssh")).filter(|path| path.as_os_str().as_encoded_bytes().ends_with(b"_key"));
+        for path in toolchains::SYSTEM_SECRETS.map(PathBuf::from).into_iter().chain(host_keys) {
             self.hide(&path);
         }
         create_private_dir(&store.tmp)?;
-        self.entries
-            .insert("/tmp".into(), Entry::Replaced(store.tmp.clone()));
-        self.entries
-            .insert("/var/tmp".into(), Entry::Link("/tmp".into()));
+        self.entries.insert("/tmp".into(), Entry::Replaced(store.tmp.clone()));
+        self.entries.insert("/var/tmp".into(), Entry::Link("/tmp".into()));
         if let Some(home) = home.and_then(|home| self.show(home, Entry::Transient)) {
             for name in toolchains::FRESH_CACHES {
                 let cache = store.caches.join(name);
@@ -203,13 +154,7 @@ impl View {
         Ok(())
     }
 
-    fn show_toolchains(
-        &mut self,
-        folder: &Path,
-        store: &Store,
-        env: &Env,
-        home: Option<&Path>,
-    ) -> Result<()> {
+    fn show_toolchains(&mut self, folder: &Path, store: &Store, env: &Env, home: Option<&Path>) -> Result<()> {
         // An earlier command could have made a path in the folder lead anywhere.
         let is_toolchain = |path: &PathBuf| {
             let Ok(real) = path.canonicalize() else {
@@ -217,32 +162,21 @@ impl View {
             };
             path.is_absolute()
                 && !is_broad(&real, folder, home)
-                && !path
-                    .ancestors()
-                    .any(|above| above.canonicalize().is_ok_and(|above| above == folder))
+                && !path.ancestors().any(|above| above.canonicalize().is_ok_and(|above| above == folder))
         };
         let mut roots = Vec::new();
-        for (name, path) in
-            toolchains::package_stores(env, home).filter(|(_, path)| is_toolchain(path))
-        {
+        for (name, path) in toolchains::package_stores(env, home).filter(|(_, path)| is_toolchain(path)) {
             let changes = store.caches.join(name);
             create_private_dir(&changes)?;
             roots.extend(self.show(&path, Entry::Layered(changes)));
         }
-        for path in toolchains::roots(env, home)
-            .into_iter()
-            .filter(is_toolchain)
-        {
+        for path in toolchains::roots(env, home).into_iter().filter(is_toolchain) {
             roots.extend(self.show(&path, Entry::Read));
         }
         for path in toolchains::searched(env).filter(is_toolchain) {
             self.show(&path, Entry::Read);
         }
-        for path in roots
-            .iter()
-            .flat_map(|root| entries_of(root))
-            .filter(|path| secret::is_secret_entry(path, false))
-        {
+        for path in roots.iter().flat_map(|root| entries_of(root)).filter(|path| secret::is_secret_entry(path, false)) {
             self.hide(&path);
         }
         Ok(())
@@ -272,14 +206,10 @@ impl View {
     /// visible already.
     fn show(&mut self, path: &Path, entry: Entry) -> Option<PathBuf> {
         let real = path.canonicalize().ok()?;
-        for link in path
-            .ancestors()
-            .filter(|above| real != path && above.is_symlink())
-        {
+        for link in path.ancestors().filter(|above| real != path && above.is_symlink()) {
             let at = link.parent()?.canonicalize().ok()?.join(link.file_name()?);
             if !self.is_real(&at) {
-                self.entries
-                    .insert(at, Entry::Link(link.canonicalize().ok()?));
+                self.entries.insert(at, Entry::Link(link.canonicalize().ok()?));
             }
         }
         if entry == Entry::Read && self.is_real(&real) {
@@ -290,8 +220,7 @@ impl View {
     }
 
     fn show_tree(&mut self, root: &Path, entry: Entry) {
-        self.entries
-            .retain(|path, entry| !path.starts_with(root) || *entry == Entry::Hidden);
+        self.entries.retain(|path, entry| !path.starts_with(root) || *entry == Entry::Hidden);
         self.entries.insert(root.into(), entry);
     }
 
@@ -314,15 +243,12 @@ impl View {
     fn deny(&mut self, pattern: &Pattern) {
         match pattern {
             Pattern::Read { path } => {
-                self.entries
-                    .retain(|below, _| !below.starts_with(path) || below == path);
+                self.entries.retain(|below, _| !below.starts_with(path) || below == path);
                 self.hide(path);
             }
             Pattern::Edit { path } => {
-                let below = self
-                    .entries
-                    .iter_mut()
-                    .filter(|(below, entry)| below.starts_with(path) && **entry == Entry::Write);
+                let below =
+                    self.entries.iter_mut().filter(|(below, entry)| below.starts_with(path) && **entry == Entry::Write);
                 below.for_each(|(_, entry)| *entry = Entry::Read);
                 self.protect(path);
             }
@@ -336,57 +262,32 @@ impl View {
 
     /// Whether the command would find there what the user finds.
     pub(super) fn is_real(&self, path: &Path) -> bool {
-        matches!(
-            self.cover(path),
-            Some(Entry::Read | Entry::Write | Entry::Layered(_))
-        )
+        matches!(self.cover(path), Some(Entry::Read | Entry::Write | Entry::Layered(_)))
     }
 
     /// A read-only mount does not stop a connection to a socket in it.
     fn listening_sockets(&self) -> Vec<PathBuf> {
         let table = std::fs::read("/proc/net/unix").unwrap_or_default();
         let table = String::from_utf8_lossy(&table);
-        let paths = table
-            .lines()
-            .filter_map(|line| Some(Path::new(&line[line.find(" /")? + 1..])));
-        let is_socket = |path: &Path| {
-            path.metadata()
-                .is_ok_and(|file| file.file_type().is_socket())
-        };
-        paths
-            .filter(|path| self.is_real(path) && is_socket(path))
-            .map(PathBuf::from)
-            .collect()
+        let paths = table.lines().filter_map(|line| Some(Path::new(&line[line.find(" /")? + 1..])));
+        let is_socket = |path: &Path| path.metadata().is_ok_and(|file| file.file_type().is_socket());
+        paths.filter(|path| self.is_real(path) && is_socket(path)).map(PathBuf::from).collect()
     }
 }
 
 /// Whether showing it would bring in the home folder, the project's neighbours or the shared `/tmp`.
 fn is_broad(real: &Path, folder: &Path, home: Option<&Path>) -> bool {
-    [home.unwrap_or(folder), folder, Path::new("/tmp")]
-        .iter()
-        .any(|own| own.starts_with(real))
+    [home.unwrap_or(folder), folder, Path::new("/tmp")].iter().any(|own| own.starts_with(real))
 }
 
 fn entries_of(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    folder
-        .read_dir()
-        .into_iter()
-        .flatten()
-        .flatten()
-        .map(|entry| entry.path())
+    folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path())
 }
 
 fn check_grant(path: &Path, store: &Store) -> Result<()> {
     if store.private.iter().any(|own| path.starts_with(own)) {
-        let message = format!(
-            "{} is Salaam's own, and no sandbox may write to it",
-            path.display()
-        );
-        return Err(Error::new(
-            Code::Denied,
-            message,
-            "Leave it out of write_paths.",
-        ));
+        let message = format!("{} is Salaam's own, and no sandbox may write to it", path.display());
+        return Err(Error::new(Code::Denied, message, "Leave it out of write_paths."));
     }
     check_grant_is_narrow(path)
 }
@@ -394,11 +295,7 @@ fn check_grant(path: &Path, store: &Store) -> Result<()> {
 fn check_grant_is_narrow(path: &Path) -> Result<()> {
     if path.parent().is_none() || path.starts_with("/proc") || path.starts_with("/dev") {
         let message = format!("A sandbox cannot make {} writable", path.display());
-        return Err(Error::new(
-            Code::Denied,
-            message,
-            "Name a narrower path, or ask for unsandboxed.",
-        ));
+        return Err(Error::new(Code::Denied, message, "Name a narrower path, or ask for unsandboxed."));
     }
     Ok(())
 }
@@ -419,10 +316,7 @@ impl Repository {
             Ok(file) if file.is_file() => linked_folders(top, &marker).unwrap_or_default(),
             _ => Vec::new(),
         };
-        Self {
-            top: top.into(),
-            git,
-        }
+        Self { top: top.into(), git }
     }
 }
 
@@ -445,28 +339,11 @@ fn with_submodules(git: &Path) -> Vec<PathBuf> {
 
 /// Where a `.git` file leads. A command could have written it, so the other side has to agree.
 fn linked_folders(top: &Path, marker: &Path) -> Option<Vec<PathBuf>> {
-    let own = top
-        .join(
-            std::fs::read_to_string(marker)
-                .ok()?
-                .strip_prefix("gitdir:")?
-                .trim(),
-        )
-        .canonicalize()
-        .ok()?;
-    if top
-        .ancestors()
-        .any(|above| own.starts_with(above.join(".git/modules")))
-    {
+    let own = top.join(std::fs::read_to_string(marker).ok()?.strip_prefix("gitdir:")?.trim()).canonicalize().ok()?;
+    if top.ancestors().any(|above| own.starts_with(above.join(".git/modules"))) {
         return Some(vec![own]);
     }
-    let back = own
-        .join(std::fs::read_to_string(own.join("gitdir")).ok()?.trim())
-        .canonicalize()
-        .ok()?;
-    let common = own
-        .parent()
-        .filter(|parent| parent.ends_with("worktrees"))?
-        .parent()?;
+    let back = own.join(std::fs::read_to_string(own.join("gitdir")).ok()?.trim()).canonicalize().ok()?;
+    let common = own.parent().filter(|parent| parent.ends_with("worktrees"))?.parent()?;
     (back == marker && common.join("HEAD").is_file()).then(|| vec![common.into(), own.clone()])
 }

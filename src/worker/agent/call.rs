@@ -34,48 +34,30 @@ impl Default for AgentCall {
 impl AgentCall {
     /// An agent's to-do list, as a call that has ended.
     pub fn plan(plan: &acp::Plan) -> (ToolCall, ToolOutput) {
-        let with = |status| {
-            plan.entries
-                .iter()
-                .filter(move |entry| entry.status == status)
-        };
+        let with = |status| plan.entries.iter().filter(move |entry| entry.status == status);
         let lines = plan.entries.iter().map(|entry| match entry.status {
             acp::PlanEntryStatus::Completed => format!("[x] {}\n", entry.content),
             _ => format!("[ ] {}\n", entry.content),
         });
         let now = with(acp::PlanEntryStatus::InProgress).next();
         let arguments = json!({"target": now.map_or("", |entry| &entry.content)}).to_string();
-        let summary = format!(
-            "{} of {} done",
-            with(acp::PlanEntryStatus::Completed).count(),
-            plan.entries.len()
-        );
-        let call = ToolCall {
-            id: Self::default().id,
-            name: "plan".into(),
-            arguments,
-            seal: None,
-        };
+        let summary = format!("{} of {} done", with(acp::PlanEntryStatus::Completed).count(), plan.entries.len());
+        let call = ToolCall { id: Self::default().id, name: "plan".into(), arguments, seal: None };
         (call, ToolOutput::new(lines.collect::<String>(), summary))
     }
 
     pub fn update(&mut self, mut update: acp::ToolCallUpdate) {
         const MAX_PRINTED: usize = 4 << 20;
         let meta = update.meta.map(Value::Object).unwrap_or_default();
-        let piece = ["terminal_output", "terminal_output_delta"]
-            .into_iter()
-            .find_map(|key| meta[key]["data"].as_str());
+        let piece = ["terminal_output", "terminal_output_delta"].into_iter().find_map(|key| meta[key]["data"].as_str());
         self.printed.push_str(piece.unwrap_or_default());
         if self.printed.len() > 2 * MAX_PRINTED {
-            self.printed
-                .drain(..self.printed.ceil_char_boundary(MAX_PRINTED));
+            self.printed.drain(..self.printed.ceil_char_boundary(MAX_PRINTED));
             self.shown.clone_from(&self.printed);
         }
         // A result often replaces the diff with a sentence.
         if let Some(content) = &mut update.fields.content
-            && !content
-                .iter()
-                .any(|part| matches!(part, acp::ToolCallContent::Diff(_)))
+            && !content.iter().any(|part| matches!(part, acp::ToolCallContent::Diff(_)))
         {
             content.extend(self.diffs().cloned().map(Into::into));
         }
@@ -105,20 +87,10 @@ impl AgentCall {
     }
 
     fn command(&self) -> Option<String> {
-        let input = self
-            .call
-            .raw_input
-            .as_ref()
-            .filter(|_| self.call.kind == acp::ToolKind::Execute)?;
+        let input = self.call.raw_input.as_ref().filter(|_| self.call.kind == acp::ToolKind::Execute)?;
         match &input["command"] {
             Value::String(line) => Some(line.clone()),
-            Value::Array(words) => shlex::try_join(
-                words
-                    .iter()
-                    .map(Value::as_str)
-                    .collect::<Option<Vec<_>>>()?,
-            )
-            .ok(),
+            Value::Array(words) => shlex::try_join(words.iter().map(Value::as_str).collect::<Option<Vec<_>>>()?).ok(),
             _ => None,
         }
     }
@@ -141,9 +113,7 @@ impl AgentCall {
     pub fn is_described(&self) -> bool {
         self.call.status != acp::ToolCallStatus::Pending
             || self.command().is_some()
-            || ["pattern", "url", "query"]
-                .iter()
-                .any(|name| self.argument(name).is_some())
+            || ["pattern", "url", "query"].iter().any(|name| self.argument(name).is_some())
             || self.call.kind != acp::ToolKind::Execute && !self.paths().is_empty()
     }
 
@@ -161,11 +131,7 @@ impl AgentCall {
         let mut arguments = json!({"target": self.call.title, "input": self.input()});
         if let Some(command) = self.command() {
             arguments["command"] = command.into();
-        } else if let Some(path) = self
-            .paths()
-            .first()
-            .filter(|_| self.tool() != "tool" && self.tool() != "shell")
-        {
+        } else if let Some(path) = self.paths().first().filter(|_| self.tool() != "tool" && self.tool() != "shell") {
             arguments["path"] = near(path, folder).into();
         }
         for name in ["pattern", "url"] {
@@ -173,12 +139,7 @@ impl AgentCall {
                 arguments[name] = value.into();
             }
         }
-        ToolCall {
-            id: self.id.clone(),
-            name: self.tool().into(),
-            arguments: arguments.to_string(),
-            seal: None,
-        }
+        ToolCall { id: self.id.clone(), name: self.tool().into(), arguments: arguments.to_string(), seal: None }
     }
 
     fn text(&self) -> String {
@@ -197,18 +158,12 @@ impl AgentCall {
         if self.call.status != acp::ToolCallStatus::InProgress {
             return None;
         }
-        if let Some(rest) = self
-            .printed
-            .get(self.shown.len()..)
-            .filter(|rest| !rest.is_empty())
-        {
+        if let Some(rest) = self.printed.get(self.shown.len()..).filter(|rest| !rest.is_empty()) {
             self.shown.push_str(rest);
             return Some(rest.into());
         }
         let text = Some(self.text()).filter(|text| *text != self.shown)?;
-        let news = text
-            .strip_prefix(&self.shown)
-            .map_or_else(|| format!("\n{text}"), Into::into);
+        let news = text.strip_prefix(&self.shown).map_or_else(|| format!("\n{text}"), Into::into);
         self.shown = text;
         Some(news)
     }
@@ -219,51 +174,28 @@ impl AgentCall {
         for diff in self.diffs() {
             // The sides may be fragments of a file, whose ends say nothing of a final newline.
             let ended = |text: &str| {
-                if text.is_empty() || text.ends_with('\n') {
-                    text.to_owned()
-                } else {
-                    format!("{text}\n")
-                }
+                if text.is_empty() || text.ends_with('\n') { text.to_owned() } else { format!("{text}\n") }
             };
-            let (old, new) = (
-                ended(diff.old_text.as_deref().unwrap_or_default()),
-                ended(&diff.new_text),
-            );
-            let lines = TextDiff::configure()
-                .timeout(Duration::from_millis(100))
-                .diff_lines(&*old, &*new);
-            let count = |tag| {
-                lines
-                    .iter_all_changes()
-                    .filter(|change| change.tag() == tag)
-                    .count()
-            };
+            let (old, new) = (ended(diff.old_text.as_deref().unwrap_or_default()), ended(&diff.new_text));
+            let lines = TextDiff::configure().timeout(Duration::from_millis(100)).diff_lines(&*old, &*new);
+            let count = |tag| lines.iter_all_changes().filter(|change| change.tag() == tag).count();
             added += count(ChangeTag::Insert);
             removed += count(ChangeTag::Delete);
             let label = near(&diff.path, folder).replace(['\n', '\r'], " ");
-            whole += &lines
-                .unified_diff()
-                .header(&format!("a/{label}"), &format!("b/{label}"))
-                .to_string();
+            whole += &lines.unified_diff().header(&format!("a/{label}"), &format!("b/{label}")).to_string();
         }
         (!whole.is_empty()).then(|| (whole, format!("+{added} −{removed}")))
     }
 
     pub fn output(&self, folder: &Path) -> ToolOutput {
         let text = match (self.text(), &self.call.raw_output) {
-            (text, Some(raw)) if text.is_empty() => {
-                raw.as_str().map_or_else(|| format!("{raw:#}"), Into::into)
-            }
+            (text, Some(raw)) if text.is_empty() => raw.as_str().map_or_else(|| format!("{raw:#}"), Into::into),
             (text, _) => text,
         };
         let is_error = self.outcome() != Some(true);
         let (diff, summary) = self.diff(folder).filter(|_| !is_error).unzip();
         let plain = if is_error { "failed" } else { "done" };
-        ToolOutput {
-            is_error,
-            diff,
-            ..ToolOutput::new(text, summary.unwrap_or(plain.into()))
-        }
+        ToolOutput { is_error, diff, ..ToolOutput::new(text, summary.unwrap_or(plain.into())) }
     }
 
     /// What it asks leave for. Its paths are as the agent wrote them.
@@ -283,15 +215,8 @@ impl AgentCall {
             return Action::Fetch { url: url.into() };
         }
         let diff = self.diff(folder).map(|(diff, _)| diff);
-        let input = self
-            .call
-            .raw_input
-            .iter()
-            .filter(|input| **input != json!({}))
-            .map(|input| format!("{input:#}"));
-        let described: Vec<_> = input
-            .chain(Some(self.text()).filter(|text| !text.is_empty()))
-            .collect();
+        let input = self.call.raw_input.iter().filter(|input| **input != json!({})).map(|input| format!("{input:#}"));
+        let described: Vec<_> = input.chain(Some(self.text()).filter(|text| !text.is_empty())).collect();
         let paths = self.paths();
         let edits = self.call.kind == acp::ToolKind::Edit && !paths.is_empty();
         Action::Agent {
@@ -317,9 +242,7 @@ fn unfenced(text: &str) -> &str {
     let inner = || {
         let (opening, rest) = text.split_once('\n')?;
         let fence = &opening[..opening.len() - opening.trim_start_matches('`').len()];
-        rest.trim_end()
-            .strip_suffix(fence)
-            .filter(|inner| fence.len() >= 3 && !inner.contains(fence))
+        rest.trim_end().strip_suffix(fence).filter(|inner| fence.len() >= 3 && !inner.contains(fence))
     };
     inner().unwrap_or(text)
 }

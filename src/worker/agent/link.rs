@@ -72,12 +72,7 @@ impl Link {
                 && writer.write_all(line.as_bytes()).await.is_ok()
             {}
         });
-        Self {
-            name,
-            reader: Reader::new(reader, MAX_LINE),
-            outgoing,
-            requests: 0,
-        }
+        Self { name, reader: Reader::new(reader, MAX_LINE), outgoing, requests: 0 }
     }
 
     /// Fails with `interrupted` once the agent is gone. Cancel safe.
@@ -93,11 +88,7 @@ impl Link {
                     None => continue,
                 },
                 Some(Err(error)) if error.code != Code::TooLarge => continue,
-                Some(Err(_)) => format!(
-                    "{} sent a message of over {} MiB",
-                    self.name,
-                    MAX_LINE >> 20
-                ),
+                Some(Err(_)) => format!("{} sent a message of over {} MiB", self.name, MAX_LINE >> 20),
                 None => format!("{} ended unexpectedly", self.name),
             };
             return Err(Error::new(Code::Interrupted, cause, "Try again."));
@@ -114,24 +105,16 @@ impl Link {
             }
             (None, _) => return None,
             (Some(id), None) => {
-                let outcome = message
-                    .error
-                    .map_or(Ok(message.result), |error| Err(self.failure(error)));
-                return (id == acp::RequestId::Number(self.requests))
-                    .then_some(Heard::Answer(Answer(outcome)));
+                let outcome = message.error.map_or(Ok(message.result), |error| Err(self.failure(error)));
+                return (id == acp::RequestId::Number(self.requests)).then_some(Heard::Answer(Answer(outcome)));
             }
-            (Some(id), Some("session/request_permission")) => {
-                match parse::<acp::RequestPermissionRequest>(params) {
-                    Ok(asked) => {
-                        let permission = Permission {
-                            request: id,
-                            options: asked.options,
-                        };
-                        return Some(Heard::Permission(permission, asked.tool_call.into()));
-                    }
-                    Err(cause) => (id, acp::Error::invalid_params().data(cause.to_string())),
+            (Some(id), Some("session/request_permission")) => match parse::<acp::RequestPermissionRequest>(params) {
+                Ok(asked) => {
+                    let permission = Permission { request: id, options: asked.options };
+                    return Some(Heard::Permission(permission, asked.tool_call.into()));
                 }
-            }
+                Err(cause) => (id, acp::Error::invalid_params().data(cause.to_string())),
+            },
             (Some(id), Some(_)) => (id, acp::Error::method_not_found()),
         };
         self.send(json!({"id": id, "error": refusal}));
@@ -140,25 +123,17 @@ impl Link {
 
     fn failure(&self, error: acp::Error) -> Error {
         let data = error.data.unwrap_or_default();
-        let detail = [&data, &data["details"], &data["message"]]
-            .into_iter()
-            .find_map(Value::as_str);
+        let detail = [&data, &data["details"], &data["message"]].into_iter().find_map(Value::as_str);
         let mut cause = match detail.filter(|detail| !error.message.contains(detail)) {
             Some(detail) => format!("{} says: {}: {detail}", self.name, error.message),
             None => format!("{} says: {}", self.name, error.message),
         };
         cause.truncate(cause.floor_char_boundary(MAX_CAUSE));
         match error.code {
-            acp::ErrorCode::AuthRequired => Error::new(
-                Code::NoCredential,
-                cause,
-                crate::provider::agent::sign_in(&self.name),
-            ),
-            _ => Error::new(
-                Code::ProviderError,
-                cause,
-                "Try again, or run the agent by itself to see more.",
-            ),
+            acp::ErrorCode::AuthRequired => {
+                Error::new(Code::NoCredential, cause, crate::provider::agent::sign_in(&self.name))
+            }
+            _ => Error::new(Code::ProviderError, cause, "Try again, or run the agent by itself to see more."),
         }
     }
 
@@ -183,11 +158,7 @@ impl Link {
         }
     }
 
-    pub(super) async fn call<T: DeserializeOwned>(
-        &mut self,
-        method: &str,
-        params: impl Serialize,
-    ) -> Result<T> {
+    pub(super) async fn call<T: DeserializeOwned>(&mut self, method: &str, params: impl Serialize) -> Result<T> {
         self.request(method, params);
         let answer = self.next_answer().await?;
         self.read(answer)
@@ -211,9 +182,7 @@ impl Link {
             })
         });
         let outcome = option.map_or(acp::RequestPermissionOutcome::Cancelled, |option| {
-            acp::RequestPermissionOutcome::Selected(acp::SelectedPermissionOutcome::new(
-                option.option_id.clone(),
-            ))
+            acp::RequestPermissionOutcome::Selected(acp::SelectedPermissionOutcome::new(option.option_id.clone()))
         });
         self.send(json!({"id": permission.request, "result": acp::RequestPermissionResponse::new(outcome)}));
     }

@@ -20,11 +20,7 @@ pub struct Briefing {
 
 impl Briefing {
     pub fn new(from_scratch: bool) -> Self {
-        Self {
-            from_scratch,
-            entries: Vec::new(),
-            size: 0,
-        }
+        Self { from_scratch, entries: Vec::new(), size: 0 }
     }
 
     /// Returns whether there is room for an earlier event.
@@ -35,28 +31,18 @@ impl Briefing {
                 format!("The outcome of \"{summary}\" is on record as {state}.")
             }
             EventKind::FactAdded { fact } if !self.from_scratch => noted(&fact),
-            EventKind::ToolResult {
-                attempt,
-                call_id,
-                output,
-            } if call_id.parse() == Ok(attempt) => format!("It printed:\n{}", output.text),
-            EventKind::Reply {
-                attempt, blocks, ..
-            } => {
-                let calls =
-                    Block::calls_of(&blocks).filter_map(|call| match call.is_users(attempt) {
-                        true => Some(format!("The user ran a command: {}", call.arguments)),
-                        false => self.from_scratch.then(|| {
-                            format!("Assistant called {} {:.300}", call.name, call.arguments)
-                        }),
-                    });
-                let said = Some(Block::text_of(&blocks))
-                    .filter(|said| self.from_scratch && !said.trim().is_empty());
-                said.map(|said| format!("Assistant: {said}"))
-                    .into_iter()
-                    .chain(calls)
-                    .collect::<Vec<_>>()
-                    .join("\n")
+            EventKind::ToolResult { attempt, call_id, output } if call_id.parse() == Ok(attempt) => {
+                format!("It printed:\n{}", output.text)
+            }
+            EventKind::Reply { attempt, blocks, .. } => {
+                let calls = Block::calls_of(&blocks).filter_map(|call| match call.is_users(attempt) {
+                    true => Some(format!("The user ran a command: {}", call.arguments)),
+                    false => {
+                        self.from_scratch.then(|| format!("Assistant called {} {:.300}", call.name, call.arguments))
+                    }
+                });
+                let said = Some(Block::text_of(&blocks)).filter(|said| self.from_scratch && !said.trim().is_empty());
+                said.map(|said| format!("Assistant: {said}")).into_iter().chain(calls).collect::<Vec<_>>().join("\n")
             }
             EventKind::AttemptStarted { text, .. } if self.from_scratch => format!("User: {text}"),
             _ => return true,
@@ -70,8 +56,7 @@ impl Briefing {
             entry.replace_range(entry.floor_char_boundary(MAX_ENTRY).., " […]");
         }
         self.size += entry.len();
-        self.entries
-            .extend(Some(entry).filter(|entry| !entry.is_empty()));
+        self.entries.extend(Some(entry).filter(|entry| !entry.is_empty()));
         self.size < MAX_BRIEFING
     }
 
@@ -84,19 +69,14 @@ impl Briefing {
         if self.size >= MAX_BRIEFING {
             self.entries.push("[Earlier events are left out.]".into());
         }
-        self.entries
-            .extend(facts.iter().rev().filter(|_| self.from_scratch).map(noted));
+        self.entries.extend(facts.iter().rev().filter(|_| self.from_scratch).map(noted));
         self.entries.reverse();
         let about = match self.from_scratch {
             true => "This session began before you joined it. So far:",
             false => "Since your last turn:",
         };
-        (!self.is_empty()).then(|| {
-            format!(
-                "<session-record>\n{about}\n\n{}\n</session-record>\n\n",
-                self.entries.join("\n\n")
-            )
-        })
+        (!self.is_empty())
+            .then(|| format!("<session-record>\n{about}\n\n{}\n</session-record>\n\n", self.entries.join("\n\n")))
     }
 }
 
@@ -112,18 +92,12 @@ impl Conversation {
         attachments: Vec<Attachment>,
         load: impl Fn(&Digest) -> Result<Vec<u8>>,
     ) -> Result<acp::PromptRequest> {
-        let mut blocks: Vec<acp::ContentBlock> = briefing
-            .into_iter()
-            .chain([text])
-            .filter(|text| !text.is_empty())
-            .map(Into::into)
-            .collect();
+        let mut blocks: Vec<acp::ContentBlock> =
+            briefing.into_iter().chain([text]).filter(|text| !text.is_empty()).map(Into::into).collect();
         for attachment in attachments {
             blocks.push(match attachment {
                 // As text, which every agent takes, and which keeps the content as it was when captured.
-                Attachment::Text {
-                    label, artifact, ..
-                } => format!(
+                Attachment::Text { label, artifact, .. } => format!(
                     "\n\n<attachment name={label:?}>\n{}\n</attachment>",
                     String::from_utf8_lossy(&load(&artifact)?)
                 )
@@ -135,14 +109,8 @@ impl Conversation {
                     ))
                 }
                 Attachment::Image { label, .. } => {
-                    let message = format!(
-                        "This agent takes no images, so the instruction with {label} was not sent"
-                    );
-                    return Err(Error::new(
-                        Code::InvalidInput,
-                        message,
-                        "Send it again without the image.",
-                    ));
+                    let message = format!("This agent takes no images, so the instruction with {label} was not sent");
+                    return Err(Error::new(Code::InvalidInput, message, "Send it again without the image."));
                 }
             });
         }

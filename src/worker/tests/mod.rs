@@ -12,8 +12,7 @@ use serde_json::json;
 use super::history::History;
 use crate::protocol::bridge::{Setup, ToolSpec};
 use crate::protocol::{
-    AdmissionId, Attachment, AttemptId, Block, Digest, EventKind, Image, Result, Route, Stop,
-    ToolOutput,
+    AdmissionId, Attachment, AttemptId, Block, Digest, EventKind, Image, Result, Route, Stop, ToolOutput,
 };
 use crate::provider::reply::{Draft, Reply};
 use crate::provider::route;
@@ -31,12 +30,7 @@ const FORMATS: [(&str, &str); 5] = [
 ];
 
 fn seeded(cases: u32) -> Config {
-    Config {
-        cases,
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..Config::default()
-    }
+    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
 }
 
 fn route_to((provider, model): (&str, &str)) -> Route {
@@ -55,15 +49,10 @@ fn format_of(route: &Route) -> String {
 }
 
 fn setup() -> Setup {
-    let parameters =
-        json!({"type": "object", "properties": {"path": {"type": "string"}}, "required": ["path"]});
+    let parameters = json!({"type": "object", "properties": {"path": {"type": "string"}}, "required": ["path"]});
     Setup {
         system: "You are careful.".into(),
-        tools: vec![ToolSpec {
-            name: "read".into(),
-            description: "Reads a file.".into(),
-            parameters,
-        }],
+        tools: vec![ToolSpec { name: "read".into(), description: "Reads a file.".into(), parameters }],
         max_output_tokens: Some(4096),
     }
 }
@@ -78,20 +67,11 @@ fn decode<'a>(route: &Route, pieces: impl IntoIterator<Item = &'a [u8]>) -> Resu
 }
 
 fn image(size: u64) -> Image {
-    Image {
-        artifact: Digest::of(b""),
-        media_type: "image/png".into(),
-        width: 1,
-        height: 1,
-        size,
-    }
+    Image { artifact: Digest::of(b""), media_type: "image/png".into(), width: 1, height: 1, size }
 }
 
 fn instruction(text: &str, images: &[u64]) -> EventKind {
-    let attachments = images.iter().map(|size| Attachment::Image {
-        label: "shot.png".into(),
-        image: image(*size),
-    });
+    let attachments = images.iter().map(|size| Attachment::Image { label: "shot.png".into(), image: image(*size) });
     EventKind::AttemptStarted {
         attempt: ATTEMPT,
         text: text.into(),
@@ -101,25 +81,13 @@ fn instruction(text: &str, images: &[u64]) -> EventKind {
 }
 
 fn reply(blocks: Vec<Block>, stop: Stop) -> EventKind {
-    EventKind::Reply {
-        attempt: ATTEMPT,
-        id: AdmissionId(uuid::Uuid::nil()),
-        blocks,
-        stop,
-    }
+    EventKind::Reply { attempt: ATTEMPT, id: AdmissionId(uuid::Uuid::nil()), blocks, stop }
 }
 
 fn result(call_id: &str, output: ToolOutput) -> EventKind {
-    EventKind::ToolResult {
-        attempt: ATTEMPT,
-        call_id: call_id.into(),
-        output,
-    }
+    EventKind::ToolResult { attempt: ATTEMPT, call_id: call_id.into(), output }
 }
 
 fn load(history: &mut History, route: &Route) {
-    history
-        .unloaded(route)
-        .into_iter()
-        .for_each(|attached| attached.load(Some(b"image".into())));
+    history.unloaded(route).into_iter().for_each(|attached| attached.load(Some(b"image".into())));
 }

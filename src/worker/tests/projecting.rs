@@ -7,9 +7,7 @@ use proptest::prelude::*;
 use proptest::sample::select;
 
 use super::*;
-use crate::protocol::{
-    AttemptState, Code, CompactionId, Error, OperationId, OperationState, Seal, ToolCall, Wire,
-};
+use crate::protocol::{AttemptState, Code, CompactionId, Error, OperationId, OperationState, Seal, ToolCall, Wire};
 use crate::provider::request::{Part, Request, Role};
 use crate::provider::{catalog, wire};
 use crate::worker::projection::project;
@@ -33,46 +31,20 @@ fn text() -> impl Strategy<Value = String> {
 }
 
 fn block() -> impl Strategy<Value = Block> {
-    let seal = || {
-        proptest::option::of(Just(Seal {
-            origin: "foreign".into(),
-            data: r#"{"type":"reasoning"}"#.into(),
-        }))
-    };
+    let seal = || proptest::option::of(Just(Seal { origin: "foreign".into(), data: r#"{"type":"reasoning"}"#.into() }));
     let name = one_of(&["read", "", "no such tool", "mcp__a__b"]);
-    let arguments = one_of(&[
-        "{}",
-        r#"{"path":"a"}"#,
-        r#"{"path":"a"#,
-        "",
-        "[1]",
-        "null",
-        r#"{"a":"\ud800"}"#,
-    ]);
+    let arguments = one_of(&["{}", r#"{"path":"a"}"#, r#"{"path":"a"#, "", "[1]", "null", r#"{"a":"\ud800"}"#]);
     prop_oneof![
         text().prop_map(|text| Block::Text { text }),
         (text(), seal()).prop_map(|(text, seal)| Block::Reasoning { text, seal }),
-        (one_of(IDS), name, arguments, seal()).prop_map(|(id, name, arguments, seal)| {
-            Block::ToolCall(ToolCall {
-                id,
-                name,
-                arguments,
-                seal,
-            })
-        }),
+        (one_of(IDS), name, arguments, seal())
+            .prop_map(|(id, name, arguments, seal)| { Block::ToolCall(ToolCall { id, name, arguments, seal }) }),
     ]
 }
 
 fn event() -> impl Strategy<Value = EventKind> {
     let sizes = |most| vec(select(&[1, 3_750_000][..]), 0..most);
-    let stop = select(
-        &[
-            Stop::Finished,
-            Stop::ToolCalls,
-            Stop::OutputLimit,
-            Stop::Incomplete,
-        ][..],
-    );
+    let stop = select(&[Stop::Finished, Stop::ToolCalls, Stop::OutputLimit, Stop::Incomplete][..]);
     let code = select(&[Code::InvalidInput, Code::ContextFull, Code::Interrupted][..]);
     let plain = prop_oneof![
         3 => (text(), prop_oneof![sizes(2), sizes(30)]).prop_map(|(text, images)| instruction(&text, &images)),
@@ -91,65 +63,35 @@ fn event() -> impl Strategy<Value = EventKind> {
 }
 
 fn is_word(text: &str) -> bool {
-    (1..=64).contains(&text.len())
-        && text
-            .chars()
-            .all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '-')
+    (1..=64).contains(&text.len()) && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '-')
 }
 
 /// The rules that providers enforce, each of which would refuse a session for ever.
 fn assert_valid(request: &Request) {
     let wire = route::wire(request.route).unwrap();
-    assert!(
-        request.messages.len() % 2 == 1,
-        "the user speaks first and last"
-    );
+    assert!(request.messages.len() % 2 == 1, "the user speaks first and last");
     let (mut ids, mut open, mut images) = (HashSet::new(), Vec::new(), 0);
-    for (message, role) in request
-        .messages
-        .iter()
-        .zip([Role::User, Role::Assistant].into_iter().cycle())
-    {
+    for (message, role) in request.messages.iter().zip([Role::User, Role::Assistant].into_iter().cycle()) {
         assert_eq!(message.role, role);
         let answered = message.parts.iter().map_while(|part| match part {
             Part::Result { id, text, .. } if !text.trim().is_empty() => Some(*id),
             _ => None,
         });
-        assert_eq!(
-            answered.collect::<Vec<_>>(),
-            open,
-            "results come first, one for each call"
-        );
-        assert!(!matches!(
-            message.parts.last(),
-            None | Some(Part::Reasoning { .. })
-        ));
+        assert_eq!(answered.collect::<Vec<_>>(), open, "results come first, one for each call");
+        assert!(!matches!(message.parts.last(), None | Some(Part::Reasoning { .. })));
         for part in &message.parts[std::mem::take(&mut open).len()..] {
             match (part, role) {
                 (Part::Text(text), _) => assert!(!text.trim().is_empty()),
                 (Part::Image { .. }, Role::User) => images += 1,
                 (Part::Reasoning { .. }, Role::Assistant) => {}
-                (
-                    Part::Call {
-                        id,
-                        name,
-                        arguments,
-                        ..
-                    },
-                    Role::Assistant,
-                ) => {
+                (Part::Call { id, name, arguments, .. }, Role::Assistant) => {
                     assert!(ids.insert(*id) && is_word(name));
                     assert!(match (wire, &*request.route.provider) {
-                        (_, "mistral") =>
-                            id.len() == 9 && id.chars().all(|c| c.is_ascii_alphanumeric()),
+                        (_, "mistral") => id.len() == 9 && id.chars().all(|c| c.is_ascii_alphanumeric()),
                         (Wire::Chat, _) => (1..=40).contains(&id.len()),
                         _ => is_word(id),
                     });
-                    assert!(
-                        serde_json::from_str::<serde_json::Value>(arguments)
-                            .unwrap()
-                            .is_object()
-                    );
+                    assert!(serde_json::from_str::<serde_json::Value>(arguments).unwrap().is_object());
                     open.push(*id);
                 }
                 misplaced => panic!("{misplaced:?}"),

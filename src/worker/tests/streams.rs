@@ -18,9 +18,7 @@ fn golden() -> impl Strategy<Value = (Route, Vec<u8>)> {
 
 /// The same events, in each way that a server or a proxy may frame them.
 fn reframed(sse: &[u8], ending: &str, noise: &str, space: &str) -> Vec<u8> {
-    let text = str::from_utf8(sse)
-        .unwrap()
-        .replace("data: ", &format!("{noise}data:{space}"));
+    let text = str::from_utf8(sse).unwrap().replace("data: ", &format!("{noise}data:{space}"));
     text.replace('\n', ending).into()
 }
 
@@ -82,27 +80,17 @@ proptest! {
 }
 
 fn as_sse(events: &[Value]) -> String {
-    events
-        .iter()
-        .map(|event| format!("data: {event}\n\n"))
-        .collect()
+    events.iter().map(|event| format!("data: {event}\n\n")).collect()
 }
 
 /// The calls of a Chat Completions stream whose deltas hold these pieces, and which ends with `stop`.
 fn calls_from(pieces: Value) -> Vec<String> {
-    let deltas = pieces
-        .as_array()
-        .unwrap()
-        .iter()
-        .map(|piece| json!({"choices": [{"delta": {"tool_calls": [piece]}}]}));
-    let events: Vec<_> = deltas
-        .chain([json!({"choices": [{"finish_reason": "stop"}]})])
-        .collect();
+    let deltas =
+        pieces.as_array().unwrap().iter().map(|piece| json!({"choices": [{"delta": {"tool_calls": [piece]}}]}));
+    let events: Vec<_> = deltas.chain([json!({"choices": [{"finish_reason": "stop"}]})]).collect();
     let reply = decode(&route_to(FORMATS[2]), [as_sse(&events).as_bytes()]).unwrap();
     assert_eq!(reply.stop, Stop::ToolCalls);
-    Block::calls_of(&reply.blocks)
-        .map(|call| format!("{} {}", call.name, call.arguments))
-        .collect()
+    Block::calls_of(&reply.blocks).map(|call| format!("{} {}", call.name, call.arguments)).collect()
 }
 
 #[test]
@@ -114,60 +102,23 @@ fn each_call_is_read_once_however_a_server_spreads_it() {
     let cases = [
         (
             "no index",
-            json!([
-                piece(None, a, read, head()),
-                piece(None, None, None, tail()),
-                piece(None, b, read, second())
-            ]),
+            json!([piece(None, a, read, head()), piece(None, None, None, tail()), piece(None, b, read, second())]),
         ),
-        (
-            "no ID",
-            json!([
-                piece(zero, None, read, first()),
-                piece(one, None, read, second())
-            ]),
-        ),
-        (
-            "neither",
-            json!([
-                piece(None, None, read, first()),
-                piece(None, None, read, second())
-            ]),
-        ),
-        (
-            "every index 0",
-            json!([
-                piece(zero, a, read, first()),
-                piece(zero, b, read, second())
-            ]),
-        ),
-        (
-            "one ID for all",
-            json!([piece(zero, a, read, first()), piece(one, a, read, second())]),
-        ),
+        ("no ID", json!([piece(zero, None, read, first()), piece(one, None, read, second())])),
+        ("neither", json!([piece(None, None, read, first()), piece(None, None, read, second())])),
+        ("every index 0", json!([piece(zero, a, read, first()), piece(zero, b, read, second())])),
+        ("one ID for all", json!([piece(zero, a, read, first()), piece(one, a, read, second())])),
         (
             "late ID and name",
-            json!([
-                piece(zero, None, None, head()),
-                piece(zero, a, read, tail()),
-                piece(one, b, read, second())
-            ]),
+            json!([piece(zero, None, None, head()), piece(zero, a, read, tail()), piece(one, b, read, second())]),
         ),
         (
             "ID and name repeated",
-            json!([
-                piece(zero, a, read, head()),
-                piece(zero, a, read, tail()),
-                piece(one, b, read, second())
-            ]),
+            json!([piece(zero, a, read, head()), piece(zero, a, read, tail()), piece(one, b, read, second())]),
         ),
         (
             "whole call repeated",
-            json!([
-                piece(zero, a, read, first()),
-                piece(zero, a, read, first()),
-                piece(one, b, read, second())
-            ]),
+            json!([piece(zero, a, read, first()), piece(zero, a, read, first()), piece(one, b, read, second())]),
         ),
         (
             "interleaved",
@@ -188,31 +139,18 @@ fn each_call_is_read_once_however_a_server_spreads_it() {
         ),
     ];
     for (case, pieces) in cases {
-        assert_eq!(
-            calls_from(pieces),
-            [r#"read {"n":1}"#, r#"read {"n":2}"#],
-            "{case}"
-        );
+        assert_eq!(calls_from(pieces), [r#"read {"n":1}"#, r#"read {"n":2}"#], "{case}");
     }
 }
 
 #[test]
 fn an_exception_in_a_bedrock_stream_is_told_in_our_words() {
     let frame = fixtures::aws_frame(
-        &[
-            (":message-type", "exception"),
-            (":exception-type", "throttlingException"),
-        ],
+        &[(":message-type", "exception"), (":exception-type", "throttlingException")],
         r#"{"message":"secret"}"#,
     );
     let error = decode(&route_to(FORMATS[4]), [&frame[..]]).unwrap_err();
-    assert_eq!(
-        (error.code, &*error.message),
-        (
-            Code::RateLimited,
-            "Amazon Bedrock is limiting the rate of requests"
-        )
-    );
+    assert_eq!((error.code, &*error.message), (Code::RateLimited, "Amazon Bedrock is limiting the rate of requests"));
 }
 
 #[test]

@@ -32,9 +32,7 @@ fn an_arriving_approval_takes_no_keys_and_a_newly_shown_one_ignores_them() {
     terminal.enter(&format!("[tool] write {}", write("a.txt", "x")));
     terminal.wait_for("approval · Ctrl+O");
     terminal.enter("yes please");
-    wait_until("the words to be queued", || {
-        home.inspect(&session)["queued"] == 1
-    });
+    wait_until("the words to be queued", || home.inspect(&session)["queued"] == 1);
 
     terminal.send(APPROVALS);
     terminal.wait_for("create a.txt");
@@ -43,18 +41,18 @@ fn an_arriving_approval_takes_no_keys_and_a_newly_shown_one_ignores_them() {
     terminal.send(format!("{APPROVALS}y"));
     answer(&mut terminal, "create a.txt", "n");
     terminal.wait_for("Offline reply: yes please");
-    assert_eq!(
-        home.json(&["approvals", "list", "--all"])[0]["state"],
-        "denied"
-    );
+    assert_eq!(home.json(&["approvals", "list", "--all"])[0]["state"], "denied");
 }
 
 #[test]
 fn the_dialog_lists_every_session_and_saves_the_rule_that_it_shows() {
     let home = Home::new();
-    let [own, other] =
-        ["own", "other"].map(|name| home.session(&["--access", "ask", "--name", name]));
-    home.start_tool(&other, "shell", json!({"command": "git status | head -3 # \u{1b}]0;title\u{7}\u{202e}", "unsandboxed": true}));
+    let [own, other] = ["own", "other"].map(|name| home.session(&["--access", "ask", "--name", name]));
+    home.start_tool(
+        &other,
+        "shell",
+        json!({"command": "git status | head -3 # \u{1b}]0;title\u{7}\u{202e}", "unsandboxed": true}),
+    );
     home.approval(&other);
     home.start_tool(&own, "write", write("a.txt", "first line\n"));
     home.approval(&own);
@@ -66,11 +64,7 @@ fn the_dialog_lists_every_session_and_saves_the_rule_that_it_shows() {
     terminal.enter("call it b.txt");
     assert!(text(&home.tool_result(&own)["text"]).contains("call it b.txt"));
 
-    answer(
-        &mut terminal,
-        "run git status … with no sandbox; run head …",
-        "A",
-    );
+    answer(&mut terminal, "run git status … with no sandbox; run head …", "A");
     terminal.wait_gone("Approval ·");
     assert_eq!(items(&home.json(&["rules", "list"])).len(), 2);
     assert!(!terminal.raw().contains("\x1b]0;title") && !terminal.raw().contains('\u{202e}'));
@@ -95,15 +89,7 @@ fn one_key_asks_again_for_an_expired_approval() {
         let mut terminal = attach(&home, &session, 80);
         terminal.wait_for("asks again");
         terminal.send(opening);
-        answer(
-            &mut terminal,
-            if opening.is_empty() {
-                "asks again"
-            } else {
-                "r ask again"
-            },
-            key,
-        );
+        answer(&mut terminal, if opening.is_empty() { "asks again" } else { "r ask again" }, key);
         terminal.wait_for("y approve");
         assert_eq!(super::requests(&home, &session), 1);
         answer(&mut terminal, "y approve", "y");
@@ -114,10 +100,7 @@ fn one_key_asks_again_for_an_expired_approval() {
 
 #[test]
 fn one_dialog_settles_an_unknown_outcome_and_continues() {
-    for (fault, key, field) in [
-        (Fault::LoseReply, "r", "receipt"),
-        (Fault::LoseRequest, "f", "attestation"),
-    ] {
+    for (fault, key, field) in [(Fault::LoseReply, "r", "receipt"), (Fault::LoseRequest, "f", "attestation")] {
         let home = Home::new();
         let connector = Connector::serve(&home, &[]);
         connector.fail(fault);
@@ -144,10 +127,7 @@ fn shift_tab_lowers_access_and_withdraws_what_waits_without_running_it() {
     let mut terminal = attach(&home, &session, 80);
     terminal.send("\x1b[Z\x1b[Z");
     home.wait_turn(&session);
-    assert_eq!(
-        home.json(&["approvals", "list", "--all"])[0]["state"],
-        "invalidated"
-    );
+    assert_eq!(home.json(&["approvals", "list", "--all"])[0]["state"], "invalidated");
     let levels: Vec<_> = home
         .events(&session)
         .into_iter()
@@ -165,11 +145,7 @@ fn a_typed_decision_is_never_sent_to_the_model() {
     home.submit(&session, "[review] alpha");
     let approval = home.approval(&session);
     let mut terminal = attach(&home, &session, 160);
-    terminal.enter(&format!(
-        ":approve {} {} 1",
-        text(&approval["id"]),
-        text(&approval["digest"])
-    ));
+    terminal.enter(&format!(":approve {} {} 1", text(&approval["id"]), text(&approval["digest"])));
     terminal.wait_for("review of alpha was approved");
     assert_eq!(items(&home.inspect(&session)["attempts"]).len(), 1);
 }

@@ -23,11 +23,7 @@ fn the_pane_follows_a_running_command_and_shows_either_layout() {
     terminal.send("\t");
     terminal.wait_for("This turn has no changes");
     home.write("../go", "");
-    let beside = |screen: &str| {
-        screen
-            .lines()
-            .any(|row| row.contains("- old words") && row.contains("+ new words"))
-    };
+    let beside = |screen: &str| screen.lines().any(|row| row.contains("- old words") && row.contains("+ new words"));
     let screen = terminal.wait_for("+ new words");
     assert!(!beside(&screen) && !screen.contains("b.txt"), "{screen}");
     terminal.send("s");
@@ -121,26 +117,14 @@ fn rewinding_offers_the_files_and_puts_the_instruction_in_the_draft() {
 fn both_panes_survive_any_size() {
     let home = Home::new();
     let session = home.session(&["--access", "auto"]);
-    home.tool(
-        &session,
-        "write",
-        write("深い/フォルダ/名前.txt", "長い行\tと\u{1b}[2J\n"),
-    );
+    home.tool(&session, "write", write("深い/フォルダ/名前.txt", "長い行\tと\u{1b}[2J\n"));
     home.start_tool(&session, "write", write(".env", "KEY=1\n"));
     home.approval(&session);
     let mut terminal = attach(&home, &session, 80);
     for (key, shown) in [(APPROVALS, "+ KEY=1"), (CHANGES, "+ 長い行")] {
         terminal.send(key);
         terminal.wait_for(shown);
-        for (columns, rows) in [
-            (2, 2),
-            (5, 4),
-            (12, 6),
-            (31, 9),
-            (200, 3),
-            (110, 5),
-            (80, 30),
-        ] {
+        for (columns, rows) in [(2, 2), (5, 4), (12, 6), (31, 9), (200, 3), (110, 5), (80, 30)] {
             let drawn = terminal.raw().len();
             terminal.resize(columns, rows);
             wait_until("a frame", || terminal.raw().len() > drawn);

@@ -6,9 +6,7 @@ use std::sync::Mutex;
 use salaam::protocol::*;
 
 use crate::support::connector::Connector;
-use crate::support::{
-    Faults, Home, Mock, Output, Reply, Request, Rpc, Value, items, json, text, wait_for, wait_until,
-};
+use crate::support::{Faults, Home, Mock, Output, Reply, Request, Rpc, Value, items, json, text, wait_for, wait_until};
 
 pub const BUDGET: usize = 4;
 
@@ -52,53 +50,32 @@ pub struct World {
 
 /// The latest user message, without what a plan attaches to it.
 fn instruction(request: &Request) -> String {
-    let latest = items(&request.body["messages"])
-        .iter()
-        .rfind(|message| message["role"] == "user");
+    let latest = items(&request.body["messages"]).iter().rfind(|message| message["role"] == "user");
     let whole = match latest.map(|message| &message["content"]) {
-        Some(Value::Array(parts)) => parts
-            .iter()
-            .map(|part| text(&part["text"]))
-            .collect::<Vec<_>>()
-            .join("\n"),
+        Some(Value::Array(parts)) => parts.iter().map(|part| text(&part["text"])).collect::<Vec<_>>().join("\n"),
         content => content.map(text).unwrap_or_default().into(),
     };
-    let outside = whole
-        .split("</attachment>")
-        .filter_map(|piece| piece.split("<attachment").next());
+    let outside = whole.split("</attachment>").filter_map(|piece| piece.split("<attachment").next());
     outside.collect()
 }
 
 fn model(request: &Request) -> Reply {
     let instruction = instruction(request);
     let mut words = instruction.split_whitespace().rev();
-    let (token, work) = (
-        words.next().unwrap_or_default(),
-        words.next().and_then(|word| word.parse().ok()),
-    );
-    let answered = request.body["messages"]
-        .as_array()
-        .and_then(|all| all.last())
-        .is_some_and(|last| last["role"] == "tool");
+    let (token, work) = (words.next().unwrap_or_default(), words.next().and_then(|word| word.parse().ok()));
+    let answered =
+        request.body["messages"].as_array().and_then(|all| all.last()).is_some_and(|last| last["role"] == "tool");
     let child = |key: &str| json!({"step_key": format!("{token}{key}"), "instruction": format!("Say {token}{key}"), "requests": 1});
     match work {
         Some(Work::Runaway) => Reply::tool("salaam_probe", json!({"target": token})),
         _ if answered => Reply::text("Finished."),
         Some(Work::Cut) => Reply::text("Half of").cut(),
-        Some(Work::Edit) => Reply::tool(
-            "edit",
-            json!({"path": token, "old_string": "end", "new_string": "+end"}),
-        ),
-        Some(Work::Command | Work::Denied) => {
-            Reply::tool("shell", json!({"command": format!("echo + >> {token}")}))
-        }
+        Some(Work::Edit) => Reply::tool("edit", json!({"path": token, "old_string": "end", "new_string": "+end"})),
+        Some(Work::Command | Work::Denied) => Reply::tool("shell", json!({"command": format!("echo + >> {token}")})),
         Some(Work::Effect) => Reply::tool("salaam_effect", json!({"target": token})),
         Some(Work::Children) => Reply::tool("spawn_child", child("a"))
             .and_tool("spawn_child", child("b"))
-            .and_tool(
-                "consume_child_result",
-                json!({"child_id": format!("{token}a")}),
-            ),
+            .and_tool("consume_child_result", json!({"child_id": format!("{token}a")})),
         Some(Work::Say) | None => Reply::text("Said."),
     }
 }
@@ -109,14 +86,7 @@ impl World {
         home.config(&format!("requests_per_attempt = {BUDGET}"));
         let faults = Faults::of(&home);
         let connector = Connector::serve(&home, service_flags);
-        Self {
-            home,
-            mock: Mock::with(model),
-            connector,
-            faults,
-            sent: Mutex::default(),
-            approved: Mutex::default(),
-        }
+        Self { home, mock: Mock::with(model), connector, faults, sent: Mutex::default(), approved: Mutex::default() }
     }
 
     pub fn route(&self) -> Vec<String> {
@@ -125,11 +95,7 @@ impl World {
 
     pub fn session(&self) -> String {
         let route = self.route();
-        let flags: Vec<_> = route
-            .iter()
-            .map(String::as_str)
-            .chain(["--access", "ask"])
-            .collect();
+        let flags: Vec<_> = route.iter().map(String::as_str).chain(["--access", "ask"]).collect();
         self.home.session(&flags)
     }
 
@@ -155,13 +121,11 @@ impl World {
                 Output { code: -1, .. } => None,
                 Output { code: 0, .. } => Some(Ok(output.json())),
                 _ => {
-                    let reply: Value =
-                        serde_json::from_str(output.stderr.lines().last().unwrap_or_default())
-                            .unwrap_or_else(|_| panic!("{output:#?}"));
+                    let reply: Value = serde_json::from_str(output.stderr.lines().last().unwrap_or_default())
+                        .unwrap_or_else(|_| panic!("{output:#?}"));
                     let error = reply["error"].clone();
                     assert_ne!(error["code"], "internal", "{args:?}: {error}");
-                    (!matches!(text(&error["code"]), "disconnected" | "service_not_running"))
-                        .then_some(Err(error))
+                    (!matches!(text(&error["code"]), "disconnected" | "service_not_running")).then_some(Err(error))
                 }
             }
         })
@@ -169,11 +133,7 @@ impl World {
 
     /// Makes a token, and the file that its edit or command would mark.
     pub fn token(&self, work: Work) -> String {
-        let token = format!(
-            "{}-{}",
-            work.to_string().to_lowercase(),
-            RequestId::random().short()
-        );
+        let token = format!("{}-{}", work.to_string().to_lowercase(), RequestId::random().short());
         self.home.write(&token, "end\n");
         token
     }
@@ -182,17 +142,7 @@ impl World {
         let token = self.token(work);
         let mut tries = 0;
         let answer = self.count_tries(
-            &[
-                &[
-                    "session",
-                    "submit",
-                    session,
-                    "--text",
-                    &format!("{work} {token}"),
-                ],
-                flags,
-            ]
-            .concat(),
+            &[&["session", "submit", session, "--text", &format!("{work} {token}")], flags].concat(),
             &mut tries,
         );
         let sent = Sent {
@@ -208,31 +158,15 @@ impl World {
 
     /// Does the one thing that the session waits for. Returns whether it is at rest.
     pub fn nudge(&self, id: &str) -> bool {
-        let session = self.ask(InspectSession {
-            session: id.into(),
-            attempts: false,
-        });
-        let (this, latest) = (
-            Some(id.to_owned()),
-            session
-                .latest
-                .map(|latest| latest.id.to_string())
-                .unwrap_or_default(),
-        );
+        let session = self.ask(InspectSession { session: id.into(), attempts: false });
+        let (this, latest) =
+            (Some(id.to_owned()), session.latest.map(|latest| latest.id.to_string()).unwrap_or_default());
         match session.state {
-            _ if session.unknown_operations > 0 => self
-                .ask(ListOperations {
-                    session: this,
-                    unknown: true,
-                })
-                .iter()
-                .for_each(|it| self.attest(it)),
+            _ if session.unknown_operations > 0 => {
+                self.ask(ListOperations { session: this, unknown: true }).iter().for_each(|it| self.attest(it))
+            }
             SessionState::Waiting => self
-                .ask(ListApprovals {
-                    session: this,
-                    all: false,
-                    renewable: false,
-                })
+                .ask(ListApprovals { session: this, all: false, renewable: false })
                 .iter()
                 .for_each(|it| self.decide(it)),
             // Words of its own keep this request apart from every other, even after a compaction.
@@ -249,28 +183,19 @@ impl World {
             SessionState::Paused => drop(self.insist(&["session", "resume", id, "--takeover"])),
             SessionState::Running => {}
             SessionState::Ready | SessionState::Archived => {
-                return self
-                    .ask(ListChildren { session: id.into() })
-                    .iter()
-                    .all(|child| child.result_id.is_some());
+                return self.ask(ListChildren { session: id.into() }).iter().all(|child| child.result_id.is_some());
             }
         }
         false
     }
 
     pub fn settle(&self, session: &str) {
-        wait_until(&format!("session {session} to come to rest"), || {
-            self.nudge(session)
-        });
+        wait_until(&format!("session {session} to come to rest"), || self.nudge(session));
     }
 
     fn decide(&self, approval: &Approval) {
         let token = token_in(&approval.arguments);
-        let verb = if token.starts_with("denied") {
-            "deny"
-        } else {
-            "approve"
-        };
+        let verb = if token.starts_with("denied") { "deny" } else { "approve" };
         if verb == "approve" {
             self.approved.lock().unwrap().insert(token);
         }
@@ -286,11 +211,7 @@ impl World {
     }
 
     fn attest(&self, operation: &Operation) {
-        let outcome = if self.marks(&token_in(&operation.arguments)) > 0 {
-            "succeeded"
-        } else {
-            "failed_definite"
-        };
+        let outcome = if self.marks(&token_in(&operation.arguments)) > 0 { "succeeded" } else { "failed_definite" };
         let (id, revision) = (operation.id.to_string(), operation.revision.to_string());
         drop(self.insist(&[
             "operations",
@@ -314,11 +235,6 @@ impl World {
 }
 
 pub fn token_in(arguments: &Value) -> String {
-    let named = ["path", "command", "target"]
-        .into_iter()
-        .find_map(|key| arguments[key].as_str());
-    named
-        .and_then(|words| words.rsplit(' ').next())
-        .unwrap_or_default()
-        .into()
+    let named = ["path", "command", "target"].into_iter().find_map(|key| arguments[key].as_str());
+    named.and_then(|words| words.rsplit(' ').next()).unwrap_or_default().into()
 }

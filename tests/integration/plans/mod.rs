@@ -25,11 +25,8 @@ fn shell(command: &str) -> String {
 
 /// One step and one check. `rest` adds or replaces top-level keys.
 fn spec(objective: &str, check: &str, rest: Value) -> Value {
-    let mut spec =
-        json!({"objective": objective, "acceptance": [{"key": "check", "command": check}]});
-    spec.as_object_mut()
-        .unwrap()
-        .extend(rest.as_object().unwrap().clone());
+    let mut spec = json!({"objective": objective, "acceptance": [{"key": "check", "command": check}]});
+    spec.as_object_mut().unwrap().extend(rest.as_object().unwrap().clone());
     spec
 }
 
@@ -38,9 +35,7 @@ fn runs(count: u32) -> Value {
 }
 
 fn save(home: &Home, spec: &Value) -> String {
-    home.write(home.path().join("plan.json"), spec.to_string())
-        .display()
-        .to_string()
+    home.write(home.path().join("plan.json"), spec.to_string()).display().to_string()
 }
 
 fn words(flags: &[String]) -> Vec<&str> {
@@ -70,20 +65,9 @@ fn ended(home: &Home, plan: &Value) -> Value {
 /// Runs a plan with `--wait`, whose exit status must agree with its state.
 #[track_caller]
 fn finish(home: &Home, spec: &Value, flags: &[String]) -> Value {
-    let output = home.run(
-        &[
-            vec!["plans", "run", "--wait", &save(home, spec)],
-            words(flags),
-        ]
-        .concat(),
-    );
-    let plan: Value =
-        serde_json::from_str(&output.stdout).unwrap_or_else(|_| panic!("{output:#?}"));
-    assert_eq!(
-        output.code == 0,
-        plan["state"] == "succeeded",
-        "{output:#?}"
-    );
+    let output = home.run(&[vec!["plans", "run", "--wait", &save(home, spec)], words(flags)].concat());
+    let plan: Value = serde_json::from_str(&output.stdout).unwrap_or_else(|_| panic!("{output:#?}"));
+    assert_eq!(output.code == 0, plan["state"] == "succeeded", "{output:#?}");
     ended(home, &plan)
 }
 
@@ -99,10 +83,7 @@ fn assert_failed(plan: &Value, why: &str) {
 
 /// Each receipt's exit code, and whether it is fresh.
 fn receipts(plan: &Value) -> Value {
-    items(&plan["receipts"])
-        .iter()
-        .map(|it| json!([it["exit_code"], it["fresh"]]))
-        .collect()
+    items(&plan["receipts"]).iter().map(|it| json!([it["exit_code"], it["fresh"]])).collect()
 }
 
 fn wait_for_file(home: &Home, name: &str) {

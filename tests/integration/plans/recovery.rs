@@ -6,62 +6,36 @@ use super::*;
 fn a_plan_goes_on_from_its_step_and_repeats_no_earlier_one() {
     let home = Home::new();
     let steps = json!([{"key": "one", "instruction": shell("echo x >> count")}, {"key": "two", "instruction": "[slow] 600"}, {"key": "three", "instruction": shell("touch done")}]);
-    let plan = start(
-        &home,
-        &spec("Three steps", DONE, json!({"steps": steps})),
-        &[],
-    );
-    wait_until("the second step", || {
-        plans(&home, "inspect", &plan)["steps"][1]["state"] == "working"
-    });
+    let plan = start(&home, &spec("Three steps", DONE, json!({"steps": steps})), &[]);
+    wait_until("the second step", || plans(&home, "inspect", &plan)["steps"][1]["state"] == "working");
     home.kill_service();
     let found = plans(&home, "inspect", &plan);
-    assert_eq!(
-        (&found["state"], &found["steps"][1]["state"]),
-        (&json!("interrupted"), &json!("stopped"))
-    );
+    assert_eq!((&found["state"], &found["steps"][1]["state"]), (&json!("interrupted"), &json!("stopped")));
     assert!(text(&found["error"]["hint"]).contains("salaam plans continue"));
-    assert_eq!(
-        home.json(&["plans", "continue", text(&plan["id"]), "--wait"])["state"],
-        "succeeded"
-    );
+    assert_eq!(home.json(&["plans", "continue", text(&plan["id"]), "--wait"])["state"], "succeeded");
     assert_eq!(home.read("count"), "x\n");
 }
 
 #[test]
 fn checks_that_were_cut_off_run_again_with_no_request() {
     let home = Home::new();
-    let plan = start(
-        &home,
-        &spec("Go", HELD, json!({"limits": {"requests": 1}})),
-        &[],
-    );
+    let plan = start(&home, &spec("Go", HELD, json!({"limits": {"requests": 1}})), &[]);
     wait_for_file(&home, "begun");
     home.json(&["service", "stop"]);
     home.write("go", "");
     assert_eq!(plans(&home, "inspect", &plan)["state"], "interrupted");
     home.json(&["session", "continue", session_of(&plan), "--wait"]);
     let plan = ended(&home, &plan);
-    assert_eq!(
-        (&plan["state"], receipts(&plan)),
-        (&json!("succeeded"), json!([[null, false], [0, true]]))
-    );
+    assert_eq!((&plan["state"], receipts(&plan)), (&json!("succeeded"), json!([[null, false], [0, true]])));
 }
 
 #[test]
 fn an_attestation_makes_no_success() {
     let home = Home::new();
-    let plan = start(
-        &home,
-        &spec(&shell(&format!("{HELD}; touch done")), DONE, runs(1)),
-        &[],
-    );
+    let plan = start(&home, &spec(&shell(&format!("{HELD}; touch done")), DONE, runs(1)), &[]);
     wait_for_file(&home, "begun");
     home.kill_service();
-    assert_eq!(
-        home.error(&["plans", "continue", text(&plan["id"])])["code"],
-        "blocked"
-    );
+    assert_eq!(home.error(&["plans", "continue", text(&plan["id"])])["code"], "blocked");
     let unknown = &home.json(&["operations", "list"])[0];
     let (digest, revision) = (text(&unknown["digest"]), unknown["revision"].to_string());
     home.json(&[
@@ -86,10 +60,7 @@ fn an_attestation_makes_no_success() {
 fn a_stopped_turn_or_a_provider_s_failure_can_be_continued_but_a_cancelled_plan_cannot() {
     let (home, mock) = (Home::new(), Mock::start([Reply::status(500, "")]));
     let plan = finish(&home, &spec("Go", HELD, json!({})), &mock.flags());
-    assert_eq!(
-        (&plan["state"], &plan["resumable"]),
-        (&json!("failed"), &json!(true))
-    );
+    assert_eq!((&plan["state"], &plan["resumable"]), (&json!("failed"), &json!(true)));
     plans(&home, "continue", &plan);
     wait_for_file(&home, "begun");
     home.json(&["session", "cancel", session_of(&plan)]);
@@ -97,10 +68,7 @@ fn a_stopped_turn_or_a_provider_s_failure_can_be_continued_but_a_cancelled_plan_
     assert_eq!(plans(&home, "continue", &plan)["state"], "running");
     assert_eq!(plans(&home, "cancel", &plan)["state"], "cancelled");
     home.write("go", "");
-    assert_eq!(
-        home.error(&["plans", "continue", text(&plan["id"])])["code"],
-        "invalid_state"
-    );
+    assert_eq!(home.error(&["plans", "continue", text(&plan["id"])])["code"], "invalid_state");
     home.json(&["session", "continue", session_of(&plan), "--wait"]);
     assert_eq!(plans(&home, "cancel", &plan)["state"], "cancelled");
 }
@@ -108,44 +76,26 @@ fn a_stopped_turn_or_a_provider_s_failure_can_be_continued_but_a_cancelled_plan_
 #[test]
 fn the_work_outlasts_its_client_and_a_repeated_request_is_the_same_plan() {
     let home = Home::new();
-    let line = [
-        "run",
-        "--check",
-        HELD,
-        "--request-id",
-        "0b9f6f0e-5c0a-4d53-9a53-0d6f3c1f2a11",
-        "Go",
-    ];
+    let line = ["run", "--check", HELD, "--request-id", "0b9f6f0e-5c0a-4d53-9a53-0d6f3c1f2a11", "Go"];
     let mut first = home.spawn(&line);
     first.close_input();
     wait_for_file(&home, "begun");
     kill(first.pid());
     home.write("go", "");
-    wait_until("the plan to succeed", || {
-        home.json(&["plans", "list"])[0]["state"] == "succeeded"
-    });
-    assert_eq!(
-        (
-            home.run(&line).code,
-            items(&home.json(&["plans", "list"])).len()
-        ),
-        (0, 1)
-    );
+    wait_until("the plan to succeed", || home.json(&["plans", "list"])[0]["state"] == "succeeded");
+    assert_eq!((home.run(&line).code, items(&home.json(&["plans", "list"])).len()), (0, 1));
 }
 
 #[test]
 fn a_crash_at_any_commit_leaves_a_plan_that_ends_as_it_deserves() {
     let home = Home::new();
     let faults = Faults::of(&home);
-    let steps = json!([{"key": "one", "instruction": "First", "checks": ["good"]}, {"key": "two", "instruction": "Second"}]);
+    let steps =
+        json!([{"key": "one", "instruction": "First", "checks": ["good"]}, {"key": "two", "instruction": "Second"}]);
     let checks = json!([{"key": "good", "command": "true"}, {"key": "last", "command": DONE}]);
     let file = save(
         &home,
-        &spec(
-            "Two steps",
-            "",
-            json!({"steps": steps, "acceptance": checks, "limits": {"verification_runs": 3}}),
-        ),
+        &spec("Two steps", "", json!({"steps": steps, "acceptance": checks, "limits": {"verification_runs": 3}})),
     );
     let mut interrupted = 0;
     for nth in 1.. {
@@ -156,14 +106,7 @@ fn a_crash_at_any_commit_leaves_a_plan_that_ends_as_it_deserves() {
         }
         home.json(&["service", "start"]);
         faults.kill_at(nth, "commit after");
-        home.run(&[
-            "plans",
-            "run",
-            &file,
-            "--wait",
-            "--name",
-            &format!("round {nth}"),
-        ]);
+        home.run(&["plans", "run", &file, "--wait", "--name", &format!("round {nth}")]);
         let hit = faults.hit();
         faults.disarm();
         let latest = home.json(&["plans", "list", "--session", &format!("round {nth}")]);

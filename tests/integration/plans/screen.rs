@@ -4,13 +4,7 @@ use super::*;
 
 #[test]
 fn a_check_is_added_to_a_session_and_its_receipts_are_shown_with_their_output() {
-    let (home, mock) = (
-        Home::new(),
-        Mock::start([Reply::tool(
-            "write",
-            json!({"path": "done", "content": "x"}),
-        )]),
-    );
+    let (home, mock) = (Home::new(), Mock::start([Reply::tool("write", json!({"path": "done", "content": "x"}))]));
     let session = home.session(&words(&mock.flags()));
     let mut screen = home.terminal(&["attach", &session], 100, 36);
     screen.wait_for("mock");
@@ -23,9 +17,7 @@ fn a_check_is_added_to_a_session_and_its_receipts_are_shown_with_their_output() 
     screen.enter("/plan");
     let shown = screen.wait_screen("the latest output", |shown| shown.contains("│ 42 "));
     assert!(
-        ["✗ exit 1, stale", "✓ exit 0, fresh", "2 of 200", "2 of 10"]
-            .iter()
-            .all(|it| shown.contains(it)),
+        ["✗ exit 1, stale", "✓ exit 0, fresh", "2 of 200", "2 of 10"].iter().all(|it| shown.contains(it)),
         "{shown}"
     );
     screen.send("\x1b[A");

@@ -9,20 +9,14 @@ fn mode(path: &Path) -> u32 {
 }
 
 fn last_key(mock: &Mock) -> String {
-    mock.requests()
-        .last()
-        .unwrap()
-        .header("x-api-key")
-        .unwrap()
-        .into()
+    mock.requests().last().unwrap().header("x-api-key").unwrap().into()
 }
 
 fn files_holding(folder: &Path, secret: &str) -> Vec<PathBuf> {
     let mut files = files_under(folder);
     files.retain(|path| {
         path.is_file()
-            && std::fs::read(path)
-                .is_ok_and(|bytes| memchr::memmem::find(&bytes, secret.as_bytes()).is_some())
+            && std::fs::read(path).is_ok_and(|bytes| memchr::memmem::find(&bytes, secret.as_bytes()).is_some())
     });
     files
 }
@@ -42,10 +36,7 @@ fn a_key_is_saved_privately_from_a_hidden_prompt() {
             OFlags::RDONLY | OFlags::NOCTTY | OFlags::CLOEXEC,
             Mode::empty(),
         );
-        !tcgetattr(tty.unwrap())
-            .unwrap()
-            .local_modes
-            .contains(LocalModes::ECHO)
+        !tcgetattr(tty.unwrap()).unwrap().local_modes.contains(LocalModes::ECHO)
     });
     terminal.send(format!("{KEY}\r"));
     assert_eq!(terminal.wait_exit(), 0);
@@ -64,166 +55,87 @@ fn a_key_is_saved_privately_from_a_hidden_prompt() {
 #[test]
 fn what_is_no_key_is_refused_and_keeps_the_saved_one() {
     let home = Home::new();
-    home.run_with_input(&["auth", "set", "anthropic"], format!("\u{feff}{KEY}\r\n"))
-        .json();
+    home.run_with_input(&["auth", "set", "anthropic"], format!("\u{feff}{KEY}\r\n")).json();
     for input in ["", "two words", "one\ntwo", &"k".repeat(20_000)] {
         assert_error(
-            &home
-                .run_with_input(&["auth", "set", "anthropic"], input)
-                .error(),
+            &home.run_with_input(&["auth", "set", "anthropic"], input).error(),
             "invalid_input",
             "Nothing was saved",
         );
     }
     let as_argument = home.run(&["auth", "set", "anthropic", "sk-other"]);
-    assert_error(
-        &as_argument.error(),
-        "invalid_input",
-        "never taken as an argument",
-    );
+    assert_error(&as_argument.error(), "invalid_input", "never taken as an argument");
     assert!(!as_argument.stderr.contains("sk-other"));
-    assert_error(
-        &home.error(&["auth", "set", "gemini"]),
-        "not_found",
-        "Did you mean google?",
-    );
-    assert!(
-        home.read(credentials(&home).join("anthropic.json"))
-            .contains(&format!("\"{KEY}\""))
-    );
+    assert_error(&home.error(&["auth", "set", "gemini"]), "not_found", "Did you mean google?");
+    assert!(home.read(credentials(&home).join("anthropic.json")).contains(&format!("\"{KEY}\"")));
 }
 
 #[test]
 fn the_environment_wins_over_the_file_and_the_file_over_the_legacy_one() {
     let mock = Mock::start([]);
     let mut home = Home::new();
-    home.config(&format!(
-        "[providers.anthropic]\nbase_url = {:?}",
-        mock.url()
-    ));
+    home.config(&format!("[providers.anthropic]\nbase_url = {:?}", mock.url()));
     home.write(".env", "ANTHROPIC_API_KEY=from-dotenv\n");
     let session = home.session(&CLAUDE);
-    assert_error(
-        &home.turn(&session, "hi")["error"],
-        "no_credential",
-        "salaam auth login anthropic",
-    );
+    assert_error(&home.turn(&session, "hi")["error"], "no_credential", "salaam auth login anthropic");
     assert_eq!(home.json(&["session", "usage", &session])["requests"], 0);
 
     home.write(credentials(&home).join("anthropic"), "legacy-key\n");
     assert_completed(&home.turn(&session, "hi"));
     assert_eq!(last_key(&mock), "legacy-key");
 
-    home.run_with_input(&["auth", "login", "anthropic"], "saved-key")
-        .json();
+    home.run_with_input(&["auth", "login", "anthropic"], "saved-key").json();
     home.turn(&session, "hi");
     assert_eq!(last_key(&mock), "saved-key");
 
     home.set_env("ANTHROPIC_API_KEY", "variable-key");
     home.turn(&home.session(&CLAUDE), "hi");
     assert_eq!(last_key(&mock), "variable-key");
-    assert_eq!(
-        home.json(&["auth", "status", "anthropic"])[0]["source"],
-        "environment"
-    );
+    assert_eq!(home.json(&["auth", "status", "anthropic"])[0]["source"], "environment");
 }
 
 #[test]
 fn a_saved_key_goes_only_to_the_origin_that_it_was_saved_for() {
     let (trusted, other) = (Mock::start([]), Mock::start([]));
     let home = Home::new().with_env("ANTHROPIC_BASE_URL", other.url());
-    home.run_with_input(
-        &["auth", "set", "anthropic", "--base-url", &trusted.url()],
-        KEY,
-    )
-    .json();
-    assert_error(
-        &home.turn(&home.session(&CLAUDE), "hi")["error"],
-        "route_conflict",
-        "It was not sent",
-    );
+    home.run_with_input(&["auth", "set", "anthropic", "--base-url", &trusted.url()], KEY).json();
+    assert_error(&home.turn(&home.session(&CLAUDE), "hi")["error"], "route_conflict", "It was not sent");
     assert!(other.requests().is_empty());
 
-    home.turn(
-        &home.session(&["--provider", "anthropic", "--base-url", &trusted.url()]),
-        "hi",
-    );
+    home.turn(&home.session(&["--provider", "anthropic", "--base-url", &trusted.url()]), "hi");
     assert_eq!(last_key(&trusted), KEY);
 }
 
 #[test]
 fn a_planted_key_shows_in_no_file_and_no_output() {
     let echo = |kind: &str| {
-        json!({"type": "error", "error": {"type": kind, "message": format!("{kind} for {KEY}")}})
-            .to_string()
+        json!({"type": "error", "error": {"type": kind, "message": format!("{kind} for {KEY}")}}).to_string()
     };
     let failures = [
-        (
-            Reply::status(401, echo("authentication_error")),
-            "unauthorized",
-            "salaam auth login anthropic",
-        ),
-        (
-            Reply::status(400, echo("Your credit balance is too low")),
-            "provider_error",
-            "Add credit",
-        ),
-        (
-            Reply::status(429, echo("rate_limit_error")).header("retry-after", "42"),
-            "rate_limited",
-            "in 42 s, after",
-        ),
-        (
-            Reply::status(400, echo("prompt is too long")),
-            "context_full",
-            "session compact",
-        ),
-        (
-            Reply::status(500, echo("api_error")),
-            "provider_error",
-            "HTTP 500",
-        ),
-        (
-            Reply::status(307, "").header("location", &format!("/elsewhere?key={KEY}")),
-            "provider_error",
-            "redirected",
-        ),
-        (
-            Reply::raw(format!("data: {}\n\n", echo("overloaded_error"))),
-            "rate_limited",
-            "overloaded",
-        ),
-        (
-            Reply::raw(format!("<html>{KEY}</html>")),
-            "provider_error",
-            "--base-url",
-        ),
+        (Reply::status(401, echo("authentication_error")), "unauthorized", "salaam auth login anthropic"),
+        (Reply::status(400, echo("Your credit balance is too low")), "provider_error", "Add credit"),
+        (Reply::status(429, echo("rate_limit_error")).header("retry-after", "42"), "rate_limited", "in 42 s, after"),
+        (Reply::status(400, echo("prompt is too long")), "context_full", "session compact"),
+        (Reply::status(500, echo("api_error")), "provider_error", "HTTP 500"),
+        (Reply::status(307, "").header("location", &format!("/elsewhere?key={KEY}")), "provider_error", "redirected"),
+        (Reply::raw(format!("data: {}\n\n", echo("overloaded_error"))), "rate_limited", "overloaded"),
+        (Reply::raw(format!("<html>{KEY}</html>")), "provider_error", "--base-url"),
     ];
     for saved in [true, false] {
         let gate = Gate::new();
-        let mock = Mock::start([
-            Reply::tool("list", json!({})),
-            Reply::text("Done").wait(&gate),
-        ]);
+        let mock = Mock::start([Reply::tool("list", json!({})), Reply::text("Done").wait(&gate)]);
         let mut home = Home::new().with_env("ANTHROPIC_BASE_URL", mock.url());
         let mut shown = String::new();
         match saved {
-            true => {
-                shown += &format!(
-                    "{:?}",
-                    home.run_with_input(&["auth", "set", "anthropic"], KEY)
-                )
-            }
+            true => shown += &format!("{:?}", home.run_with_input(&["auth", "set", "anthropic"], KEY)),
             false => home.set_env("ANTHROPIC_API_KEY", KEY),
         }
         let session = home.session(&CLAUDE);
         home.submit(&session, "hi");
         mock.wait_for(2);
         if cfg!(target_os = "linux") {
-            let (worker, service) = (
-                pid_of(&home.inspect(&session)["worker"]),
-                pid_of(&home.json(&["service", "status"])),
-            );
+            let (worker, service) =
+                (pid_of(&home.inspect(&session)["worker"]), pid_of(&home.json(&["service", "status"])));
             shown.extend([
                 home.read(format!("/proc/{worker}/environ")),
                 home.read(format!("/proc/{worker}/cmdline")),
@@ -238,12 +150,11 @@ fn a_planted_key_shows_in_no_file_and_no_output() {
         }
         let requests = mock.requests();
         assert_eq!(requests.len(), 2 + failures.len(), "nothing is resent");
-        assert!(requests.iter().all(
-            |request| request.header("x-api-key") == Some(KEY) && !request.text().contains(KEY)
-        ));
+        assert!(
+            requests.iter().all(|request| request.header("x-api-key") == Some(KEY) && !request.text().contains(KEY))
+        );
 
-        let about_session =
-            ["inspect", "events", "usage", "export"].map(|verb| vec!["session", verb, &session]);
+        let about_session = ["inspect", "events", "usage", "export"].map(|verb| vec!["session", verb, &session]);
         for command in about_session.into_iter().chain([
             vec!["auth", "status"],
             vec!["providers", "list"],

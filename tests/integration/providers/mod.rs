@@ -29,9 +29,7 @@ fn credentials(home: &Home) -> PathBuf {
 }
 
 fn fixture(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR"))
-        .join("fixtures")
-        .join(name)
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures").join(name)
 }
 
 /// A field of a form or a query.
@@ -39,10 +37,7 @@ fn fixture(name: &str) -> PathBuf {
 fn field(form: &str, name: &str) -> String {
     let form = form.split_once('?').map_or(form, |(_, query)| query);
     let found = url::form_urlencoded::parse(form.as_bytes()).find(|(key, _)| key == name);
-    found
-        .unwrap_or_else(|| panic!("no {name} in {form}"))
-        .1
-        .into()
+    found.unwrap_or_else(|| panic!("no {name} in {form}")).1.into()
 }
 
 #[track_caller]
@@ -53,8 +48,5 @@ fn assert_completed(attempt: &Value) {
 /// `words` are in the error's message or its hint.
 #[track_caller]
 fn assert_error(error: &Value, code: &str, words: &str) {
-    assert!(
-        error["code"] == code && error.to_string().contains(words),
-        "expected {code} with {words:?}: {error:#}"
-    );
+    assert!(error["code"] == code && error.to_string().contains(words), "expected {code} with {words:?}: {error:#}");
 }

@@ -5,10 +5,7 @@ fn busy(status: u16, seconds: &str) -> Reply {
 }
 
 fn notices(home: &Home, session: &str) -> Vec<String> {
-    home.events_of(session, "notice")
-        .iter()
-        .map(|event| text(&event["text"]).into())
-        .collect()
+    home.events_of(session, "notice").iter().map(|event| text(&event["text"]).into()).collect()
 }
 
 #[test]
@@ -65,15 +62,10 @@ fn one_command_or_one_action_retries_every_failed_session() {
         }
     };
     fail();
-    assert_eq!(
-        items(&home.json(&["session", "retry-failed", "--dry-run"])).len(),
-        2
-    );
+    assert_eq!(items(&home.json(&["session", "retry-failed", "--dry-run"])).len(), 2);
     assert_eq!(mock.requests().len(), 3);
     home.json(&["session", "retry-failed"]);
-    failing
-        .iter()
-        .for_each(|session| assert_completed(&home.wait_turn(session)));
+    failing.iter().for_each(|session| assert_completed(&home.wait_turn(session)));
     assert_eq!(home.json(&["session", "retry-failed"]), json!([]));
 
     fail();
@@ -83,8 +75,6 @@ fn one_command_or_one_action_retries_every_failed_session() {
     terminal.wait_for("Try again in these sessions?");
     terminal.send("y");
     mock.wait_for(9);
-    failing
-        .iter()
-        .for_each(|session| assert_completed(&home.wait_turn(session)));
+    failing.iter().for_each(|session| assert_completed(&home.wait_turn(session)));
     assert_eq!(mock.requests().len(), 9);
 }

@@ -30,10 +30,7 @@ fn with_no_credential_setup_leads_to_a_reply_with_no_restart() {
     terminal.wait_for("Hello there");
     wait_status(&terminal, "context 21% · $0.50");
     let request = &mock.requests()[0];
-    assert_eq!(
-        (request.header("x-api-key"), &*request.last_user_text()),
-        (Some("sk-typed-key"), "my first words")
-    );
+    assert_eq!((request.header("x-api-key"), &*request.last_user_text()), (Some("sk-typed-key"), "my first words"));
     assert!(!terminal.raw().contains("sk-typed-key"));
 
     wait_status(&home.terminal(&[], 100, 30), "claude-sonnet-5-5");
@@ -41,9 +38,7 @@ fn with_no_credential_setup_leads_to_a_reply_with_no_restart() {
 
 #[test]
 fn a_local_server_names_its_models_and_becomes_the_default() {
-    let mock = Mock::start([Reply::raw(
-        r#"{"data": [{"id": "small"}, {"id": "large"}]}"#,
-    )]);
+    let mock = Mock::start([Reply::raw(r#"{"data": [{"id": "small"}, {"id": "large"}]}"#)]);
     let home = Home::new();
     home.config("\u{feff}# Mine\r\n[providers.lab]\r\nmodel = 'x'\r\n");
     let mut terminal = home.terminal(&[], 100, 30);
@@ -57,18 +52,12 @@ fn a_local_server_names_its_models_and_becomes_the_default() {
 
     assert_eq!(home.run(&["run", "hi"]).code, 0);
     assert_eq!(mock.requests()[2].body["model"], "large");
-    assert!(
-        home.read("../.config/salaam/config.toml")
-            .ends_with("# Mine\r\n[providers.lab]\r\nmodel = 'x'\r\n")
-    );
+    assert!(home.read("../.config/salaam/config.toml").ends_with("# Mine\r\n[providers.lab]\r\nmodel = 'x'\r\n"));
 }
 
 #[test]
 fn a_sign_in_works_on_screen_which_then_says_that_output_is_not_capped() {
-    let (issuer, api) = (
-        Mock::start([issued("access", "refresh", 3600)]),
-        responses_server(),
-    );
+    let (issuer, api) = (Mock::start([issued("access", "refresh", 3600)]), responses_server());
     let home = home_with(&["openai-codex"], &issuer, &api);
     let mut terminal = home.terminal(&[], 100, 30);
     answer(&mut terminal, "Choose a provider", "ChatGPT");
@@ -102,27 +91,17 @@ fn the_model_and_effort_pickers_fork_the_session() {
     terminal.enter("what animal");
 
     let request = &mock.wait_for(2)[1];
-    assert_eq!(
-        [
-            &request.body["model"],
-            &request.body["output_config"]["effort"]
-        ],
-        ["claude-fable-5-2", "xhigh"]
-    );
+    assert_eq!([&request.body["model"], &request.body["output_config"]["effort"]], ["claude-fable-5-2", "xhigh"]);
     assert!(request.text().contains("walrus"));
     let route = &home.inspect(&original)["route"];
-    assert_eq!(
-        [&route["model"], &route["effort"]],
-        ["claude-sonnet-5-5", "low"]
-    );
+    assert_eq!([&route["model"], &route["effort"]], ["claude-sonnet-5-5", "low"]);
 }
 
 #[test]
 fn a_refused_key_is_replaced_without_leaving_the_session() {
     let mock = Mock::start([Reply::status(401, "")]);
     let home = Home::new().with_env("ANTHROPIC_BASE_URL", mock.url());
-    home.run_with_input(&["auth", "set", "anthropic"], "wrong")
-        .json();
+    home.run_with_input(&["auth", "set", "anthropic"], "wrong").json();
     let mut terminal = home.terminal(&["hi"], 100, 30);
     terminal.wait_for("/login sets");
     terminal.enter("/login");

@@ -25,40 +25,21 @@ data: {"choices": [{"delta": {"tool_calls": null}, "finish_reason": "stop"}], "u
     let session = home.session_on(&mock, &[]);
     assert_completed(&home.turn(&session, "hi"));
     let next = &mock.requests()[1];
-    assert!(
-        matches!(&next.tool_results()[..], [listed] if listed.contains("only.txt")),
-        "{:#}",
-        next.body
-    );
+    assert!(matches!(&next.tool_results()[..], [listed] if listed.contains("only.txt")), "{:#}", next.body);
     assert_eq!(next.text().matches("Hm.").count(), 1);
-    assert_eq!(
-        home.json(&["session", "usage", &session])["entries"][0]["tokens"],
-        Value::Null
-    );
+    assert_eq!(home.json(&["session", "usage", &session])["entries"][0]["tokens"], Value::Null);
 }
 
 #[test]
 fn a_stream_that_closes_inside_a_call_runs_nothing_and_keeps_its_text() {
-    let cut = Reply::text("Let me look.")
-        .and_tool("list", json!({}))
-        .cut();
-    let mock = Mock::start([
-        cut.clone(),
-        cut,
-        Reply::raw_tool("read", r#"{"path":"a"#).cut(),
-    ]);
+    let cut = Reply::text("Let me look.").and_tool("list", json!({})).cut();
+    let mock = Mock::start([cut.clone(), cut, Reply::raw_tool("read", r#"{"path":"a"#).cut()]);
     let (home, claude) = claude_on(&mock);
-    for (session, kept) in [
-        (&claude, "Let me look."),
-        (&home.session_on(&mock, &[]), "Let me look."),
-        (&home.session(&CLAUDE), ""),
-    ] {
+    for (session, kept) in
+        [(&claude, "Let me look."), (&home.session_on(&mock, &[]), "Let me look."), (&home.session(&CLAUDE), "")]
+    {
         let attempt = home.turn(session, "hi");
-        assert_error(
-            &attempt["error"],
-            "provider_error",
-            "before the reply was complete",
-        );
+        assert_error(&attempt["error"], "provider_error", "before the reply was complete");
         assert_eq!([&attempt["state"], &attempt["reply"]], ["failed", kept]);
         assert_eq!(results(&home, session), 0);
         assert_eq!(home.json(&["session", "usage", session])["unknown"], 1);
@@ -70,10 +51,7 @@ fn a_stream_that_closes_inside_a_call_runs_nothing_and_keeps_its_text() {
 fn a_reply_cut_by_the_output_limit_says_so_and_runs_no_call() {
     let mock = Mock::start([Reply::text("Half a").and_tool("list", json!({})).limit()]);
     let output = Home::with_anthropic(&mock).run(&["run", "hi"]);
-    assert!(
-        output.stdout.contains("Half a") && output.stderr.contains("output limit"),
-        "{output:?}"
-    );
+    assert!(output.stdout.contains("Half a") && output.stderr.contains("output limit"), "{output:?}");
     assert_eq!(mock.requests().len(), 1);
 }
 
@@ -83,11 +61,7 @@ fn a_silent_server_times_out_and_is_not_asked_again() {
     mock.push(Reply::text("Beginning").wait(&gate));
     let (home, session) = claude_on(&mock);
     home.config("stream_timeout_seconds = 1\nretries = 3");
-    assert_error(
-        &home.turn(&session, "hi")["error"],
-        "provider_error",
-        "stream_timeout_seconds",
-    );
+    assert_error(&home.turn(&session, "hi")["error"], "provider_error", "stream_timeout_seconds");
     assert_eq!(mock.requests().len(), 1);
     gate.open();
 }

@@ -7,9 +7,7 @@ use super::*;
 fn notifications(terminal: &Terminal) -> Vec<String> {
     let raw = terminal.raw();
     let texts = raw.split("\x1b]9;").skip(1);
-    texts
-        .map(|rest| rest.split('\x07').next().unwrap().into())
-        .collect()
+    texts.map(|rest| rest.split('\x07').next().unwrap().into()).collect()
 }
 
 fn title(terminal: &Terminal) -> String {
@@ -19,11 +17,7 @@ fn title(terminal: &Terminal) -> String {
 }
 
 fn ask_to_write(home: &Home, session: &str) -> Value {
-    home.start_tool(
-        session,
-        "write",
-        json!({"path": format!("{session}.txt"), "content": "x"}),
-    );
+    home.start_tool(session, "write", json!({"path": format!("{session}.txt"), "content": "x"}));
     home.approval(session)
 }
 
@@ -40,17 +34,12 @@ fn three_of_ten_need_a_person_one_count_one_notice_each_one_key_to_the_next() {
     let approvals = waiting.map(|name| ask_to_write(&home, name));
 
     terminal.wait_for("3 need you · Ctrl+N");
-    wait_until("the count in the title", || {
-        title(&terminal).starts_with("(3 need you)")
-    });
+    wait_until("the count in the title", || title(&terminal).starts_with("(3 need you)"));
     for name in ["job2", "job5", "job7", "job2"] {
         terminal.send(CTRL_N);
         terminal.wait_for(&format!("{name}.txt"));
     }
-    assert_eq!(
-        notifications(&terminal),
-        waiting.map(|name| format!("Salaam: “{name}” needs an approval"))
-    );
+    assert_eq!(notifications(&terminal), waiting.map(|name| format!("Salaam: “{name}” needs an approval")));
     home.decide(&approvals[1], "deny");
     terminal.wait_for("2 need you");
 }
@@ -59,18 +48,10 @@ fn three_of_ten_need_a_person_one_count_one_notice_each_one_key_to_the_next() {
 fn a_session_that_waits_is_counted_however_many_came_after_it() {
     let home = Home::new();
     home.config("approval_timeout_seconds = 3600");
-    ask_to_write(
-        &home,
-        &home.session(&["--name", "forgotten", "--access", "ask"]),
-    );
+    ask_to_write(&home, &home.session(&["--name", "forgotten", "--access", "ask"]));
     let mut rpc = Rpc::to(&home);
-    let new = NewSession {
-        cwd: home.project(),
-        ..NewSession::default()
-    };
-    let later: Vec<_> = (0..210)
-        .map(|_| rpc.command(CreateSession(new.clone())).unwrap().id)
-        .collect();
+    let new = NewSession { cwd: home.project(), ..NewSession::default() };
+    let later: Vec<_> = (0..210).map(|_| rpc.command(CreateSession(new.clone())).unwrap().id).collect();
 
     let mut terminal = attach(&home, &later[0].to_string(), 100, 24);
     terminal.wait_for("1 needs you");
@@ -111,11 +92,7 @@ fn a_queue_that_esc_held_is_kept_in_order_and_one_key_sends_it() {
     terminal.wait_for("Enter sends them");
     assert_eq!(mock.requests().len(), 1);
     terminal.send("\r");
-    let sent: Vec<_> = mock
-        .wait_for(3)
-        .iter()
-        .map(Request::last_user_text)
-        .collect();
+    let sent: Vec<_> = mock.wait_for(3).iter().map(Request::last_user_text).collect();
     assert_eq!(sent[1..], ["first in line", "second in line"]);
 }
 
@@ -131,18 +108,14 @@ fn work_that_finishes_in_view_is_told_only_while_the_terminal_is_out_of_focus() 
 
     terminal.send("\x1b[O");
     turn(&mut terminal, "away");
-    wait_until("a notification", || {
-        notifications(&terminal) == ["Salaam: “watched” has finished"]
-    });
+    wait_until("a notification", || notifications(&terminal) == ["Salaam: “watched” has finished"]);
     assert_eq!(title(&terminal), "watched · salaam");
 }
 
 #[test]
 fn the_notify_command_runs_only_while_nobody_is_attached() {
     let home = Home::new();
-    home.config(
-        r#"notify = ["sh", "-c", 'echo "$SALAAM_EVENT $1" >> "$SALAAM_FOLDER/told"', "sh"]"#,
-    );
+    home.config(r#"notify = ["sh", "-c", 'echo "$SALAAM_EVENT $1" >> "$SALAAM_FOLDER/told"', "sh"]"#);
     let told = || std::fs::read_to_string(home.project().join("told")).unwrap_or_default();
     let mut terminal = offline(&home, 80, 24);
     turn(&mut terminal, "attended");
@@ -158,10 +131,7 @@ fn the_notify_command_runs_only_while_nobody_is_attached() {
     assert_eq!(told(), first);
     home.decide(&approval, "approve");
     wait_until("the second notice", || told() != first);
-    assert_eq!(
-        told(),
-        format!("{first}finished “$(touch x); -n” has finished\n")
-    );
+    assert_eq!(told(), format!("{first}finished “$(touch x); -n” has finished\n"));
 }
 
 #[test]
@@ -170,8 +140,5 @@ fn a_notify_command_that_fails_is_logged_and_harms_nothing() {
     home.config("notify = ['no-such-notifier']");
     let session = home.session(&[]);
     assert_eq!(home.turn(&session, "hello")["state"], "completed");
-    wait_until("the log to name it", || {
-        home.read(home.state().join("service.log"))
-            .contains("no-such-notifier")
-    });
+    wait_until("the log to name it", || home.read(home.state().join("service.log")).contains("no-such-notifier"));
 }

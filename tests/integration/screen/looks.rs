@@ -9,19 +9,11 @@ const REPLY: &str = "The test sleeps for a fixed **50 ms**, which a slow machine
 fn assert_screen(name: &str, terminal: &Terminal) {
     let age = regex::Regex::new(r" \dm\b").unwrap();
     let look = || {
-        let screen = terminal
-            .screen()
-            .replace(env!("CARGO_PKG_VERSION"), "0.0.0");
+        let screen = terminal.screen().replace(env!("CARGO_PKG_VERSION"), "0.0.0");
         let rows: Vec<_> = screen.lines().map(str::trim_end).collect();
-        format!(
-            "{name}\n{}",
-            age.replace_all(rows.join("\n").trim_end(), "now")
-        )
+        format!("{name}\n{}", age.replace_all(rows.join("\n").trim_end(), "now"))
     };
-    let path = format!(
-        "{}/tests/integration/screen/snapshots/{name}.snap",
-        env!("CARGO_MANIFEST_DIR")
-    );
+    let path = format!("{}/tests/integration/screen/snapshots/{name}.snap", env!("CARGO_MANIFEST_DIR"));
     match std::fs::read_to_string(path) {
         Ok(stored) if std::env::var_os("INSTA_UPDATE").is_none() => {
             _ = poll(|| stored.trim_end().ends_with(&look()).then_some(()))
@@ -49,10 +41,7 @@ fn one_session_and_many() {
     let home = Home::new();
     let mock = Mock::with(|_| Reply::text(REPLY));
     home.write("docs/a.md", "");
-    home.turn(
-        &home.session(&["--name", "release notes", "--cwd", "docs"]),
-        "Draft the notes",
-    );
+    home.turn(&home.session(&["--name", "release notes", "--cwd", "docs"]), "Draft the notes");
     let session = home.session_on(&mock, &["--name", "fix flaky retry"]);
     home.turn(&session, "Why does the retry test fail?");
     let mut terminal = attach(&home, &session, 80, 24);

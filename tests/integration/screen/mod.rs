@@ -33,9 +33,7 @@ fn attach(home: &Home, session: &str, columns: u16, rows: u16) -> Terminal {
 
 #[track_caller]
 fn wait_controller(home: &Home, session: &str, terminal: &Terminal) {
-    wait_until("the terminal to have control", || {
-        home.inspect(session)["controller"]["pid"] == terminal.pid()
-    });
+    wait_until("the terminal to have control", || home.inspect(session)["controller"]["pid"] == terminal.pid());
 }
 
 /// Pasted, so that it is never taken for a burst with whatever is sent next.

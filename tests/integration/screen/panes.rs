@@ -17,17 +17,14 @@ fn keys_split_focus_resize_and_zoom() {
     let mut terminal = side_by_side(&home);
     leader(&mut terminal, "s");
     turn(&mut terminal, "three");
-    let [one, two, three] =
-        ["reply: one", "reply: two", "reply: three"].map(|text| terminal.find(text));
+    let [one, two, three] = ["reply: one", "reply: two", "reply: three"].map(|text| terminal.find(text));
     assert!(one.0 < two.0 && two.0 == three.0 && two.1 < three.1);
 
     leader(&mut terminal, "h");
     turn(&mut terminal, "left again");
     assert_eq!(home.attempts("one", "text"), ["one", "left again"]);
     leader(&mut terminal, "H");
-    wait_until("the divider to move", || {
-        terminal.find("reply: two").0 < two.0
-    });
+    wait_until("the divider to move", || terminal.find("reply: two").0 < two.0);
     leader(&mut terminal, "z");
     assert!(terminal.wait_gone("reply: two").contains("zoomed"));
     leader(&mut terminal, "z");
@@ -44,9 +41,7 @@ fn the_mouse_focuses_resizes_splits_closes_and_changes_tab() {
 
     let (divider, before) = (terminal.find("┬").0, terminal.find("reply: two").0);
     terminal.select((divider, 10), (divider + 15, 10));
-    wait_until("the divider to move", || {
-        terminal.find("reply: two").0 == before + 15
-    });
+    wait_until("the divider to move", || terminal.find("reply: two").0 == before + 15);
 
     click(&mut terminal, "×");
     terminal.wait_gone("reply: one");
@@ -68,9 +63,7 @@ fn closing_a_pane_only_detaches() {
     home.wait_state("two", "running");
     leader(&mut terminal, "x");
     terminal.wait_gone("┬");
-    wait_until("the lease to be free", || {
-        home.inspect("two")["controller"].is_null()
-    });
+    wait_until("the lease to be free", || home.inspect("two")["controller"].is_null());
     assert_eq!(home.inspect("two")["state"], "running");
     terminal.wait_for("1 working");
 }
@@ -82,9 +75,7 @@ fn the_layout_comes_back_after_a_kill_with_its_tabs_and_roles() {
     leader(&mut terminal, "L");
     say(&mut terminal, "/observe");
     terminal.wait_for("Observing");
-    let places = |terminal: &Terminal| {
-        ["reply: one", "reply: two", "Observing"].map(|text| terminal.find(text).0)
-    };
+    let places = |terminal: &Terminal| ["reply: one", "reply: two", "Observing"].map(|text| terminal.find(text).0);
     let before = places(&terminal);
     leader(&mut terminal, "c");
     turn(&mut terminal, "three");
@@ -103,15 +94,10 @@ fn a_layout_does_without_a_deleted_session_and_a_torn_file_is_no_layout() {
     detach(side_by_side(&home));
     home.json(&["session", "delete", "one"]);
     let terminal = attach(&home, "two", 100, 30);
-    terminal.wait_screen("one pane", |screen| {
-        screen.contains("reply: two") && !screen.contains('┬')
-    });
+    terminal.wait_screen("one pane", |screen| screen.contains("reply: two") && !screen.contains('┬'));
     detach(terminal);
 
-    home.write(
-        home.state().join("screen/local/layouts.json"),
-        "[{\"layout\":",
-    );
+    home.write(home.state().join("screen/local/layouts.json"), "[{\"layout\":");
     attach(&home, "two", 100, 30).wait_for("reply: two");
 }
 
@@ -123,10 +109,7 @@ fn the_sidebar_groups_by_folder_and_marks_what_is_unread_until_it_is_opened() {
     let mut terminal = offline(&home, 100, 30);
     turn(&mut terminal, "mine");
     leader(&mut terminal, "b");
-    assert_eq!(
-        terminal.find("~/project/docs").1 + 1,
-        terminal.find("○ notes").1
-    );
+    assert_eq!(terminal.find("~/project/docs").1 + 1, terminal.find("○ notes").1);
 
     home.turn(&notes, "draft them");
     click(&mut terminal, "✓ notes");
@@ -151,11 +134,7 @@ fn a_second_writing_session_in_a_folder_is_offered_a_worktree() {
     for args in [&["init"][..], &["add", "."], &["commit", "-m", "Start"]] {
         home.git(args);
     }
-    let mut terminal = home.terminal(
-        &["--provider", "offline", "--access", "ask", "first"],
-        160,
-        30,
-    );
+    let mut terminal = home.terminal(&["--provider", "offline", "--access", "ask", "first"], 160, 30);
     terminal.wait_for("reply: first");
     let offer = "“first” also writes in this folder";
     for name in ["second", "third"] {

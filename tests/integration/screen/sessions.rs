@@ -5,9 +5,7 @@ use super::*;
 #[test]
 fn a_reply_is_whole_and_requested_once_after_a_hang_up() {
     let gate = Gate::new();
-    let mock = Mock::start([Reply::text("First half.")
-        .wait(&gate)
-        .and_text(" Second half.")]);
+    let mock = Mock::start([Reply::text("First half.").wait(&gate).and_text(" Second half.")]);
     let mut home = Home::new();
     for (name, value) in mock.anthropic_env() {
         home.set_env(name, value);
@@ -18,8 +16,7 @@ fn a_reply_is_whole_and_requested_once_after_a_hang_up() {
     terminal.wait_exit();
     gate.open();
 
-    home.terminal(&["--continue"], 80, 24)
-        .wait_for("First half. Second half.");
+    home.terminal(&["--continue"], 80, 24).wait_for("First half. Second half.");
     assert_eq!(mock.requests().len(), 1);
 }
 
@@ -39,9 +36,7 @@ fn a_path_is_text_and_a_command_is_not() {
     let mut terminal = offline(&home, 80, 24);
     turn(&mut terminal, "/src/x.rs is broken");
     say(&mut terminal, "/rename parser");
-    wait_until("the new name", || {
-        home.json(&["session", "list"])[0]["name"] == "parser"
-    });
+    wait_until("the new name", || home.json(&["session", "list"])[0]["name"] == "parser");
     assert_eq!(home.attempts("parser", "text"), ["/src/x.rs is broken"]);
 }
 
@@ -55,11 +50,7 @@ fn detaching_says_what_still_runs_and_how_to_return_or_stop() {
     terminal.wait_for("Begun");
 
     let farewell = detach(terminal);
-    for line in [
-        "Still working: long job",
-        "salaam attach ",
-        "salaam session cancel ",
-    ] {
+    for line in ["Still working: long job", "salaam attach ", "salaam session cancel "] {
         assert!(farewell.contains(line), "{farewell}");
     }
     assert_eq!(home.inspect(&session)["state"], "running");
@@ -113,10 +104,7 @@ fn a_stopped_service_stays_stopped_until_enter() {
     turn(&mut terminal, "before");
     home.json(&["service", "stop"]);
     terminal.wait_for("The service was stopped");
-    assert_eq!(
-        home.error(&["service", "status"])["code"],
-        "service_not_running"
-    );
+    assert_eq!(home.error(&["service", "status"])["code"], "service_not_running");
 
     terminal.send("\r");
     terminal.wait_gone("The service was stopped");
@@ -149,10 +137,7 @@ fn a_session_whose_folder_was_renamed_opens_and_asks_for_it() {
     terminal.wait_for("Where is the folder now?");
     terminal.send("\x17new\r");
     terminal.wait_for("The folder is now");
-    assert_eq!(
-        home.inspect(&session)["cwd"],
-        json!(home.project().join("new"))
-    );
+    assert_eq!(home.inspect(&session)["cwd"], json!(home.project().join("new")));
 }
 
 #[test]
@@ -163,11 +148,7 @@ fn stepping_through_auto_grants_nothing_and_the_choice_is_kept_for_the_folder() 
     terminal.wait_for(" ask · offline");
     terminal.send("\x1b[Z".repeat(2));
     wait_until("read access", || home.inspect(&session)["access"] == "read");
-    assert!(
-        home.events(&session)
-            .iter()
-            .all(|event| event["access"] != "auto")
-    );
+    assert!(home.events(&session).iter().all(|event| event["access"] != "auto"));
 
     terminal.wait_for(" read · offline");
     terminal.send("\x1b[Z");
@@ -196,18 +177,7 @@ fn the_delete_key_edits_and_only_a_confirmed_command_deletes_the_session() {
 #[test]
 fn quitting_an_embedded_service_during_work_asks_first() {
     let home = Home::new();
-    let mut terminal = home.terminal(
-        &[
-            "--embedded",
-            "--provider",
-            "offline",
-            "--name",
-            "own",
-            "[slow] 600",
-        ],
-        80,
-        24,
-    );
+    let mut terminal = home.terminal(&["--embedded", "--provider", "offline", "--name", "own", "[slow] 600"], 80, 24);
     terminal.wait_for("Working");
     home.wait_state("own", "running");
     terminal.send(CTRL_C);

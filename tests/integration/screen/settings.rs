@@ -32,16 +32,12 @@ fn a_theme_applies_when_saved_even_in_a_new_folder_or_through_a_link() {
     let home = Home::new().with_env("COLORTERM", "truecolor");
     let terminal = offline(&home, 80, 24);
     save(&home, "themes/dark.toml", "[palette]\naccent = '#010203'");
-    wait_until("the user's colour", || {
-        accent(&terminal) == Color::Rgb(1, 2, 3)
-    });
+    wait_until("the user's colour", || accent(&terminal) == Color::Rgb(1, 2, 3));
 
     let kept = home.write("dotfiles/mine.toml", "[palette]\naccent = '#040506'");
     std::os::unix::fs::symlink(&kept, home.path().join(".config/salaam/themes/mine.toml")).unwrap();
     home.config("theme = 'mine'");
-    wait_until("the linked theme", || {
-        accent(&terminal) == Color::Rgb(4, 5, 6)
-    });
+    wait_until("the linked theme", || accent(&terminal) == Color::Rgb(4, 5, 6));
     home.write(&kept, "[palette]\naccent = '#070809'");
     wait_until("its change", || accent(&terminal) == Color::Rgb(7, 8, 9));
 }
@@ -50,38 +46,25 @@ fn a_theme_applies_when_saved_even_in_a_new_folder_or_through_a_link() {
 fn the_theme_list_shows_its_selection_and_esc_goes_back() {
     let home = Home::new().with_env("COLORTERM", "truecolor");
     let mut terminal = offline(&home, 80, 24);
-    let background =
-        |terminal: &Terminal| terminal.with_screen(|screen| screen.cell(0, 0).unwrap().bgcolor());
+    let background = |terminal: &Terminal| terminal.with_screen(|screen| screen.cell(0, 0).unwrap().bgcolor());
     say(&mut terminal, "/theme");
     terminal.send("contrast");
-    wait_until("the theme's background", || {
-        background(&terminal) == Color::Rgb(0, 0, 0)
-    });
+    wait_until("the theme's background", || background(&terminal) == Color::Rgb(0, 0, 0));
     terminal.send(ESC);
-    wait_until("the terminal's own", || {
-        background(&terminal) == Color::Default
-    });
+    wait_until("the terminal's own", || background(&terminal) == Color::Default);
 }
 
 #[test]
 fn a_bad_keymap_is_named_with_its_line_and_the_defaults_carry_on() {
     let home = Home::new();
-    save(
-        &home,
-        "keymaps/default.toml",
-        "[keys]\n'f5' = 'split-right'\n'f6' = 'splat'\n",
-    );
+    save(&home, "keymaps/default.toml", "[keys]\n'f5' = 'split-right'\n'f6' = 'splat'\n");
     let mut terminal = offline(&home, 160, 24);
     terminal.wait_for("default.toml, line 3: `splat` is not an action");
     terminal.send(CTRL_K);
     terminal.wait_for("Actions");
     terminal.send(ESC);
 
-    save(
-        &home,
-        "keymaps/default.toml",
-        "\u{feff}[keys]\r\n'F5' = 'Split-Right'\r\n",
-    );
+    save(&home, "keymaps/default.toml", "\u{feff}[keys]\r\n'F5' = 'Split-Right'\r\n");
     terminal.wait_for("F5 split");
     terminal.send("\x1b[15~");
     terminal.wait_for("┬");

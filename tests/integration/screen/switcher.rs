@@ -7,18 +7,11 @@ fn letters_of_a_name_or_folder_find_a_session_and_preview_it() {
     let home = Home::new();
     home.write("website/a.md", "");
     finished(&home, "fix flaky retry", "why does it fail");
-    home.turn(
-        &home.session(&["--name", "notes", "--cwd", "website"]),
-        "draft them",
-    );
+    home.turn(&home.session(&["--name", "notes", "--cwd", "website"]), "draft them");
     let mut terminal = offline(&home, 120, 30);
 
     terminal.send(format!("{CTRL_P}flkyrtry"));
-    assert!(
-        !terminal
-            .wait_for("reply: why does it fail")
-            .contains("notes")
-    );
+    assert!(!terminal.wait_for("reply: why does it fail").contains("notes"));
     terminal.send("\x15websit");
     terminal.wait_for("reply: draft them");
     terminal.send("\r");
@@ -45,11 +38,7 @@ fn a_session_opens_in_a_split_or_as_an_observer() {
 #[test]
 fn words_from_any_transcript_find_their_session_and_their_place_in_it() {
     let home = Home::new();
-    let old = finished(
-        &home,
-        "first",
-        "the Zürich timeout in parse_config 数据库连接",
-    );
+    let old = finished(&home, "first", "the Zürich timeout in parse_config 数据库连接");
     let filler: String = (0..40).map(|line| format!("line {line}\n\n")).collect();
     home.turn(&old, &filler);
     finished(&home, "second", "another timeout");
@@ -59,9 +48,7 @@ fn words_from_any_transcript_find_their_session_and_their_place_in_it() {
     for query in ["zurich TIME", "\"parse_config\" (", "据库"] {
         terminal.send(format!("\x15{query}"));
         terminal.wait_screen(query, |screen| {
-            screen.contains(&format!("› {query}"))
-                && screen.contains("≡ first")
-                && !screen.contains("second")
+            screen.contains(&format!("› {query}")) && screen.contains("≡ first") && !screen.contains("second")
         });
     }
     terminal.send("\r");

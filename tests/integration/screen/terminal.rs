@@ -21,13 +21,9 @@ fn assert_restored(terminal: &Terminal) {
         assert!(screen.contents().starts_with("scrollback"));
     });
     let raw = terminal.raw();
-    for (on, off) in [
-        ("[>1u", "[<u"),
-        ("[>4;2m", "[>4m"),
-        ("[?1004h", "[?1004l"),
-        ("[?7l", "[?7h"),
-        ("[22;0t", "[23;0t"),
-    ] {
+    for (on, off) in
+        [("[>1u", "[<u"), ("[>4;2m", "[>4m"), ("[?1004h", "[?1004l"), ("[?7l", "[?7h"), ("[22;0t", "[23;0t")]
+    {
         assert_eq!(raw.matches(on).count(), raw.matches(off).count(), "{on}");
     }
 }
@@ -38,9 +34,7 @@ fn every_signal_that_ends_the_client_restores_the_terminal() {
     let session = finished(&home, "mine", "hello");
     for ending in [Signal::TERM, Signal::HUP, Signal::INT, Signal::QUIT] {
         let terminal = from_a_shell(&home, "check ended");
-        let pid = wait_for("a controller", || {
-            home.inspect(&session)["controller"]["pid"].as_u64()
-        });
+        let pid = wait_for("a controller", || home.inspect(&session)["controller"]["pid"].as_u64());
         signal(pid as u32, ending);
         terminal.wait_for("ended: cooked");
         assert_restored(&terminal);
@@ -70,9 +64,7 @@ fn ctrl_z_gives_the_shell_its_terminal_and_fg_brings_the_screen_back() {
 fn every_screen_survives_every_size_from_one_cell_up() {
     let home = Home::new();
     let mut terminal = home.terminal(&["--provider", "offline", "tiny"], 1, 1);
-    wait_until("the turn", || {
-        home.json(&["session", "list"])[0]["latest"]["state"] == "completed"
-    });
+    wait_until("the turn", || home.json(&["session", "list"])[0]["latest"]["state"] == "completed");
     terminal.resize(100, 30);
     terminal.wait_for("reply: tiny");
     for key in ["v", "s", "b"] {
@@ -110,9 +102,7 @@ fn every_screen_survives_every_size_from_one_cell_up() {
         ] {
             let before = frames(&terminal);
             terminal.resize(columns, rows);
-            terminal.wait_screen(&format!("{shows} at {columns}x{rows}"), |_| {
-                frames(&terminal) > before
-            });
+            terminal.wait_screen(&format!("{shows} at {columns}x{rows}"), |_| frames(&terminal) > before);
         }
         terminal.wait_for(shows);
         terminal.send(ESC);

@@ -12,23 +12,14 @@ fn serve(home: &Home) -> (Running, String) {
     let installed = std::env::var_os("SALAAM_TEST_LLAMA");
     let installed = root.join(installed.unwrap_or("target/outside/llama".into()));
     let model = installed.join("model.gguf");
-    assert!(
-        model.exists(),
-        "run `tests/outside/llama/install target/outside/llama` first"
-    );
-    let address = TcpListener::bind("127.0.0.1:0")
-        .unwrap()
-        .local_addr()
-        .unwrap();
+    assert!(model.exists(), "run `tests/outside/llama/install target/outside/llama` first");
+    let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
 
     let mut command = home.program(installed.join("server/bin/llama-server"), &[]);
     command.arg("--model").arg(model);
-    command
-        .arg("--chat-template-file")
-        .arg(root.join("tests/outside/llama/chat.jinja"));
+    command.arg("--chat-template-file").arg(root.join("tests/outside/llama/chat.jinja"));
     command.args(["--host", "127.0.0.1", "--port", &address.port().to_string()]);
-    command
-        .args("--jinja --alias small --ctx-size 4096 --parallel 1 --threads 1 --temp 0".split(' '));
+    command.args("--jinja --alias small --ctx-size 4096 --parallel 1 --threads 1 --temp 0".split(' '));
     let server = Running::start(command);
     wait_until("the model to load", || {
         let health = TcpStream::connect(address).and_then(|mut stream| {
@@ -42,48 +33,27 @@ fn serve(home: &Home) -> (Running, String) {
 }
 
 fn converse(home: &Home, provider: &str, url: &str) {
-    let route = [
-        "--provider",
-        provider,
-        "--base-url",
-        url,
-        "--model",
-        "small",
-    ];
+    let route = ["--provider", provider, "--base-url", url, "--model", "small"];
     let session = home.session(&[&route[..], &["--max-output-tokens", "128"]].concat());
 
     let answer = home.turn(&session, "What is the capital of France?");
     assert_eq!(answer["state"], "completed", "{provider}: {answer:#}");
-    assert!(
-        text(&answer["reply"]).contains("Paris"),
-        "{provider}: {answer:#}"
-    );
+    assert!(text(&answer["reply"]).contains("Paris"), "{provider}: {answer:#}");
 
     home.submit(&session, "Open the file pet.txt");
     let read = home.tool_result(&session);
-    assert!(
-        text(&read["text"]).contains("Biscuit"),
-        "{provider}: {read:#}"
-    );
+    assert!(text(&read["text"]).contains("Biscuit"), "{provider}: {read:#}");
     let answer = home.wait_turn(&session);
     assert_eq!(answer["state"], "completed", "{provider}: {answer:#}");
 
     let usage = home.json(&["session", "usage", &session]);
-    assert!(
-        usage["requests"].as_u64() >= Some(3),
-        "{provider}: {usage:#}"
-    );
-    assert!(
-        usage["output_tokens"].as_u64() > Some(0),
-        "{provider}: {usage:#}"
-    );
+    assert!(usage["requests"].as_u64() >= Some(3), "{provider}: {usage:#}");
+    assert!(usage["output_tokens"].as_u64() > Some(0), "{provider}: {usage:#}");
 }
 
 #[test]
 fn a_real_model_answers_and_reads_a_file_over_each_wire_format() {
-    let home = Home::new()
-        .with_env("ANTHROPIC_API_KEY", "unused")
-        .with_env("OPENAI_API_KEY", "unused");
+    let home = Home::new().with_env("ANTHROPIC_API_KEY", "unused").with_env("OPENAI_API_KEY", "unused");
     home.write("pet.txt", "The cat is called Biscuit.\n");
     let (_server, url) = serve(&home);
 

@@ -8,10 +8,7 @@ use crate::support::*;
 fn the_vendors_sdks_take_each_golden_request_and_stream() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
     let python = root.join("target/outside/vendors/bin/python");
-    assert!(
-        python.exists(),
-        "run `tests/outside/vendors/install target/outside/vendors` first"
-    );
+    assert!(python.exists(), "run `tests/outside/vendors/install target/outside/vendors` first");
     let home = Home::new();
     for (format, list) in [
         ("anthropic", "messages"),
@@ -22,9 +19,7 @@ fn the_vendors_sdks_take_each_golden_request_and_stream() {
     ] {
         let check = |request: &Value| {
             let mut command = home.program(&python, &[]);
-            command
-                .arg(root.join("tests/outside/vendors/check.py"))
-                .arg(format);
+            command.arg(root.join("tests/outside/vendors/check.py")).arg(format);
             command.arg(home.write("request.json", request.to_string()));
             command.args(["calls", "answer"].map(|name| home.write(name, stream(format, name))));
             Running::start(command).finish()
@@ -35,9 +30,6 @@ fn the_vendors_sdks_take_each_golden_request_and_stream() {
         assert_eq!(golden.code, 0, "{format}: {}", golden.stderr);
 
         request[list][1]["misspelt"] = true.into();
-        assert!(
-            check(&request).stderr.contains("misspelt"),
-            "{format}: the check cannot fail"
-        );
+        assert!(check(&request).stderr.contains("misspelt"), "{format}: the check cannot fail");
     }
 }

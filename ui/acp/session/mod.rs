@@ -8,9 +8,8 @@ use agent_client_protocol_schema::v1 as acp;
 use salaam::client::view::Transcript;
 use salaam::client::{Client, Role, Unsent, hold_on};
 use salaam::protocol::{
-    Approval, ApprovalId, ApprovalState, AttemptId, AttemptState, Cancel, Code, Envelope, Error,
-    InspectApproval, LendMcpServers, McpServer, Result, Session, SessionState, Submit, Update,
-    UpdateSession, Warm,
+    Approval, ApprovalId, ApprovalState, AttemptId, AttemptState, Cancel, Code, Envelope, Error, InspectApproval,
+    LendMcpServers, McpServer, Result, Session, SessionState, Submit, Update, UpdateSession, Warm,
 };
 use serde_json::json;
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
@@ -130,9 +129,7 @@ impl Open {
         }
         inbox.close();
         while let Ok(input) = inbox.try_recv() {
-            if let Input::Prompt(request, _) | Input::SetMode(request, _) | Input::Close(request) =
-                input
-            {
+            if let Input::Prompt(request, _) | Input::SetMode(request, _) | Input::Close(request) = input {
                 wire::refuse(&request, acp::Error::session_not_found(id.to_string()));
             }
         }
@@ -143,23 +140,16 @@ impl Open {
         self.client.release(self.session.id);
         self.drop_questions(|_| true);
         for prompt in self.prompts.drain(..) {
-            let detached = Error::new(
-                Code::Disconnected,
-                "Detached; the work goes on",
-                "Load the session to see the rest.",
-            );
+            let detached =
+                Error::new(Code::Disconnected, "Detached; the work goes on", "Load the session to see the rest.");
             let was_cancelled = prompt.stop == acp::StopReason::Cancelled;
-            finish(
-                &prompt.request,
-                was_cancelled.then_some(prompt.stop).ok_or(detached),
-            );
+            finish(&prompt.request, was_cancelled.then_some(prompt.stop).ok_or(detached));
         }
     }
 
     async fn take(&mut self, input: Input) {
         match input {
-            Input::Prompt(request, blocks) => match content::instruction(blocks, &self.session.cwd)
-            {
+            Input::Prompt(request, blocks) => match content::instruction(blocks, &self.session.cwd) {
                 Ok(submit) => self.prompt(request, submit, false).await,
                 Err(error) => finish(&request, Err(error)),
             },
@@ -192,11 +182,7 @@ impl Open {
             }
         }
         match self.submit(submit).await {
-            Ok(attempt) => self.prompts.push(Prompt {
-                request,
-                attempt,
-                stop: acp::StopReason::EndTurn,
-            }),
+            Ok(attempt) => self.prompts.push(Prompt { request, attempt, stop: acp::StopReason::EndTurn }),
             Err(error) => finish(&request, Err(error)),
         }
     }
@@ -211,10 +197,7 @@ impl Open {
                 return Err(hold);
             }
         }
-        let attempt = self
-            .client
-            .send(self.session.id, Envelope::new(submit))
-            .await?;
+        let attempt = self.client.send(self.session.id, Envelope::new(submit)).await?;
         self.client.prepare_outbox();
         Ok(attempt.id)
     }
@@ -226,13 +209,9 @@ impl Open {
         }
         let mut may_retry = true;
         loop {
-            let lend = LendMcpServers {
-                session: self.session.id,
-                servers: self.servers.clone(),
-            };
+            let lend = LendMcpServers { session: self.session.id, servers: self.servers.clone() };
             match self.client.call(lend).await {
-                Err(error)
-                    if error.code == Code::Disconnected && std::mem::take(&mut may_retry) => {}
+                Err(error) if error.code == Code::Disconnected && std::mem::take(&mut may_retry) => {}
                 outcome => return outcome,
             }
         }
@@ -241,8 +220,7 @@ impl Open {
     /// The attempt that a new prompt would continue.
     fn interruption(&self) -> Option<AttemptId> {
         let latest = self.session.latest.as_ref()?;
-        let is_all =
-            self.session.state == SessionState::Blocked && self.session.unknown_operations == 0;
+        let is_all = self.session.state == SessionState::Blocked && self.session.unknown_operations == 0;
         (is_all && latest.state == AttemptState::Interrupted).then_some(latest.id)
     }
 
@@ -262,21 +240,11 @@ impl Open {
             prompt.stop = acp::StopReason::Cancelled;
             attempts.push(prompt.attempt);
         }
-        let running = self
-            .transcript
-            .running()
-            .filter(|_| self.role == Role::Controller);
+        let running = self.transcript.running().filter(|_| self.role == Role::Controller);
         attempts.extend(running.filter(|running| !attempts.contains(running)));
         for attempt in attempts {
-            let cancel = Cancel {
-                session: self.session.id.to_string(),
-                attempt: Some(attempt.to_string()),
-            };
-            match self
-                .client
-                .send(self.session.id, Envelope::new(cancel))
-                .await
-            {
+            let cancel = Cancel { session: self.session.id.to_string(), attempt: Some(attempt.to_string()) };
+            match self.client.send(self.session.id, Envelope::new(cancel)).await {
                 // It has ended by itself, and the event that says so is on its way.
                 Err(error) if error.code == Code::InvalidState => {}
                 Err(error) => self.fail_prompts(|prompt| prompt.attempt == attempt, &error),
@@ -307,8 +275,7 @@ impl Open {
             match self.client.call(InspectApproval { approval }).await {
                 Ok(approval) if approval.state == ApprovalState::Pending => {
                     let id = permission::ask_approval(&approval, call_id);
-                    self.questions
-                        .insert(id, Question::Approval(approval.into()));
+                    self.questions.insert(id, Question::Approval(approval.into()));
                 }
                 Ok(_) => {}
                 Err(error) if error.code == Code::Disconnected => self.unasked.push((id, call_id)),
@@ -323,8 +290,7 @@ impl Open {
             .content(vec![held.message.clone().into()]);
         self.tell(acp::SessionUpdate::ToolCall(call.clone()));
         let id = permission::ask_takeover(self.session.id, call);
-        self.questions
-            .insert(id, Question::Takeover(request, submit.into(), call_id));
+        self.questions.insert(id, Question::Takeover(request, submit.into(), call_id));
     }
 
     async fn answer(&mut self, id: &acp::RequestId, choice: Option<Choice>) {
@@ -336,15 +302,9 @@ impl Open {
                 }
             }
             (Some(Question::Approval(approval)), None) => {
-                if self
-                    .prompts
-                    .iter()
-                    .all(|prompt| prompt.stop != acp::StopReason::Cancelled)
-                {
+                if self.prompts.iter().all(|prompt| prompt.stop != acp::StopReason::Cancelled) {
                     let (salaam, id) = (self.client.invocation(), approval.session_id.short());
-                    self.say(&format!(
-                        "The approval still waits; `{salaam} attach {id}` shows it."
-                    ));
+                    self.say(&format!("The approval still waits; `{salaam} attach {id}` shows it."));
                 }
             }
             (Some(Question::Takeover(request, submit, call_id)), Some(Choice::AllowOnce)) => {

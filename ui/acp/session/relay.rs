@@ -3,8 +3,8 @@
 use agent_client_protocol_schema::v1::{self as acp, SessionUpdate};
 use salaam::client::view::{Change, Item, ItemId};
 use salaam::protocol::{
-    ApprovalState, Attachment, AttemptId, AttemptState, Code, Error, Event, EventKind,
-    ListInstructions, OFFLINE, Result, Session, Stop, Update,
+    ApprovalState, Attachment, AttemptId, AttemptState, Code, Error, Event, EventKind, ListInstructions, OFFLINE,
+    Result, Session, Stop, Update,
 };
 
 use super::{Open, Opening, Question, Setup, finish};
@@ -25,17 +25,13 @@ impl Open {
 
     pub(super) fn set_status(&self, call: impl Into<acp::ToolCallId>, status: acp::ToolCallStatus) {
         let fields = acp::ToolCallUpdateFields::new().status(status);
-        self.tell(SessionUpdate::ToolCallUpdate(acp::ToolCallUpdate::new(
-            call, fields,
-        )));
+        self.tell(SessionUpdate::ToolCallUpdate(acp::ToolCallUpdate::new(call, fields)));
     }
 
     pub(super) async fn catch_up(&mut self, opening: Opening) -> Result<()> {
         if opening == Opening::Resume {
             let page = self.client.history(self.session.id, None).await?;
-            page.events
-                .iter()
-                .for_each(|event| self.track_approvals(event));
+            page.events.iter().for_each(|event| self.track_approvals(event));
             self.transcript.prepend(page);
         }
         let mut more = opening == Opening::Load;
@@ -59,19 +55,9 @@ impl Open {
         for name in content::servers(&setup.servers).1 {
             self.say(&format!("The MCP server {name} is left out: Salaam speaks stdio and streamable HTTP, not SSE."));
         }
-        let files = self
-            .client
-            .call(ListInstructions {
-                cwd: self.session.cwd.clone(),
-            })
-            .await;
-        let commands = files
-            .unwrap_or_default()
-            .into_iter()
-            .filter_map(content::command);
-        self.tell(SessionUpdate::AvailableCommandsUpdate(
-            acp::AvailableCommandsUpdate::new(commands.collect()),
-        ));
+        let files = self.client.call(ListInstructions { cwd: self.session.cwd.clone() }).await;
+        let commands = files.unwrap_or_default().into_iter().filter_map(content::command);
+        self.tell(SessionUpdate::AvailableCommandsUpdate(acp::AvailableCommandsUpdate::new(commands.collect())));
     }
 
     pub(super) fn update(&mut self, update: Update) {
@@ -88,19 +74,14 @@ impl Open {
         let changes = self.transcript.apply(Vec::new(), update.deltas);
         changes.into_iter().for_each(|change| self.change(change));
         if update.deleted {
-            let error = Error::new(
-                Code::NotFound,
-                "The session was deleted",
-                "Start a new one.",
-            );
+            let error = Error::new(Code::NotFound, "The session was deleted", "Start a new one.");
             self.fail_prompts(|_| true, &error);
         } else if let Some(hold) = self.hold() {
             // Only those whose place in the queue is known: this update may be older than a prompt.
             let is_current = self.session.cursor <= self.transcript.cursor();
             let queued: Vec<_> = self.transcript.queued().iter().map(|q| q.attempt).collect();
-            let waits = |prompt: &super::Prompt| {
-                prompt.stop != acp::StopReason::Cancelled && queued.contains(&prompt.attempt)
-            };
+            let waits =
+                |prompt: &super::Prompt| prompt.stop != acp::StopReason::Cancelled && queued.contains(&prompt.attempt);
             self.fail_prompts(|prompt| is_current && waits(prompt), &hold);
         }
     }
@@ -115,29 +96,20 @@ impl Open {
             let info = acp::SessionInfoUpdate::new().title(now.name.clone());
             self.tell(SessionUpdate::SessionInfoUpdate(info));
         }
-        if let Some(window) = now
-            .context_window
-            .filter(|_| now.context_tokens != before.context_tokens)
-        {
+        if let Some(window) = now.context_window.filter(|_| now.context_tokens != before.context_tokens) {
             let usage = acp::UsageUpdate::new(now.context_tokens, window);
-            self.tell(SessionUpdate::UsageUpdate(
-                usage.cost(acp::Cost::new(now.cost_usd, "USD")),
-            ));
+            self.tell(SessionUpdate::UsageUpdate(usage.cost(acp::Cost::new(now.cost_usd, "USD"))));
         }
     }
 
     fn track_approvals(&mut self, event: &Event) {
         match &event.kind {
-            EventKind::ApprovalRequested {
-                approval, call_id, ..
-            } => {
+            EventKind::ApprovalRequested { approval, call_id, .. } => {
                 self.unasked.push((*approval, call_id.clone()));
             }
             EventKind::ApprovalEnded { approval, .. } => {
                 self.unasked.retain(|(id, _)| id != approval);
-                self.drop_questions(
-                    |asked| matches!(asked, Question::Approval(it) if it.id == *approval),
-                );
+                self.drop_questions(|asked| matches!(asked, Question::Approval(it) if it.id == *approval));
             }
             _ => {}
         }
@@ -147,17 +119,11 @@ impl Open {
         self.track_approvals(&event);
         let mut ended = None;
         match &event.kind {
-            EventKind::ApprovalEnded {
-                call_id,
-                state: ApprovalState::Approved,
-                ..
-            } => {
+            EventKind::ApprovalEnded { call_id, state: ApprovalState::Approved, .. } => {
                 self.set_status(call_id.clone(), acp::ToolCallStatus::InProgress);
             }
             EventKind::Reply { attempt, stop, .. } => {
-                let open = |p: &&mut super::Prompt| {
-                    p.attempt == *attempt && p.stop != acp::StopReason::Cancelled
-                };
+                let open = |p: &&mut super::Prompt| p.attempt == *attempt && p.stop != acp::StopReason::Cancelled;
                 if let Some(prompt) = self.prompts.iter_mut().find(open) {
                     prompt.stop = match stop {
                         Stop::OutputLimit => acp::StopReason::MaxTokens,
@@ -166,12 +132,7 @@ impl Open {
                     };
                 }
             }
-            EventKind::AttemptEnded {
-                attempt,
-                state,
-                error,
-                ..
-            } => {
+            EventKind::AttemptEnded { attempt, state, error, .. } => {
                 ended = Some((*attempt, *state, error.clone()));
             }
             _ => {}
@@ -180,8 +141,7 @@ impl Open {
         changes.into_iter().for_each(|change| self.change(change));
         if let Some((attempt, state, error)) = ended {
             self.end_prompt(attempt, state, error);
-            self.transcript
-                .forget_before(ItemId(self.transcript.ids().end));
+            self.transcript.forget_before(ItemId(self.transcript.ids().end));
         }
     }
 
@@ -200,26 +160,14 @@ impl Open {
                 }
             }
             Change::Added(id) => match self.transcript.get(id) {
-                Some(Item::Tool(tool)) => {
-                    self.tell(SessionUpdate::ToolCall(tools::announce(tool, folder)))
-                }
-                Some(Item::Instruction {
-                    attempt,
-                    text,
-                    attachments,
-                }) if !self.is_own(*attempt) => {
-                    let labels = attachments
-                        .iter()
-                        .map(Attachment::label)
-                        .map(|label| format!("\n[attached: {label}]"));
+                Some(Item::Tool(tool)) => self.tell(SessionUpdate::ToolCall(tools::announce(tool, folder))),
+                Some(Item::Instruction { attempt, text, attachments }) if !self.is_own(*attempt) => {
+                    let labels =
+                        attachments.iter().map(Attachment::label).map(|label| format!("\n[attached: {label}]"));
                     let text = text.clone() + &labels.collect::<String>();
                     self.tell(SessionUpdate::UserMessageChunk(chunk(text)));
                 }
-                Some(Item::Ended {
-                    attempt,
-                    error: Some(error),
-                    ..
-                }) if !self.is_own(*attempt) => {
+                Some(Item::Ended { attempt, error: Some(error), .. }) if !self.is_own(*attempt) => {
                     self.say(&error.message);
                 }
                 Some(Item::Notice(text)) => self.say(text),
@@ -229,11 +177,7 @@ impl Open {
     }
 
     fn end_prompt(&mut self, attempt: AttemptId, state: AttemptState, error: Option<Error>) {
-        let Some(index) = self
-            .prompts
-            .iter()
-            .position(|prompt| prompt.attempt == attempt)
-        else {
+        let Some(index) = self.prompts.iter().position(|prompt| prompt.attempt == attempt) else {
             return;
         };
         let prompt = self.prompts.remove(index);
@@ -245,13 +189,9 @@ impl Open {
                 Ok(acp::StopReason::Cancelled)
             }
             (_, None) => Ok(prompt.stop),
-            (_, Some(error)) if error.code == Code::BudgetExhausted => {
-                Ok(acp::StopReason::MaxTurnRequests)
-            }
+            (_, Some(error)) if error.code == Code::BudgetExhausted => Ok(acp::StopReason::MaxTurnRequests),
             (_, Some(error)) => Err(match self.hold() {
-                Some(Error { hint, .. }) if state == AttemptState::Interrupted => {
-                    Error { hint, ..error }
-                }
+                Some(Error { hint, .. }) if state == AttemptState::Interrupted => Error { hint, ..error },
                 _ => error,
             }),
         };

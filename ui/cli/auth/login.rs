@@ -31,10 +31,7 @@ pub async fn run(args: Args, cx: &Context) -> Result<()> {
         Some(code) => format!("Enter the code {} there.", text::line(code)),
         None => "If the browser is on another machine, it ends on a page that does not load. Paste that page's address here.".into(),
     };
-    eprintln!(
-        "Open this address in a browser:\n\n{}\n\n{then}",
-        text::line(&sign_in.url)
-    );
+    eprintln!("Open this address in a browser:\n\n{}\n\n{then}", text::line(&sign_in.url));
     if std::io::stdin().is_terminal() {
         sign_in.open_browser();
     }

@@ -22,23 +22,14 @@ struct Outcome {
 
 pub async fn run(args: Args, cx: &Context) -> Result<()> {
     let provider = registry::find(&args.provider, &Config::load(&cx.env)?)?;
-    let outcome = Outcome {
-        removed: credential::forget(&provider, &cx.env)?,
-        left: credential::status(&provider, &cx.env),
-    };
+    let outcome =
+        Outcome { removed: credential::forget(&provider, &cx.env)?, left: credential::status(&provider, &cx.env) };
     cx.out.show(&outcome, || {
         let done = match outcome.removed {
-            true => format!(
-                "Removed the saved credential of {}. Only the provider can revoke it.",
-                provider.id
-            ),
+            true => format!("Removed the saved credential of {}. Only the provider can revoke it.", provider.id),
             false => format!("Nothing was saved for {}.", provider.id),
         };
-        let left = outcome
-            .left
-            .location
-            .as_ref()
-            .map(|location| format!("\nIt still has one from {location}."));
+        let left = outcome.left.location.as_ref().map(|location| format!("\nIt still has one from {location}."));
         done + &left.unwrap_or_default()
     })
 }

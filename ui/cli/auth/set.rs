@@ -23,35 +23,19 @@ pub struct Args {
 pub async fn run(args: Args, cx: &Context) -> Result<()> {
     if !args.key.is_empty() {
         let hint = "Nothing was saved. Leave it out and paste it at the prompt, or pipe it in; and clear it from your shell's history.";
-        return Err(Error::new(
-            Code::InvalidInput,
-            "A key is never taken as an argument",
-            hint,
-        ));
+        return Err(Error::new(Code::InvalidInput, "A key is never taken as an argument", hint));
     }
     let config = Config::load(&cx.env)?;
-    ask_and_save(
-        &registry::find(&args.provider, &config)?,
-        args.base_url.as_deref(),
-        &config,
-        cx,
-    )
+    ask_and_save(&registry::find(&args.provider, &config)?, args.base_url.as_deref(), &config, cx)
 }
 
-pub fn ask_and_save(
-    provider: &Provider,
-    base_url: Option<&str>,
-    config: &Config,
-    cx: &Context,
-) -> Result<()> {
+pub fn ask_and_save(provider: &Provider, base_url: Option<&str>, config: &Config, cx: &Context) -> Result<()> {
     let origin = credential::key_origin(provider, base_url, &cx.env, config)?;
     let key = if std::io::stdin().is_terminal() {
         rpassword::prompt_password(format!("Key for {origin} (hidden): "))
     } else {
         let mut bytes = Vec::new();
-        let read = std::io::stdin()
-            .take(2 * MAX_KEY as u64)
-            .read_to_end(&mut bytes);
+        let read = std::io::stdin().take(2 * MAX_KEY as u64).read_to_end(&mut bytes);
         read.map(|_| String::from_utf8_lossy(&bytes).into_owned())
     };
     let key = key.map_err(|cause| {
@@ -61,25 +45,16 @@ pub fn ask_and_save(
             "Nothing was saved. Try again, or pipe the key in.",
         )
     })?;
-    show_saved(
-        provider,
-        &credential::save_key(provider, &key, base_url, &cx.env, config)?,
-        cx,
-    )
+    show_saved(provider, &credential::save_key(provider, &key, base_url, &cx.env, config)?, cx)
 }
 
 pub fn show_saved(provider: &Provider, source: &Source, cx: &Context) -> Result<()> {
     cx.out.show(source, || {
         let location = source.location.as_deref().unwrap_or_default();
         if source.source == SourceKind::Environment {
-            return format!(
-                "Saved, but {location} is set and wins over it. Unset that to use what you saved."
-            );
+            return format!("Saved, but {location} is set and wins over it. Unset that to use what you saved.");
         }
         let model = provider.suggested_model.unwrap_or("MODEL");
-        format!(
-            "Saved in {location}.\nStart with: salaam --provider {} --model {model}",
-            provider.id
-        )
+        format!("Saved in {location}.\nStart with: salaam --provider {} --model {model}", provider.id)
     })
 }

@@ -16,9 +16,7 @@ pub async fn run(args: Args, cx: &Context) -> Result<()> {
     let config = Config::load(&cx.env)?;
     let sources: Vec<_> = match args.provider {
         Some(id) => vec![credential::status(&registry::find(&id, &config)?, &cx.env)],
-        None => registry::all(&config)
-            .filter_map(|provider| credential::source(&provider, &cx.env))
-            .collect(),
+        None => registry::all(&config).filter_map(|provider| credential::source(&provider, &cx.env)).collect(),
     };
     let row = |source: &Source| {
         let place = source.problem.clone().or_else(|| source.location.clone());

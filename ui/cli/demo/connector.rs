@@ -51,10 +51,7 @@ impl Store {
                 None => (404, String::new()),
             },
         };
-        let head = format!(
-            "ETag: {tag}\r\nContent-Length: {}\r\nConnection: close",
-            body.len()
-        );
+        let head = format!("ETag: {tag}\r\nContent-Length: {}\r\nConnection: close", body.len());
         write!(stream, "HTTP/1.1 {status} \r\n{head}\r\n\r\n{body}").ok()
     }
 }

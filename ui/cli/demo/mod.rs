@@ -7,8 +7,7 @@ use std::path::Path;
 
 use salaam::client::{Client, Endpoint, Start};
 use salaam::protocol::{
-    Code, CreateSession, Error, NewSession, OFFLINE, Result, RouteOptions, ServiceOptions, Session,
-    StateDir, Submit,
+    Code, CreateSession, Error, NewSession, OFFLINE, Result, RouteOptions, ServiceOptions, Session, StateDir, Submit,
 };
 use salaam::provider::tour;
 use tokio::task::spawn_blocking;
@@ -26,19 +25,14 @@ pub async fn run(_: Args, cx: &Context) -> Result<()> {
     }
     launch::require_terminal(cx)?;
     // Not $TMPDIR, which may be too long for a socket's path.
-    let scratch = tempfile::Builder::new()
-        .prefix("salaam-demo-")
-        .tempdir_in("/tmp")?;
+    let scratch = tempfile::Builder::new().prefix("salaam-demo-").tempdir_in("/tmp")?;
     let root = scratch.path().canonicalize()?;
     let state = StateDir::locate(Some(root.join("state")), &cx.env)?;
     state.create()?;
     let socket = state.join("effects.sock");
     let listener = UnixListener::bind(&socket).map_err(Error::at(&socket))?;
     std::thread::spawn(|| connector::serve(listener));
-    let options = ServiceOptions {
-        effect_socket: Some(socket),
-        ..ServiceOptions::default()
-    };
+    let options = ServiceOptions { effect_socket: Some(socket), ..ServiceOptions::default() };
     let serving = state.clone();
     let service = spawn_blocking(|| salaam::service::start_embedded(serving, options)).await??;
     let outcome = show(&root, state, cx).await;
@@ -49,15 +43,8 @@ pub async fn run(_: Args, cx: &Context) -> Result<()> {
 async fn show(root: &Path, state: StateDir, cx: &Context) -> Result<()> {
     // The screen keeps the user's theme and keys; the sessions get none of their servers or commands.
     let mut env = cx.env.clone();
-    env.0.insert(
-        "XDG_CONFIG_HOME".into(),
-        root.join("config").display().to_string(),
-    );
-    let endpoint = Endpoint {
-        state: state.clone(),
-        remote: None,
-        env,
-    };
+    env.0.insert("XDG_CONFIG_HOME".into(), root.join("config").display().to_string());
+    let endpoint = Endpoint { state: state.clone(), remote: None, env };
     let (client, notices) = Client::open(endpoint, Start::Never);
     let cwd = root.join("shop");
     for (name, content) in tour::FILES {
@@ -95,11 +82,7 @@ async fn begin(client: &Client, cwd: &Path, scene: &tour::Scene) -> Result<Sessi
         ..NewSession::default()
     };
     let session = client.command(CreateSession(new)).await?;
-    let submit = Submit {
-        session: session.id.to_string(),
-        text: scene.instruction.into(),
-        ..Submit::default()
-    };
+    let submit = Submit { session: session.id.to_string(), text: scene.instruction.into(), ..Submit::default() };
     client.command(submit).await?;
     Ok(session)
 }

@@ -15,16 +15,7 @@ pub struct Args {
 
 pub async fn run(args: Args, cx: &Context) -> Result<()> {
     let client = cx.connect().await?;
-    let id = client
-        .enveloped(args.flags.envelope(CancelPlan { plan: args.plan }))
-        .await?
-        .id;
-    let plan = client
-        .call(InspectPlan {
-            plan: id.to_string(),
-        })
-        .await?;
-    cx.out.show(&plan, || {
-        format!("Plan {} is cancelled. Its changes stay.", id.short())
-    })
+    let id = client.enveloped(args.flags.envelope(CancelPlan { plan: args.plan })).await?.id;
+    let plan = client.call(InspectPlan { plan: id.to_string() }).await?;
+    cx.out.show(&plan, || format!("Plan {} is cancelled. Its changes stay.", id.short()))
 }

@@ -18,8 +18,6 @@ pub struct Args {
 
 pub async fn run(args: Args, cx: &Context) -> Result<()> {
     let client = cx.connect().await?;
-    let plan = client
-        .enveloped(args.flags.envelope(ContinuePlan { plan: args.plan }))
-        .await?;
+    let plan = client.enveloped(args.flags.envelope(ContinuePlan { plan: args.plan })).await?;
     super::follow(&client, plan, args.wait, cx).await
 }

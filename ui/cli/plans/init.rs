@@ -20,8 +20,7 @@ pub async fn run(Args { file }: Args, cx: &Context) -> Result<()> {
     if file == Path::new("-") {
         return write_out(STARTER);
     }
-    let written =
-        std::fs::File::create_new(&file).and_then(|mut new| new.write_all(STARTER.as_bytes()));
+    let written = std::fs::File::create_new(&file).and_then(|mut new| new.write_all(STARTER.as_bytes()));
     written.map_err(|cause| match cause.kind() {
         ErrorKind::AlreadyExists => Error::new(
             Code::InvalidInput,
@@ -31,5 +30,7 @@ pub async fn run(Args { file }: Args, cx: &Context) -> Result<()> {
         _ => Error::at(&file)(cause),
     })?;
     let shown = file.display();
-    cx.out.show(&serde_json::json!({"path": shown.to_string()}), || format!("Wrote {shown}. Fill in its objective and command, then: salaam plans run {shown} --wait"))
+    cx.out.show(&serde_json::json!({"path": shown.to_string()}), || {
+        format!("Wrote {shown}. Fill in its objective and command, then: salaam plans run {shown} --wait")
+    })
 }

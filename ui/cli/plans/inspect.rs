@@ -22,12 +22,7 @@ pub async fn run(args: Args, cx: &Context) -> Result<()> {
     let client = cx.connect().await?;
     let plan = client.call(InspectPlan { plan: args.plan }).await?;
     if let Some(check) = args.output {
-        let artifact = plan
-            .receipts
-            .iter()
-            .rev()
-            .filter(|it| it.check == check)
-            .find_map(|it| it.output.clone());
+        let artifact = plan.receipts.iter().rev().filter(|it| it.check == check).find_map(|it| it.output.clone());
         let artifact = artifact.ok_or_else(|| {
             Error::new(
                 Code::NotFound,
@@ -35,19 +30,11 @@ pub async fn run(args: Args, cx: &Context) -> Result<()> {
                 "Without --output, the report lists those that have.",
             )
         })?;
-        return write_out(
-            &(text::output(&String::from_utf8_lossy(&client.artifact(artifact).await?)) + "\n"),
-        );
+        return write_out(&(text::output(&String::from_utf8_lossy(&client.artifact(artifact).await?)) + "\n"));
     }
     if args.markdown {
         return write_out(&text::clean(&report(&plan)));
     }
-    let next = plan
-        .error
-        .as_ref()
-        .filter(|_| plan.resumable)
-        .map(|error| error.hint.as_str());
-    cx.out.show(&plan, || {
-        format!("{}\n{}", report(&plan), next.unwrap_or_default())
-    })
+    let next = plan.error.as_ref().filter(|_| plan.resumable).map(|error| error.hint.as_str());
+    cx.out.show(&plan, || format!("{}\n{}", report(&plan), next.unwrap_or_default()))
 }

@@ -17,16 +17,8 @@ pub struct Args {
 
 pub async fn run(Args { session, limit }: Args, cx: &Context) -> Result<()> {
     let row = |plan: &Plan| {
-        let done = plan
-            .steps
-            .iter()
-            .filter(|step| step.state == StepState::Done)
-            .count();
-        let retired = if plan.retirement.is_some() {
-            ", retired"
-        } else {
-            ""
-        };
+        let done = plan.steps.iter().filter(|step| step.state == StepState::Done).count();
+        let retired = if plan.retirement.is_some() { ", retired" } else { "" };
         [
             plan.id.short(),
             plan.session_id.short(),

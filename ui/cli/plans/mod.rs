@@ -48,10 +48,7 @@ async fn follow(client: &Client, plan: Plan, wait: bool, cx: &Context) -> Result
         "`{salaam} attach {}` watches it; `{salaam} plans inspect {id}` reports on it; `{salaam} plans cancel {id}` stops it.",
         plan.session_id.short()
     );
-    let cautions: String = crate::plan::cautions(&plan)
-        .into_iter()
-        .map(|caution| caution + ".\n")
-        .collect();
+    let cautions: String = crate::plan::cautions(&plan).into_iter().map(|caution| caution + ".\n").collect();
     let begun = format!("Plan {id} is {}.\n{cautions}{ways}", plan.state);
     if !wait {
         return cx.out.show(&plan, || begun);

@@ -25,36 +25,19 @@ pub async fn run(args: Args, cx: &Context) -> Result<()> {
     let file = PlanFile::read(&args.file)?;
     let client = cx.connect_creating().await?;
     // Repeating a request ID must repeat the content, and the session is part of that.
-    let session =
-        (args.flags.request_id).map_or_else(SessionId::random, |request| SessionId(request.0));
+    let session = (args.flags.request_id).map_or_else(SessionId::random, |request| SessionId(request.0));
     let text = file.spec.first_instruction().to_owned();
     let submit = Submit {
         session: session.to_string(),
-        create: Some(
-            args.session
-                .resolve(&client, file.spec.access.unwrap_or(Access::Auto))
-                .await?,
-        ),
+        create: Some(args.session.resolve(&client, file.spec.access.unwrap_or(Access::Auto)).await?),
         // An `@` is plain text in every step, and so in the first.
         verbatim: std::iter::once(0..text.len()).collect(),
         text,
-        plan: Some(Box::new(NewPlan {
-            spec: file.spec.clone(),
-            check_first: false,
-        })),
+        plan: Some(Box::new(NewPlan { spec: file.spec.clone(), check_first: false })),
         ..Submit::default()
     };
-    let attempt = client
-        .send(session, args.flags.envelope(submit))
-        .await
-        .map_err(|error| file.locate(error))?;
-    let plan = attempt
-        .plan
-        .ok_or_else(|| Error::internal("The service ran the instruction without its plan"))?;
-    let plan = client
-        .call(InspectPlan {
-            plan: plan.to_string(),
-        })
-        .await?;
+    let attempt = client.send(session, args.flags.envelope(submit)).await.map_err(|error| file.locate(error))?;
+    let plan = attempt.plan.ok_or_else(|| Error::internal("The service ran the instruction without its plan"))?;
+    let plan = client.call(InspectPlan { plan: plan.to_string() }).await?;
     super::follow(&client, plan, args.wait, cx).await
 }

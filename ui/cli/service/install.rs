@@ -36,15 +36,8 @@ struct Unit {
 pub async fn run(args: Args, cx: &Context) -> Result<()> {
     cx.forward_if_remote()?;
     let unit = Unit::new(&cx.state, &cx.env)?;
-    let (name, stop) = (
-        &unit.name,
-        format!("{} service stop", cx.endpoint().invocation()),
-    );
-    let native = if cfg!(target_os = "macos") {
-        Supervisor::Launchd
-    } else {
-        Supervisor::Systemd
-    };
+    let (name, stop) = (&unit.name, format!("{} service stop", cx.endpoint().invocation()));
+    let native = if cfg!(target_os = "macos") { Supervisor::Launchd } else { Supervisor::Systemd };
     let (path, text, enable) = match args.supervisor.unwrap_or(native) {
         Supervisor::Systemd => (
             config_dir(&cx.env)?.with_file_name(format!("systemd/user/{name}.service")),
@@ -59,11 +52,7 @@ pub async fn run(args: Args, cx: &Context) -> Result<()> {
         Supervisor::Launchd => {
             let file = format!("Library/LaunchAgents/{name}.plist");
             let load = format!("launchctl bootstrap gui/$(id -u) ~/{file}");
-            (
-                std::env::home_dir().unwrap_or_default().join(file),
-                unit.launchd(),
-                vec![stop, load],
-            )
+            (std::env::home_dir().unwrap_or_default().join(file), unit.launchd(), vec![stop, load])
         }
     };
     if args.print {
@@ -92,16 +81,9 @@ fn save(path: &Path, text: &str) -> Result<()> {
 }
 
 fn text_of(path: PathBuf) -> Result<String> {
-    let text = path
-        .to_str()
-        .filter(|text| !text.contains(char::is_control))
-        .map(String::from);
+    let text = path.to_str().filter(|text| !text.contains(char::is_control)).map(String::from);
     text.ok_or_else(|| {
-        Error::new(
-            Code::InvalidInput,
-            format!("A unit cannot name {path:?}"),
-            "Use a path of plain UTF-8 text.",
-        )
+        Error::new(Code::InvalidInput, format!("A unit cannot name {path:?}"), "Use a path of plain UTF-8 text.")
     })
 }
 
@@ -110,47 +92,18 @@ impl Unit {
         let mut plain = env.clone();
         plain.0.remove("SALAAM_STATE");
         let folder = text_of(state.path().into())?;
-        let is_default =
-            StateDir::locate(None, &plain).is_ok_and(|default| default.path() == state.path());
-        let name = if is_default {
-            "salaam".into()
-        } else {
-            format!("salaam-{:.8}", Digest::of(folder.as_bytes()).0)
-        };
-        let words = [
-            &text_of(std::env::current_exe()?)?,
-            "service",
-            "start",
-            "--foreground",
-            "--saved",
-            "--state",
-            &folder,
-        ];
-        let kept = KEPT.into_iter().filter_map(|name| {
-            Some((
-                name,
-                env.get(name)
-                    .filter(|value| !value.contains(char::is_control))?
-                    .into(),
-            ))
-        });
-        Ok(Self {
-            name,
-            command: words.map(String::from).into(),
-            env: kept.collect(),
-            log: text_of(state.log())?,
-        })
+        let is_default = StateDir::locate(None, &plain).is_ok_and(|default| default.path() == state.path());
+        let name = if is_default { "salaam".into() } else { format!("salaam-{:.8}", Digest::of(folder.as_bytes()).0) };
+        let words =
+            [&text_of(std::env::current_exe()?)?, "service", "start", "--foreground", "--saved", "--state", &folder];
+        let kept = KEPT
+            .into_iter()
+            .filter_map(|name| Some((name, env.get(name).filter(|value| !value.contains(char::is_control))?.into())));
+        Ok(Self { name, command: words.map(String::from).into(), env: kept.collect(), log: text_of(state.log())? })
     }
 
     fn systemd(&self) -> String {
-        let quoted = |text: &str| {
-            format!(
-                "\"{}\"",
-                text.replace('\\', "\\\\")
-                    .replace('"', "\\\"")
-                    .replace('%', "%%")
-            )
-        };
+        let quoted = |text: &str| format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\"").replace('%', "%%"));
         let command: Vec<_> = self.command.iter().map(|word| quoted(word)).collect();
         let env: String = self
             .env
@@ -166,23 +119,11 @@ impl Unit {
 
     fn launchd(&self) -> String {
         let string = |text: &str| {
-            format!(
-                "<string>{}</string>",
-                text.replace('&', "&amp;")
-                    .replace('<', "&lt;")
-                    .replace('>', "&gt;")
-            )
+            format!("<string>{}</string>", text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;"))
         };
-        let command: String = self
-            .command
-            .iter()
-            .map(|word| format!("    {}\n", string(word)))
-            .collect();
-        let env: String = self
-            .env
-            .iter()
-            .map(|(name, value)| format!("    <key>{name}</key>{}\n", string(value)))
-            .collect();
+        let command: String = self.command.iter().map(|word| format!("    {}\n", string(word))).collect();
+        let env: String =
+            self.env.iter().map(|(name, value)| format!("    <key>{name}</key>{}\n", string(value))).collect();
         format!(
             r#"<?xml version="1.0" encoding="UTF-8"?>
 <!DOCTYPE plist PUBLIC "-//Apple//DTD PLIST 1.0//EN" "http://www.apple.com/DTDs/PropertyList-1.0.dtd">

@@ -5,9 +5,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use salaam::client::start;
-use salaam::protocol::{
-    Code, Env, Error, Health, Result, ServiceOptions, ServiceStatus, StateDir, StopService,
-};
+use salaam::protocol::{Code, Env, Error, Health, Result, ServiceOptions, ServiceStatus, StateDir, StopService};
 
 use crate::cli::flags::RouteFlags;
 use crate::cli::{Context, Printer, exit_code};
@@ -37,11 +35,7 @@ pub async fn run(args: Args, cx: &Context) -> Result<()> {
         effect_socket: args.effect_socket.map(std::path::absolute).transpose()?,
         effect_opaque: args.effect_opaque,
     };
-    let options = if args.saved {
-        start::saved_options(&cx.state)?
-    } else {
-        options
-    };
+    let options = if args.saved { start::saved_options(&cx.state)? } else { options };
     let was_running = start::is_running(&cx.state)?;
     if args.foreground {
         return serve_here(options, was_running, cx).await;
@@ -75,10 +69,7 @@ async fn confirm(options: &ServiceOptions, was_running: bool, cx: &Context) -> R
     if let Some(flag) = conflict(options, &health) {
         return Err(Error::new(
             Code::RouteConflict,
-            format!(
-                "A service (pid {}) is running with another {flag}",
-                health.pid
-            ),
+            format!("A service (pid {}) is running with another {flag}", health.pid),
             format!(
                 "`{} service stop` ends it. A new session can also take its own --provider and --model.",
                 client.invocation()
@@ -100,31 +91,14 @@ fn conflict(wanted: &ServiceOptions, running: &Health) -> Option<&'static str> {
     let connector = |it: &ServiceOptions| (it.effect_socket.clone(), it.effect_opaque);
     let limit = route.max_output_tokens;
     let flags = [
-        (
-            "--provider",
-            differs(&new.provider, &old.provider, Some(route.provider)),
-        ),
-        (
-            "--model",
-            differs(&new.model, &old.model, Some(route.model)),
-        ),
-        (
-            "--base-url",
-            differs(&new.base_url, &old.base_url, route.base_url),
-        ),
+        ("--provider", differs(&new.provider, &old.provider, Some(route.provider))),
+        ("--model", differs(&new.model, &old.model, Some(route.model))),
+        ("--base-url", differs(&new.base_url, &old.base_url, route.base_url)),
         ("--effort", differs(&new.effort, &old.effort, route.effort)),
-        (
-            "--max-output-tokens",
-            differs(&new.max_output_tokens, &old.max_output_tokens, limit),
-        ),
-        (
-            "effect connector",
-            wanted.effect_socket.is_some() && connector(wanted) != connector(&running.options),
-        ),
+        ("--max-output-tokens", differs(&new.max_output_tokens, &old.max_output_tokens, limit)),
+        ("effect connector", wanted.effect_socket.is_some() && connector(wanted) != connector(&running.options)),
     ];
-    flags
-        .into_iter()
-        .find_map(|(flag, differs)| differs.then_some(flag))
+    flags.into_iter().find_map(|(flag, differs)| differs.then_some(flag))
 }
 
 /// The `main` of a service that a client has spawned. The client reads an error from stdout.
@@ -150,9 +124,7 @@ fn serve_from_arguments() -> Result<()> {
 /// A pipe or lock that the first client's shell had open must not stay open for the service's life.
 fn close_inherited_files() {
     let entries = std::fs::read_dir("/dev/fd").into_iter().flatten().flatten();
-    let open: Vec<RawFd> = entries
-        .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
-        .collect();
+    let open: Vec<RawFd> = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
     for file in open.into_iter().filter(|&file| file > libc::STDERR_FILENO) {
         // SAFETY: this runs first in a new process, so no value owns a descriptor past the standard three.
         unsafe { libc::close(file) };

@@ -16,12 +16,7 @@ pub async fn run(_: Args, cx: &Context) -> Result<()> {
 
 pub fn show(health: &Health, cx: &Context) -> Result<()> {
     cx.out.show(health, || {
-        let Health {
-            pid,
-            version,
-            route,
-            ..
-        } = health;
+        let Health { pid, version, route, .. } = health;
         let activity = if health.busy { "working" } else { "idle" };
         let limits = match health.task_token_budgets {
             true => "",

@@ -17,11 +17,7 @@ pub async fn run(Args { if_idle }: Args, cx: &Context) -> Result<()> {
     match client.call(StopService { if_idle }).await {
         Err(error) if error.code != Code::Disconnected => return Err(error),
         _ if cx.remote.is_some() => {}
-        _ => {
-            cx.out
-                .meanwhile("Stopping", start::wait_for_exit(&cx.state))
-                .await?
-        }
+        _ => cx.out.meanwhile("Stopping", start::wait_for_exit(&cx.state)).await?,
     }
     let stopped = serde_json::json!({ "stopped": true });
     cx.out.show(&stopped, || "The service has stopped.".into())

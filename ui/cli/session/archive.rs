@@ -23,7 +23,5 @@ pub async fn run(args: Args, cx: &Context) -> Result<()> {
         ..UpdateSession::default()
     });
     let session = cx.connect().await?.enveloped(update).await?;
-    cx.out.show(&session, || {
-        format!("Session {} is {}.", session.id.short(), session.state)
-    })
+    cx.out.show(&session, || format!("Session {} is {}.", session.id.short(), session.state))
 }

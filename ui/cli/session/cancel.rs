@@ -21,10 +21,7 @@ pub async fn run(args: Args, cx: &Context) -> Result<()> {
     let session = client.session(&args.session).await?;
     // Named here, so that a retry from the outbox cannot stop a later attempt.
     let latest = session.latest.map(|latest| latest.id.to_string());
-    let cancel = Cancel {
-        session: session.id.to_string(),
-        attempt: args.attempt.or(latest),
-    };
+    let cancel = Cancel { session: session.id.to_string(), attempt: args.attempt.or(latest) };
     let cancelled = client.send(session.id, args.flags.envelope(cancel)).await?;
     cx.out.show(&cancelled, || {
         let (attempt, salaam) = (&cancelled.attempt, client.invocation());

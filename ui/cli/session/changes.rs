@@ -42,53 +42,25 @@ impl ScopeFlags {
     }
 }
 
-pub async fn run(
-    Args {
-        session,
-        scope,
-        diff,
-    }: Args,
-    cx: &Context,
-) -> Result<()> {
+pub async fn run(Args { session, scope, diff }: Args, cx: &Context) -> Result<()> {
     let (client, scope) = (cx.connect().await?, scope.or(ChangeScope::Session));
     if diff {
-        let diff = client
-            .call(ReadDiff {
-                session,
-                scope,
-                path: None,
-            })
-            .await?;
+        let diff = client.call(ReadDiff { session, scope, path: None }).await?;
         return match (cx.json_flag, cx.out.json) {
             (true, _) => cx.out.json_line(&diff),
             (false, true) => write_out(&diff),
             (false, false) => write_out(&text::clean(&diff)),
         };
     }
-    let changes = client
-        .call(ReadChanges {
-            session,
-            scope,
-            unless: None,
-        })
-        .await?;
+    let changes = client.call(ReadChanges { session, scope, unless: None }).await?;
     if let Some(mut error) = changes.incomplete {
-        error
-            .message
-            .insert_str(0, "What commands changed is not listed: ");
+        error.message.insert_str(0, "What commands changed is not listed: ");
         report(&error, cx.out.json);
     }
     table(&changes.files, "No file has changed.", cx)
 }
 
 pub fn table(files: &[FileChange], if_empty: &str, cx: &Context) -> Result<()> {
-    let row = |file: &FileChange| {
-        [
-            file.status.to_string(),
-            review::lines(file),
-            review::file(file),
-        ]
-    };
-    cx.out
-        .table(files, ["STATUS", "LINES", "FILE"], row, if_empty)
+    let row = |file: &FileChange| [file.status.to_string(), review::lines(file), review::file(file)];
+    cx.out.table(files, ["STATUS", "LINES", "FILE"], row, if_empty)
 }

@@ -13,26 +13,9 @@ pub struct Args {
 pub async fn run(Args { session }: Args, cx: &Context) -> Result<()> {
     let children = cx.connect().await?.call(ListChildren { session }).await?;
     let row = |child: &Child| {
-        let unread = if child.acknowledged {
-            ""
-        } else {
-            " (unacknowledged)"
-        };
-        let result = child
-            .result_id
-            .map(|id| id.short() + unread)
-            .unwrap_or_default();
-        [
-            child.id.short(),
-            child.state.to_string(),
-            result,
-            child.step_key.clone(),
-        ]
+        let unread = if child.acknowledged { "" } else { " (unacknowledged)" };
+        let result = child.result_id.map(|id| id.short() + unread).unwrap_or_default();
+        [child.id.short(), child.state.to_string(), result, child.step_key.clone()]
     };
-    cx.out.table(
-        &children,
-        ["ID", "STATE", "RESULT", "STEP"],
-        row,
-        "This session has no children.",
-    )
+    cx.out.table(&children, ["ID", "STATE", "RESULT", "STEP"], row, "This session has no children.")
 }

@@ -27,7 +27,5 @@ pub async fn run(args: Args, cx: &Context) -> Result<()> {
         message: read_text(args.message)?,
     });
     let committed = cx.connect().await?.enveloped(commit).await?;
-    cx.out.show(&committed, || {
-        format!("Committed {}.", review::committed(&committed))
-    })
+    cx.out.show(&committed, || format!("Committed {}.", review::committed(&committed)))
 }

@@ -24,27 +24,11 @@ pub struct Args {
 
 pub async fn run(args: Args, cx: &Context) -> Result<()> {
     let client = cx.connect().await?;
-    let Args {
-        session,
-        task_version,
-        then_continue,
-        wait,
-        flags,
-    } = args;
-    let compact = Compact {
-        session,
-        task_version,
-        facts: (!then_continue).then(Vec::new),
-        then_continue,
-    };
+    let Args { session, task_version, then_continue, wait, flags } = args;
+    let compact = Compact { session, task_version, facts: (!then_continue).then(Vec::new), then_continue };
     let mut compaction = client.enveloped(flags.envelope(compact)).await?;
     if wait {
-        compaction = client
-            .call(InspectCompaction {
-                compaction: compaction.id.to_string(),
-                wait,
-            })
-            .await?;
+        compaction = client.call(InspectCompaction { compaction: compaction.id.to_string(), wait }).await?;
     }
     compactions::show(&compaction, cx)?;
     match compaction.state {

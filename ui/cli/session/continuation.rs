@@ -23,11 +23,8 @@ pub async fn run(args: Args, cx: &Context) -> Result<()> {
         Some(attempt) => attempt,
         None => latest_attempt(&args.delivery.session, cx).await?,
     };
-    let submit = Submit {
-        text: read_text(args.text.unwrap_or_default())?,
-        continues: Some(attempt),
-        ..Submit::default()
-    };
+    let submit =
+        Submit { text: read_text(args.text.unwrap_or_default())?, continues: Some(attempt), ..Submit::default() };
     args.delivery.deliver(submit, cx).await
 }
 

@@ -16,7 +16,5 @@ pub struct Args {
 pub async fn run(Args { session, flags }: Args, cx: &Context) -> Result<()> {
     let delete = flags.envelope(DeleteSession { session });
     let session = cx.connect().await?.enveloped(delete).await?;
-    cx.out.show(&session, || {
-        format!("Session {} is deleted.", session.id.short())
-    })
+    cx.out.show(&session, || format!("Session {} is deleted.", session.id.short()))
 }

@@ -25,12 +25,7 @@ pub async fn run(args: Args, cx: &Context) -> Result<()> {
     let session = client.session(&args.session).await?.id;
     let mut after = Cursor(args.after);
     loop {
-        let read = ReadEvents {
-            session: session.to_string(),
-            after: Some(after),
-            before: None,
-            limit: PAGE,
-        };
+        let read = ReadEvents { session: session.to_string(), after: Some(after), before: None, limit: PAGE };
         let page = client.call(read).await?;
         for event in &page.events {
             cx.out.json_line(event)?;

@@ -34,7 +34,5 @@ pub async fn run(args: Args, cx: &Context) -> Result<()> {
     let path = std::path::absolute(path)?;
     export::to_file(&client, &session, format, &path).await?;
     let shown = path.display().to_string();
-    cx.out.show(&serde_json::json!({ "path": shown }), || {
-        format!("Wrote {shown}")
-    })
+    cx.out.show(&serde_json::json!({ "path": shown }), || format!("Wrote {shown}"))
 }

@@ -34,9 +34,6 @@ pub async fn run(args: Args, cx: &Context) -> Result<()> {
     let session = client.enveloped(fork).await?;
     cx.out.show(&session, || {
         let (salaam, id) = (client.invocation(), session.id.short());
-        format!(
-            "{}\n`{salaam} attach {id}` opens it.",
-            super::inspect::summary(&session)
-        )
+        format!("{}\n`{salaam} attach {id}` opens it.", super::inspect::summary(&session))
     })
 }

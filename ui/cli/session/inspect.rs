@@ -22,12 +22,7 @@ pub async fn run(Args { session }: Args, cx: &Context) -> Result<()> {
         for attempt in session.attempts.iter().flatten() {
             let (id, text) = (attempt.id.short(), text::fit(&attempt.text, 56));
             lines.push(format!("{id}  {:11}  {text}", attempt.state));
-            lines.extend(
-                attempt
-                    .error
-                    .iter()
-                    .map(|error| format!("{:23}{error}", "")),
-            );
+            lines.extend(attempt.error.iter().map(|error| format!("{:23}{error}", "")));
         }
         let hold = hold_on(&session, &client.invocation());
         lines.extend(hold.map(|hold| format!("\n{hold}.\n{}", hold.hint)));
@@ -45,14 +40,9 @@ pub fn summary(session: &Session) -> String {
         ("Folder", session.cwd.display().to_string()),
         ("Access", session.access.to_string()),
         ("Route", describe_route(route)),
-        (
-            "Controller",
-            process(session.controller.as_ref().map(|it| it.pid)),
-        ),
+        ("Controller", process(session.controller.as_ref().map(|it| it.pid))),
         ("Worker", process(session.worker.map(|it| it.pid))),
     ];
     let known = fields.iter().filter(|(_, value)| !value.is_empty());
-    known
-        .map(|(name, value)| format!("{name:10}  {value}\n"))
-        .collect()
+    known.map(|(name, value)| format!("{name:10}  {value}\n")).collect()
 }

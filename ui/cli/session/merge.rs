@@ -17,17 +17,8 @@ pub struct Args {
     flags: CommandFlags,
 }
 
-pub async fn run(
-    Args {
-        session,
-        message,
-        flags,
-    }: Args,
-    cx: &Context,
-) -> Result<()> {
+pub async fn run(Args { session, message, flags }: Args, cx: &Context) -> Result<()> {
     let merge = flags.envelope(MergeWorktree { session, message });
     let merged = cx.connect().await?.enveloped(merge).await?;
-    cx.out.show(&merged, || {
-        format!("Merged {}.", review::committed(&merged))
-    })
+    cx.out.show(&merged, || format!("Merged {}.", review::committed(&merged)))
 }

@@ -26,11 +26,5 @@ pub async fn run(args: Args, cx: &Context) -> Result<()> {
         ..UpdateSession::default()
     });
     let session = cx.connect().await?.enveloped(update).await?;
-    cx.out.show(&session, || {
-        format!(
-            "Session {} is now named {}.",
-            session.id.short(),
-            session.name
-        )
-    })
+    cx.out.show(&session, || format!("Session {} is now named {}.", session.id.short(), session.name))
 }

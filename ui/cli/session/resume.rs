@@ -17,9 +17,8 @@ pub struct Args {
 pub async fn run(Args { session, flags }: Args, cx: &Context) -> Result<()> {
     let client = cx.connect().await?;
     let session = client.enveloped(flags.envelope(Resume { session })).await?;
-    cx.out
-        .show(&session, || match hold_on(&session, &client.invocation()) {
-            Some(hold) => format!("{hold}.\n{}", hold.hint),
-            None => format!("Session {} is {}.", session.id.short(), session.state),
-        })
+    cx.out.show(&session, || match hold_on(&session, &client.invocation()) {
+        Some(hold) => format!("{hold}.\n{}", hold.hint),
+        None => format!("Session {} is {}.", session.id.short(), session.state),
+    })
 }

@@ -30,10 +30,7 @@ pub async fn run(args: Args, cx: &Context) -> Result<()> {
     for session in client.failed_sessions().await? {
         let outcome = match args.dry_run {
             true => Ok(None),
-            false => client
-                .retry(&session, args.takeover)
-                .await
-                .map(|attempt| Some(attempt.id)),
+            false => client.retry(&session, args.takeover).await.map(|attempt| Some(attempt.id)),
         };
         all.push(Retried {
             session_id: session.id,
@@ -43,32 +40,15 @@ pub async fn run(args: Args, cx: &Context) -> Result<()> {
         });
     }
     let row = |one: &Retried| {
-        let done = if args.dry_run {
-            "would be retried"
-        } else {
-            "retrying"
-        };
+        let done = if args.dry_run { "would be retried" } else { "retrying" };
         let outcome = one.error.as_ref().map_or(done, |error| &error.message);
-        [
-            one.session_id.short().to_string(),
-            one.name.clone(),
-            outcome.into(),
-        ]
+        [one.session_id.short().to_string(), one.name.clone(), outcome.into()]
     };
-    cx.out.table(
-        &all,
-        ["ID", "NAME", "OUTCOME"],
-        row,
-        "No session's latest turn failed.",
-    )?;
+    cx.out.table(&all, ["ID", "NAME", "OUTCOME"], row, "No session's latest turn failed.")?;
     let mut errors = all.iter().filter_map(|one| one.error.as_ref());
     match errors.next() {
         Some(first) => {
-            let message = format!(
-                "{} of {} sessions were not retried",
-                errors.count() + 1,
-                all.len()
-            );
+            let message = format!("{} of {} sessions were not retried", errors.count() + 1, all.len());
             Err(Error::new(first.code, message, &first.hint))
         }
         None => Ok(()),

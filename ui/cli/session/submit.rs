@@ -34,11 +34,7 @@ pub struct Delivery {
 }
 
 pub async fn run(args: Args, cx: &Context) -> Result<()> {
-    let submit = Submit {
-        text: read_text(args.text)?,
-        steer: args.steer,
-        ..Submit::default()
-    };
+    let submit = Submit { text: read_text(args.text)?, steer: args.steer, ..Submit::default() };
     args.delivery.deliver(submit, cx).await
 }
 
@@ -50,11 +46,7 @@ impl Delivery {
         submit.session = session.to_string();
         let accepted = client.send(session, self.flags.envelope(submit)).await;
         let attempt = match self.wait {
-            true => {
-                cx.out
-                    .meanwhile("Waiting for the attempt", client.wait(&accepted?))
-                    .await?
-            }
+            true => cx.out.meanwhile("Waiting for the attempt", client.wait(&accepted?)).await?,
             false => accepted?,
         };
         cx.out.show(&attempt, || match attempt.reply.is_empty() {

@@ -27,11 +27,7 @@ pub struct Args {
 
 pub async fn run(args: Args, cx: &Context) -> Result<()> {
     let client = cx.connect().await?;
-    let scope = args.scope.or(if args.redo {
-        ChangeScope::LastUndo
-    } else {
-        ChangeScope::LastAttempt
-    });
+    let scope = args.scope.or(if args.redo { ChangeScope::LastUndo } else { ChangeScope::LastAttempt });
     let nothing = match scope {
         ChangeScope::LastAttempt => {
             "The last attempt has no changes to undo. --attempt ID, --since ID and --all reach earlier ones."
@@ -39,12 +35,7 @@ pub async fn run(args: Args, cx: &Context) -> Result<()> {
         ChangeScope::LastUndo => "There is no undo to take back.",
         _ => "There are no changes to undo.",
     };
-    let undo = Undo {
-        session: args.session,
-        scope,
-        path: args.file,
-        shown: None,
-    };
+    let undo = Undo { session: args.session, scope, path: args.file, shown: None };
     let undone = match args.dry_run {
         true => client.call(PreviewUndo(undo)).await?,
         false => client.enveloped(args.flags.envelope(undo)).await?,
@@ -54,11 +45,7 @@ pub async fn run(args: Args, cx: &Context) -> Result<()> {
         return Ok(());
     }
     write_out(match args.dry_run {
-        _ if undone
-            .files
-            .iter()
-            .all(|file| file.status == ChangeStatus::Skipped) =>
-        {
+        _ if undone.files.iter().all(|file| file.status == ChangeStatus::Skipped) => {
             "Every file is skipped. --file PATH puts one back all the same.\n"
         }
         true => "Without --dry-run, these changes are reversed.\n",

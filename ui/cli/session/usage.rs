@@ -21,6 +21,9 @@ pub async fn run(Args { session }: Args, cx: &Context) -> Result<()> {
             count => format!("\nUnpriced  {count}, not in the cost: no usage was reported, or the price is unknown"),
         };
         let cost = dollars(usage);
-        format!("Requests  {}\nTokens    {} in ({} from the cache), {} out\nCost      {cost}{estimate}{unknown}", usage.requests, usage.input_tokens, usage.cached_tokens, usage.output_tokens)
+        format!(
+            "Requests  {}\nTokens    {} in ({} from the cache), {} out\nCost      {cost}{estimate}{unknown}",
+            usage.requests, usage.input_tokens, usage.cached_tokens, usage.output_tokens
+        )
     })
 }

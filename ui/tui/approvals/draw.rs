@@ -22,30 +22,16 @@ const MIN_BODY: usize = 3;
 
 pub fn dialog(state: &mut Approvals, screen: Rect, buf: &mut Buffer, cx: &Cx) {
     let theme = &cx.theme;
-    let (close, next) = (
-        cx.keymap.nav_hint(Nav::Close),
-        cx.keymap.nav_hint(Nav::Next),
-    );
+    let (close, next) = (cx.keymap.nav_hint(Nav::Close), cx.keymap.nav_hint(Nav::Next));
     let (Some(entries), Some(shown)) = (&state.entries, &mut state.shown) else {
         if state.entries.is_some() {
-            let area = overlay::dialog(
-                screen,
-                buf,
-                theme,
-                "Approvals",
-                (40, 3),
-                &[(&close, "close")],
-            );
+            let area = overlay::dialog(screen, buf, theme, "Approvals", (40, 3), &[(&close, "close")]);
             line(
                 buf,
                 area,
                 1,
                 Span::styled(
-                    if state.renewing.is_some() {
-                        "Asking again…"
-                    } else {
-                        "Nothing waits for you."
-                    },
+                    if state.renewing.is_some() { "Asking again…" } else { "Nothing waits for you." },
                     theme[Scope::Muted],
                 ),
             );
@@ -57,37 +43,19 @@ pub fn dialog(state: &mut Approvals, screen: Rect, buf: &mut Buffer, cx: &Cx) {
     let (title, mut keys) = match &entry.subject {
         Subject::Approval(approval) => (
             format!("Approval · {} left", review::time_left(approval)),
-            vec![
-                ("y", "approve"),
-                ("n", "deny"),
-                ("m", "deny with a message"),
-            ],
+            vec![("y", "approve"), ("n", "deny"), ("m", "deny with a message")],
         ),
         Subject::Expired(_) => ("Approval expired".into(), vec![("r", "ask again")]),
         Subject::Unknown(operation) => {
             let look_up = if operation.has_lookup() { "r" } else { "" };
-            (
-                "Outcome unknown".into(),
-                vec![
-                    (look_up, "look it up"),
-                    ("s", "it succeeded"),
-                    ("f", "it failed"),
-                ],
-            )
+            ("Outcome unknown".into(), vec![(look_up, "look it up"), ("s", "it succeeded"), ("f", "it failed")])
         }
     };
     keys.extend((entries.len() > 1).then_some((&*next, "next")));
     keys.push((&close, "close"));
-    let title = if entries.len() > 1 {
-        format!("{title} · {} of {}", shown.index + 1, entries.len())
-    } else {
-        title
-    };
+    let title = if entries.len() > 1 { format!("{title} · {} of {}", shown.index + 1, entries.len()) } else { title };
 
-    let (width, room) = (
-        WIDTH.min(screen.width.saturating_sub(4)),
-        usize::from(screen.height.saturating_sub(2)),
-    );
+    let (width, room) = (WIDTH.min(screen.width.saturating_sub(4)), usize::from(screen.height.saturating_sub(2)));
     let mut head = list(entries, shown.index, width, theme);
     head.extend(facts(entry, width, cx));
     let mut foot = foot(entry, &state.message, width, theme);
@@ -109,44 +77,21 @@ pub fn dialog(state: &mut Approvals, screen: Rect, buf: &mut Buffer, cx: &Cx) {
         keys.insert(keys.len() - 1, ("↑↓", "scroll"));
     }
 
-    let area = overlay::dialog(
-        screen,
-        buf,
-        theme,
-        &title,
-        (width, (head.len() + rows + foot.len()) as u16),
-        &keys,
-    );
+    let area = overlay::dialog(screen, buf, theme, &title, (width, (head.len() + rows + foot.len()) as u16), &keys);
     let (top, bottom) = (head.len() as u16, (head.len() + rows) as u16);
     for (row, text) in (0..).zip(head).chain((bottom..).zip(foot)) {
         line(buf, area, row, text);
     }
     if let Some(view) = view {
-        view.render(
-            Rect {
-                y: area.y + top,
-                height: rows as u16,
-                ..area
-            }
-            .intersection(area),
-            buf,
-            theme,
-        );
+        view.render(Rect { y: area.y + top, height: rows as u16, ..area }.intersection(area), buf, theme);
     }
 }
 
 fn list(entries: &[Entry], open: usize, width: u16, theme: &Theme) -> Vec<Line<'static>> {
     let first = (open + 1).saturating_sub(LISTED);
     let row = |(index, entry): (usize, &Entry)| {
-        let (mark, scope) = if index == open {
-            ("◆ ", Scope::Strong)
-        } else {
-            ("  ", Scope::Muted)
-        };
-        let name = format!(
-            "  {}",
-            text::fit(&entry.session.name, usize::from(width / 3))
-        );
+        let (mark, scope) = if index == open { ("◆ ", Scope::Strong) } else { ("  ", Scope::Muted) };
+        let name = format!("  {}", text::fit(&entry.session.name, usize::from(width / 3)));
         let room = usize::from(width).saturating_sub(text::width(&name) + 2);
         let summary = text::fit(entry.what().0, room);
         let gap = " ".repeat(room.saturating_sub(text::width(&summary)));
@@ -156,14 +101,7 @@ fn list(entries: &[Entry], open: usize, width: u16, theme: &Theme) -> Vec<Line<'
             Span::styled(gap + &name, theme[Scope::Muted]),
         ])
     };
-    entries
-        .iter()
-        .enumerate()
-        .skip(first)
-        .take(LISTED)
-        .map(row)
-        .chain([Line::default()])
-        .collect()
+    entries.iter().enumerate().skip(first).take(LISTED).map(row).chain([Line::default()]).collect()
 }
 
 fn labelled(label: &str, value: &str, width: u16, theme: &Theme) -> Vec<Line<'static>> {
@@ -174,19 +112,14 @@ fn labelled(label: &str, value: &str, width: u16, theme: &Theme) -> Vec<Line<'st
             Span::styled(text, theme[Scope::Text]),
         ])
     };
-    labels
-        .zip(wrap(value, width.saturating_sub(LABEL as u16)))
-        .map(row)
-        .collect()
+    labels.zip(wrap(value, width.saturating_sub(LABEL as u16))).map(row).collect()
 }
 
 fn facts(entry: &Entry, width: u16, cx: &Cx) -> Vec<Line<'static>> {
     let (action, theme) = (entry.what().1, &cx.theme);
     let why = match &entry.subject {
         Subject::Approval(approval) => &approval.reason,
-        Subject::Expired(_) => {
-            "Nobody answered in time, so nothing was done. Asking again makes no model request."
-        }
+        Subject::Expired(_) => "Nobody answered in time, so nothing was done. Asking again makes no model request.",
         Subject::Unknown(_) => {
             "It started, and nobody saw it end. It is never run again by itself. Check what happened and say so; the session then goes on."
         }
@@ -206,21 +139,11 @@ fn foot(entry: &Entry, message: &str, width: u16, theme: &Theme) -> Vec<Line<'st
         && !approval.offer.is_empty()
     {
         lines.extend(labelled("Rule", &review::offer(approval), width, theme));
-        let mut keys = key_hints(
-            &[
-                ("a", "always in this session"),
-                ("A", "in this folder"),
-                ("D", "always deny"),
-            ],
-            theme,
-        );
+        let mut keys =
+            key_hints(&[("a", "always in this session"), ("A", "in this folder"), ("D", "always deny")], theme);
         keys.spans.insert(0, Span::raw(" ".repeat(LABEL)));
         lines.push(keys);
     }
-    lines.extend(
-        wrap(message, width)
-            .into_iter()
-            .map(|row| Line::styled(row, theme[Scope::Warning])),
-    );
+    lines.extend(wrap(message, width).into_iter().map(|row| Line::styled(row, theme[Scope::Warning])));
     lines
 }

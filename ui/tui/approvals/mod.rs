@@ -11,9 +11,9 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect};
 use salaam::client::Client;
 use salaam::protocol::{
-    Action, Approval, ApprovalState, Code, Decide, Envelope, ListApprovals, ListOperations,
-    Operation, OperationId, OperationState, Reconcile, RenewApproval, Resolution, Resolve, Result,
-    Session, SessionId, SessionState, Submit, Verdict,
+    Action, Approval, ApprovalState, Code, Decide, Envelope, ListApprovals, ListOperations, Operation, OperationId,
+    OperationState, Reconcile, RenewApproval, Resolution, Resolve, Result, Session, SessionId, SessionState, Submit,
+    Verdict,
 };
 
 use super::action::Nav;
@@ -53,9 +53,7 @@ impl Entry {
 
     fn what(&self) -> (&str, &Action) {
         match &self.subject {
-            Subject::Approval(approval) | Subject::Expired(approval) => {
-                (&approval.summary, &approval.action)
-            }
+            Subject::Approval(approval) | Subject::Expired(approval) => (&approval.summary, &approval.action),
             Subject::Unknown(operation) => (&operation.summary, &operation.action),
         }
     }
@@ -87,30 +85,17 @@ pub struct Approvals {
 
 impl Approvals {
     pub fn new(focused: Option<SessionId>) -> Self {
-        Self {
-            focused,
-            entries: None,
-            shown: None,
-            loads: 0,
-            was_shown: false,
-            renewing: None,
-            message: String::new(),
-        }
+        Self { focused, entries: None, shown: None, loads: 0, was_shown: false, renewing: None, message: String::new() }
     }
 
     /// Renews the session's expired approval, and shows the fresh one.
     pub fn renewing(session: SessionId) -> Self {
-        Self {
-            renewing: Some(session),
-            ..Self::new(Some(session))
-        }
+        Self { renewing: Some(session), ..Self::new(Some(session)) }
     }
 
     fn renew(&mut self, session: SessionId, cx: &mut Cx) {
         (self.focused, self.renewing) = (Some(session), Some(session));
-        let renewed = cx.client.command(RenewApproval {
-            session: session.to_string(),
-        });
+        let renewed = cx.client.command(RenewApproval { session: session.to_string() });
         cx.spawn(renewed, |me: &mut Self, renewed, cx| {
             if let Err(error) = renewed {
                 cx.fail(&error);
@@ -132,17 +117,14 @@ impl Approvals {
     fn load(&mut self, cx: &mut Cx) {
         self.loads += 1;
         let load = self.loads;
-        cx.spawn(
-            waiting(cx.client.clone()),
-            move |me: &mut Self, loaded, cx| match loaded {
-                _ if load != me.loads => Flow::Stay,
-                Ok(entries) => me.replace(entries),
-                Err(error) => {
-                    cx.fail(&error);
-                    Flow::Close
-                }
-            },
-        );
+        cx.spawn(waiting(cx.client.clone()), move |me: &mut Self, loaded, cx| match loaded {
+            _ if load != me.loads => Flow::Stay,
+            Ok(entries) => me.replace(entries),
+            Err(error) => {
+                cx.fail(&error);
+                Flow::Close
+            }
+        });
     }
 
     /// What is open stays open, wherever it moves in the list.
@@ -156,11 +138,7 @@ impl Approvals {
             (Some(index), Some(shown)) => shown.index = index,
             _ => self.show(0),
         }
-        if self.was_shown && self.renewing.is_none() && self.entries().is_empty() {
-            Flow::Close
-        } else {
-            Flow::Stay
-        }
+        if self.was_shown && self.renewing.is_none() && self.entries().is_empty() { Flow::Close } else { Flow::Stay }
     }
 
     fn show(&mut self, index: usize) {
@@ -168,31 +146,20 @@ impl Approvals {
         self.shown = self.entries().get(index).map(|entry| {
             let action = entry.what().1;
             let body = review::body(action).map(|text| match action {
-                Action::Edit { .. } | Action::Agent { is_diff: true, .. } => {
-                    DiffView::untitled(text)
-                }
+                Action::Edit { .. } | Action::Agent { is_diff: true, .. } => DiffView::untitled(text),
                 Action::Command { .. } => DiffView::source("sh", text),
                 _ => DiffView::source("txt", text),
             });
-            Shown {
-                index,
-                body,
-                whole: None,
-                first_drawn: None,
-                answered: false,
-            }
+            Shown { index, body, whole: None, first_drawn: None, answered: false }
         });
     }
 
     /// Redraws the time that is left.
     fn tick(cx: &mut Cx) {
-        cx.spawn(
-            tokio::time::sleep(Duration::from_secs(1)),
-            |_: &mut Self, (), cx| {
-                Self::tick(cx);
-                Flow::Stay
-            },
-        );
+        cx.spawn(tokio::time::sleep(Duration::from_secs(1)), |_: &mut Self, (), cx| {
+            Self::tick(cx);
+            Flow::Stay
+        });
     }
 
     fn navigate(&mut self, nav: Nav) {
@@ -219,13 +186,7 @@ impl Approvals {
                 let (session, denial) = (approval.session_id, Decide::on(approval, Verdict::Deny));
                 let deny = move |message, cx: &mut Cx| {
                     cx.task(
-                        client.send(
-                            session,
-                            Envelope::new(Decide {
-                                message: Some(message),
-                                ..denial
-                            }),
-                        ),
+                        client.send(session, Envelope::new(Decide { message: Some(message), ..denial })),
                         |_, _| {},
                     );
                 };
@@ -243,14 +204,10 @@ impl Approvals {
             }
             (Some(Subject::Expired(approval)), 'r') => {
                 self.renew(approval.session_id, cx);
-                self.shown
-                    .iter_mut()
-                    .for_each(|shown| shown.answered = true);
+                self.shown.iter_mut().for_each(|shown| shown.answered = true);
             }
             (Some(Subject::Unknown(operation)), 'r') if operation.has_lookup() => {
-                let looked = client.call(Reconcile {
-                    operation: operation.id.to_string(),
-                });
+                let looked = client.call(Reconcile { operation: operation.id.to_string() });
                 self.await_answer(carry_on(client, looked), cx);
             }
             (Some(Subject::Unknown(operation)), 's' | 'f') => {
@@ -258,11 +215,7 @@ impl Approvals {
                     operation: operation.id.to_string(),
                     digest: operation.digest.clone(),
                     revision: operation.revision,
-                    outcome: if key == 's' {
-                        Resolution::Succeeded
-                    } else {
-                        Resolution::FailedDefinite
-                    },
+                    outcome: if key == 's' { Resolution::Succeeded } else { Resolution::FailedDefinite },
                     evidence: EVIDENCE.into(),
                 });
                 self.await_answer(carry_on(client, resolved), cx);
@@ -272,11 +225,7 @@ impl Approvals {
     }
 
     /// `answer` yields what to say if the entry still waits afterwards.
-    fn await_answer(
-        &mut self,
-        answer: impl Future<Output = Result<String>> + 'static,
-        cx: &mut Cx,
-    ) {
+    fn await_answer(&mut self, answer: impl Future<Output = Result<String>> + 'static, cx: &mut Cx) {
         let (Some(key), Some(shown)) = (self.current().map(Entry::key), &mut self.shown) else {
             return;
         };
@@ -291,8 +240,7 @@ impl Approvals {
             })
         };
         cx.spawn(reported, move |me: &mut Self, message: String, cx| {
-            if let (true, Some(shown)) = (me.current().map(Entry::key) == Some(key), &mut me.shown)
-            {
+            if let (true, Some(shown)) = (me.current().map(Entry::key) == Some(key), &mut me.shown) {
                 shown.answered = message.is_empty();
                 me.message = message;
             }
@@ -304,40 +252,22 @@ impl Approvals {
 
 async fn waiting(client: Client) -> Result<Vec<Entry>> {
     let (approvals, unknown) = (
-        client.call(ListApprovals {
-            renewable: true,
-            ..ListApprovals::default()
-        }),
-        client.call(ListOperations {
-            session: None,
-            unknown: true,
-        }),
+        client.call(ListApprovals { renewable: true, ..ListApprovals::default() }),
+        client.call(ListOperations { session: None, unknown: true }),
     );
-    let approvals = approvals
-        .await?
-        .into_iter()
-        .map(|approval| match approval.state {
-            ApprovalState::Expired => (approval.session_id, Subject::Expired(approval)),
-            _ => (approval.session_id, Subject::Approval(approval)),
-        });
-    let unknown = unknown
-        .await?
-        .into_iter()
-        .map(|operation| (operation.session_id, Subject::Unknown(operation)));
+    let approvals = approvals.await?.into_iter().map(|approval| match approval.state {
+        ApprovalState::Expired => (approval.session_id, Subject::Expired(approval)),
+        _ => (approval.session_id, Subject::Approval(approval)),
+    });
+    let unknown = unknown.await?.into_iter().map(|operation| (operation.session_id, Subject::Unknown(operation)));
     let entry = async |(session, subject): (SessionId, Subject)| {
-        Ok(Entry {
-            session: client.session(&session.to_string()).await?,
-            subject,
-        })
+        Ok(Entry { session: client.session(&session.to_string()).await?, subject })
     };
     futures::future::try_join_all(approvals.chain(unknown).map(entry)).await
 }
 
 /// Continues the attempt that an unknown outcome stopped, once the session has no other.
-async fn carry_on(
-    client: Client,
-    settled: impl Future<Output = Result<Operation>>,
-) -> Result<String> {
+async fn carry_on(client: Client, settled: impl Future<Output = Result<Operation>>) -> Result<String> {
     let operation = settled.await?;
     if operation.state == OperationState::OutcomeUnknown {
         return Ok("The connector has no receipt for it. The write may still arrive.".into());
@@ -348,16 +278,9 @@ async fn carry_on(
         SessionState::Ready => error.code == Code::Blocked,
         _ => false,
     };
-    if let Some(latest) = session
-        .latest
-        .as_ref()
-        .filter(|latest| latest.error.as_ref().is_some_and(held))
-    {
-        let submit = Submit {
-            session: session.id.to_string(),
-            continues: Some(latest.id.to_string()),
-            ..Submit::default()
-        };
+    if let Some(latest) = session.latest.as_ref().filter(|latest| latest.error.as_ref().is_some_and(held)) {
+        let submit =
+            Submit { session: session.id.to_string(), continues: Some(latest.id.to_string()), ..Submit::default() };
         client.send(session.id, Envelope::new(submit)).await?;
     }
     Ok(String::new())
@@ -373,20 +296,11 @@ impl Overlay for Approvals {
     }
 
     fn session_changed(&mut self, session: &Session, cx: &mut Cx) -> Flow {
-        let listed = self
-            .entries()
-            .iter()
-            .any(|entry| entry.session.id == session.id);
+        let listed = self.entries().iter().any(|entry| entry.session.id == session.id);
         let asked = self.renewing.take_if(|id| {
-            *id == session.id
-                && session.state != SessionState::Running
-                && !session.has_expired_approval()
+            *id == session.id && session.state != SessionState::Running && !session.has_expired_approval()
         });
-        if listed
-            || asked.is_some()
-            || session.state == SessionState::Waiting
-            || session.unknown_operations > 0
-        {
+        if listed || asked.is_some() || session.state == SessionState::Waiting || session.unknown_operations > 0 {
             self.load(cx);
         }
         Flow::Stay
@@ -398,12 +312,10 @@ impl Overlay for Approvals {
     }
 
     fn input(&mut self, input: &Input, cx: &mut Cx) -> Flow {
-        let armed = self.shown.as_ref().is_some_and(|shown| {
-            !shown.answered
-                && shown
-                    .first_drawn
-                    .is_some_and(|drawn| drawn.elapsed() >= GUARD)
-        });
+        let armed = self
+            .shown
+            .as_ref()
+            .is_some_and(|shown| !shown.answered && shown.first_drawn.is_some_and(|drawn| drawn.elapsed() >= GUARD));
         match (cx.nav(input), input.char()) {
             (Some(Nav::Close), _) => return Flow::Close,
             _ if cx.performs(input, super::action::Action::Approvals) => return Flow::Close,

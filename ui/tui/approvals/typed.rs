@@ -14,11 +14,7 @@ impl App {
             // With nothing named, there is nothing that was reviewed yet.
             (":approve" | ":deny", "") => self.perform(Action::Approvals),
             (verb @ (":approve" | ":deny"), named) => {
-                let verdict = if verb == ":approve" {
-                    Verdict::Allow
-                } else {
-                    Verdict::Deny
-                };
+                let verdict = if verb == ":approve" { Verdict::Allow } else { Verdict::Deny };
                 let decision = match Waiting::default().decision(verdict, named) {
                     Ok(decision) => decision,
                     Err(error) => {
@@ -28,30 +24,16 @@ impl App {
                 };
                 let client = self.cx.client.clone();
                 let decided = async move {
-                    let approval = client
-                        .call(InspectApproval {
-                            approval: decision.approval.clone(),
-                        })
-                        .await?;
-                    client
-                        .send(approval.session_id, Envelope::new(decision))
-                        .await
+                    let approval = client.call(InspectApproval { approval: decision.approval.clone() }).await?;
+                    client.send(approval.session_id, Envelope::new(decision)).await
                 };
-                self.cx.task(decided, |app, approval| {
-                    app.notice(format!("{}: {}", approval.summary, approval.state))
-                });
+                self.cx.task(decided, |app, approval| app.notice(format!("{}: {}", approval.summary, approval.state)));
             }
             (":cancel", "") => self.perform(Action::Stop),
             (":cancel", attempt) => {
                 let session = self.layout.focused();
-                let cancel = Cancel {
-                    session: session.to_string(),
-                    attempt: Some(attempt.trim().into()),
-                };
-                self.cx.task(
-                    self.cx.client.send(session, Envelope::new(cancel)),
-                    |_, _| {},
-                );
+                let cancel = Cancel { session: session.to_string(), attempt: Some(attempt.trim().into()) };
+                self.cx.task(self.cx.client.send(session, Envelope::new(cancel)), |_, _| {});
             }
             (":help", "") => self.perform(Action::Actions),
             _ => return false,

@@ -18,99 +18,52 @@ pub fn pane(pane: &mut ChangesPane, screen: Rect, buf: &mut Buffer, cx: &Cx) {
     let theme = &cx.theme;
     let inner = frame(screen, buf, theme, Scope::BorderFocus);
     on_border(buf, screen, 0, title(pane, inner.width, theme));
-    on_border(
-        buf,
-        screen,
-        screen.height.saturating_sub(1),
-        footer(pane, inner.width, cx),
-    );
+    on_border(buf, screen, screen.height.saturating_sub(1), footer(pane, inner.width, cx));
 
     let notes = notes(pane, inner.width, cx);
-    let [top, body] =
-        Layout::vertical([Constraint::Length(notes.len() as u16), Constraint::Fill(1)])
-            .areas(inner);
-    (0..)
-        .zip(notes)
-        .for_each(|(row, note)| line(buf, top, row, note));
+    let [top, body] = Layout::vertical([Constraint::Length(notes.len() as u16), Constraint::Fill(1)]).areas(inner);
+    (0..).zip(notes).for_each(|(row, note)| line(buf, top, row, note));
     let count = pane.files().len();
     if count == 0 {
         return;
     }
     let diff;
     if screen.width >= BESIDE_FROM {
-        let widest = pane
-            .files()
-            .iter()
-            .map(|file| text::width(&file.path) + review::lines(file).chars().count() + 7)
-            .max();
-        let width = widest
-            .unwrap_or(0)
-            .clamp(24, usize::from(body.width / 4).max(32)) as u16;
+        let widest =
+            pane.files().iter().map(|file| text::width(&file.path) + review::lines(file).chars().count() + 7).max();
+        let width = widest.unwrap_or(0).clamp(24, usize::from(body.width / 4).max(32)) as u16;
         let rule;
-        [pane.list_area, rule, diff] = Layout::horizontal([
-            Constraint::Length(width),
-            Constraint::Length(3),
-            Constraint::Fill(1),
-        ])
-        .areas(body);
-        (0..rule.height)
-            .for_each(|row| line(buf, rule, row, Span::styled(" │", theme[Scope::Border])));
+        [pane.list_area, rule, diff] =
+            Layout::horizontal([Constraint::Length(width), Constraint::Length(3), Constraint::Fill(1)]).areas(body);
+        (0..rule.height).for_each(|row| line(buf, rule, row, Span::styled(" │", theme[Scope::Border])));
     } else {
         let rows = count.min(usize::from(body.height / 4).max(1)) as u16;
         let rule;
-        [pane.list_area, rule, diff] = Layout::vertical([
-            Constraint::Length(rows),
-            Constraint::Length(1),
-            Constraint::Fill(1),
-        ])
-        .areas(body);
-        line(
-            buf,
-            rule,
-            0,
-            Span::styled("─".repeat(rule.width.into()), theme[Scope::Border]),
-        );
+        [pane.list_area, rule, diff] =
+            Layout::vertical([Constraint::Length(rows), Constraint::Length(1), Constraint::Fill(1)]).areas(body);
+        line(buf, rule, 0, Span::styled("─".repeat(rule.width.into()), theme[Scope::Border]));
         if count > rows.into() {
-            let place = Span::styled(
-                format!(" {} of {count}", pane.selected + 1),
-                theme[Scope::Muted],
-            );
+            let place = Span::styled(format!(" {} of {count}", pane.selected + 1), theme[Scope::Muted]);
             line(buf, rule, 0, Line::from(place).right_aligned());
         }
     }
     list(pane, buf, theme);
-    let Some(file) = pane.file().filter(|file| {
-        pane.shown
-            .as_ref()
-            .is_some_and(|shown| shown.0 == file.path)
-    }) else {
+    let Some(file) = pane.file().filter(|file| pane.shown.as_ref().is_some_and(|shown| shown.0 == file.path)) else {
         return;
     };
-    let warning = file
-        .reason
-        .as_ref()
-        .map(|reason| format!("▲ An undo skips this file: {reason}"));
-    let [above, diff] = Layout::vertical([
-        Constraint::Length(warning.is_some().into()),
-        Constraint::Fill(1),
-    ])
-    .areas(diff);
-    line(
-        buf,
-        above,
-        0,
-        Span::styled(warning.unwrap_or_default(), theme[Scope::Warning]),
-    );
+    let warning = file.reason.as_ref().map(|reason| format!("▲ An undo skips this file: {reason}"));
+    let [above, diff] =
+        Layout::vertical([Constraint::Length(warning.is_some().into()), Constraint::Fill(1)]).areas(diff);
+    line(buf, above, 0, Span::styled(warning.unwrap_or_default(), theme[Scope::Warning]));
     pane.diff.render(diff, buf, theme);
 }
 
 fn title(pane: &ChangesPane, width: u16, theme: &Theme) -> Line<'static> {
     let scope = match (pane.turn, pane.turn_index(), &pane.changes) {
         (None, ..) => "whole session".into(),
-        (_, Some(index), Some(changes)) => format!(
-            "turn “{}”",
-            text::fit(&changes.writers[index].text, usize::from(width / 3))
-        ),
+        (_, Some(index), Some(changes)) => {
+            format!("turn “{}”", text::fit(&changes.writers[index].text, usize::from(width / 3)))
+        }
         _ => "last turn".into(),
     };
     let mut title = Line::from_iter([
@@ -119,16 +72,9 @@ fn title(pane: &ChangesPane, width: u16, theme: &Theme) -> Line<'static> {
     ]);
     let files = pane.files();
     if !files.is_empty() {
-        title.push_span(Span::styled(
-            format!(" · {} ", review::files(files.len())),
-            theme[Scope::Muted],
-        ));
+        title.push_span(Span::styled(format!(" · {} ", review::files(files.len())), theme[Scope::Muted]));
         let sum = |lines: fn(&FileChange) -> usize| files.iter().map(lines).sum();
-        title.extend(counts(
-            sum(|file| file.added),
-            sum(|file| file.removed),
-            theme,
-        ));
+        title.extend(counts(sum(|file| file.added), sum(|file| file.removed), theme));
     }
     title
 }
@@ -143,51 +89,23 @@ fn counts(added: usize, removed: usize, theme: &Theme) -> [Span<'static>; 2] {
 
 /// The keys that apply now, as many as fit.
 fn footer(pane: &ChangesPane, width: u16, cx: &Cx) -> Line<'static> {
-    let (next, close) = (
-        cx.keymap.nav_hint(Nav::Next),
-        cx.keymap.nav_hint(Nav::Close),
-    );
+    let (next, close) = (cx.keymap.nav_hint(Nav::Next), cx.keymap.nav_hint(Nav::Close));
     let (changes, any) = (pane.changes.as_ref(), pane.file().is_some());
     let optional = [
-        (
-            true,
-            (
-                &*next,
-                if pane.turn.is_some() {
-                    "session"
-                } else {
-                    "last turn"
-                },
-            ),
-        ),
-        (
-            changes.is_some_and(|changes| changes.worktree.is_some()),
-            ("m", "merge"),
-        ),
+        (true, (&*next, if pane.turn.is_some() { "session" } else { "last turn" })),
+        (changes.is_some_and(|changes| changes.worktree.is_some()), ("m", "merge")),
         (any, ("r", "revert")),
         (any, ("u", "undo turn")),
-        (
-            any && changes.is_some_and(|changes| changes.in_git),
-            ("c", "commit"),
-        ),
+        (any && changes.is_some_and(|changes| changes.in_git), ("c", "commit")),
         (any, ("e", "edit")),
         (any, ("j k", "scroll")),
         (any, ("s", "layout")),
-        (
-            changes.is_some_and(|changes| changes.writers.len() > 1),
-            ("[ ]", "turns"),
-        ),
+        (changes.is_some_and(|changes| changes.writers.len() > 1), ("[ ]", "turns")),
         (true, ("w", "rewind")),
     ];
-    let mut keys: Vec<_> = optional
-        .into_iter()
-        .filter_map(|(applies, key)| applies.then_some(key))
-        .collect();
+    let mut keys: Vec<_> = optional.into_iter().filter_map(|(applies, key)| applies.then_some(key)).collect();
     loop {
-        let hints = key_hints(
-            &[&keys[..], &[("?", "keys"), (&close, "close")]].concat(),
-            &cx.theme,
-        );
+        let hints = key_hints(&[&keys[..], &[("?", "keys"), (&close, "close")]].concat(), &cx.theme);
         if hints.width() < width.into() || keys.pop().is_none() {
             return hints;
         }
@@ -197,37 +115,20 @@ fn footer(pane: &ChangesPane, width: u16, cx: &Cx) -> Line<'static> {
 fn notes(pane: &ChangesPane, width: u16, cx: &Cx) -> Vec<Line<'static>> {
     let mut notes = Vec::new();
     let mut note = |text: String, scope| {
-        notes.extend(
-            wrap(&text, width)
-                .into_iter()
-                .map(|row| Line::styled(row, cx.theme[scope])),
-        )
+        notes.extend(wrap(&text, width).into_iter().map(|row| Line::styled(row, cx.theme[scope])))
     };
     if let Some(problem) = &pane.problem {
-        note(
-            format!("✗ {}. {}", problem.message, problem.hint),
-            Scope::Error,
-        );
+        note(format!("✗ {}. {}", problem.message, problem.hint), Scope::Error);
     }
     let Some(changes) = &pane.changes else {
         return notes;
     };
     if let Some(why) = &changes.incomplete {
-        note(
-            format!(
-                "▲ What commands changed is not listed. {}. {}",
-                why.message, why.hint
-            ),
-            Scope::Warning,
-        );
+        note(format!("▲ What commands changed is not listed. {}. {}", why.message, why.hint), Scope::Warning);
     }
     if let Some(worktree) = &changes.worktree {
         note(
-            format!(
-                "On the branch {}, in a worktree of {}",
-                worktree.branch,
-                cx.folder(&worktree.origin)
-            ),
+            format!("On the branch {}, in a worktree of {}", worktree.branch, cx.folder(&worktree.origin)),
             Scope::Muted,
         );
     }
@@ -248,14 +149,8 @@ fn notes(pane: &ChangesPane, width: u16, cx: &Cx) -> Vec<Line<'static>> {
 fn list(pane: &mut ChangesPane, buf: &mut Buffer, theme: &Theme) {
     let (area, height) = (pane.list_area, usize::from(pane.list_area.height));
     let last_page = pane.files().len().saturating_sub(height);
-    pane.offset = pane
-        .offset
-        .min(pane.selected)
-        .min(last_page)
-        .max((pane.selected + 1).saturating_sub(height));
-    for (row, (index, file)) in
-        (0..area.height).zip(pane.files().iter().enumerate().skip(pane.offset))
-    {
+    pane.offset = pane.offset.min(pane.selected).min(last_page).max((pane.selected + 1).saturating_sub(height));
+    for (row, (index, file)) in (0..area.height).zip(pane.files().iter().enumerate().skip(pane.offset)) {
         let (letter, scope) = match file.status {
             _ if file.reason.is_some() => ("▲ ", Scope::Warning),
             ChangeStatus::Added => ("A ", Scope::Success),
@@ -266,15 +161,9 @@ fn list(pane: &mut ChangesPane, buf: &mut Buffer, theme: &Theme) {
             true => Line::styled(review::lines(file), theme[Scope::Muted]),
             false => Line::from_iter(counts(file.added, file.removed, theme)),
         };
-        let (folder, name) = shorten(
-            &file.path,
-            usize::from(area.width).saturating_sub(aside.width() + 5),
-        );
+        let (folder, name) = shorten(&file.path, usize::from(area.width).saturating_sub(aside.width() + 5));
         let spans = [
-            Span::styled(
-                if index == pane.selected { "▸ " } else { "  " },
-                theme[Scope::Accent],
-            ),
+            Span::styled(if index == pane.selected { "▸ " } else { "  " }, theme[Scope::Accent]),
             Span::styled(letter, theme[scope]),
             Span::styled(folder, theme[Scope::Muted]),
             Span::styled(name, theme[Scope::Text]),
@@ -282,10 +171,7 @@ fn list(pane: &mut ChangesPane, buf: &mut Buffer, theme: &Theme) {
         line(buf, area, row, Line::from_iter(spans));
         line(buf, area, row, aside.right_aligned());
         if index == pane.selected {
-            buf.set_style(
-                Rect::new(area.x, area.y + row, area.width, 1),
-                theme[Scope::Selection],
-            );
+            buf.set_style(Rect::new(area.x, area.y + row, area.width, 1), theme[Scope::Selection]);
         }
     }
 }

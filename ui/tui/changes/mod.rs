@@ -11,8 +11,8 @@ use crossterm::event::MouseEventKind;
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect};
 use salaam::protocol::{
-    AttemptId, ChangeScope, ChangeStatus, Changes, Code, Digest, Error, FileChange, ReadChanges,
-    ReadDiff, Result, Session,
+    AttemptId, ChangeScope, ChangeStatus, Changes, Code, Digest, Error, FileChange, ReadChanges, ReadDiff, Result,
+    Session,
 };
 
 use super::action::{Action, Nav};
@@ -75,9 +75,7 @@ impl ChangesPane {
     }
 
     fn scope(&self) -> ChangeScope {
-        self.turn.map_or(ChangeScope::Session, |turn| {
-            ChangeScope::Attempt(turn.to_string())
-        })
+        self.turn.map_or(ChangeScope::Session, |turn| ChangeScope::Attempt(turn.to_string()))
     }
 
     fn files(&self) -> &[FileChange] {
@@ -90,22 +88,14 @@ impl ChangesPane {
 
     /// The place of the listed turn among those that changed files.
     fn turn_index(&self) -> Option<usize> {
-        self.changes
-            .as_ref()?
-            .writers
-            .iter()
-            .position(|writer| Some(writer.attempt) == self.turn)
+        self.changes.as_ref()?.writers.iter().position(|writer| Some(writer.attempt) == self.turn)
     }
 
     /// The service holds its answer until the list differs from `unless`.
     fn follow(&mut self, unless: Option<Digest>, cx: &mut Cx) {
         self.asked += 1;
         let asked = self.asked;
-        let read = ReadChanges {
-            session: self.session.id.to_string(),
-            scope: self.scope(),
-            unless,
-        };
+        let read = ReadChanges { session: self.session.id.to_string(), scope: self.scope(), unless };
         cx.spawn(cx.client.call(read), move |me: &mut Self, read, cx| {
             if asked == me.asked {
                 me.on_list(read, cx);
@@ -117,8 +107,7 @@ impl ChangesPane {
     fn on_list(&mut self, read: Result<Changes>, cx: &mut Cx) {
         match read {
             Ok(changes) => {
-                let same =
-                    |file: &FileChange| self.file().is_some_and(|open| open.path == file.path);
+                let same = |file: &FileChange| self.file().is_some_and(|open| open.path == file.path);
                 let index = changes.files.iter().position(same).unwrap_or(self.selected);
                 self.follow(Some(changes.version.clone()), cx);
                 (self.changes, self.listed, self.problem) = (Some(changes), true, None);
@@ -136,50 +125,35 @@ impl ChangesPane {
 
     fn select(&mut self, index: usize, cx: &mut Cx) {
         self.selected = index.min(self.files().len().saturating_sub(1));
-        let Some(wanted) = self
-            .wanted()
-            .filter(|wanted| self.shown.as_ref() != Some(wanted))
-        else {
+        let Some(wanted) = self.wanted().filter(|wanted| self.shown.as_ref() != Some(wanted)) else {
             return;
         };
-        let read = ReadDiff {
-            session: self.session.id.to_string(),
-            scope: self.scope(),
-            path: Some(wanted.0.clone()),
-        };
-        cx.spawn(
-            cx.client.call(read),
-            move |me: &mut Self, diff: Result<String>, _| {
-                match diff {
-                    _ if me.wanted().as_ref() != Some(&wanted) => {}
-                    Ok(diff) => {
-                        me.diff.replace(&diff);
-                        if me.shown.as_ref().is_none_or(|shown| shown.0 != wanted.0) {
-                            me.diff.top();
-                        }
-                        me.shown = Some(wanted);
+        let read = ReadDiff { session: self.session.id.to_string(), scope: self.scope(), path: Some(wanted.0.clone()) };
+        cx.spawn(cx.client.call(read), move |me: &mut Self, diff: Result<String>, _| {
+            match diff {
+                _ if me.wanted().as_ref() != Some(&wanted) => {}
+                Ok(diff) => {
+                    me.diff.replace(&diff);
+                    if me.shown.as_ref().is_none_or(|shown| shown.0 != wanted.0) {
+                        me.diff.top();
                     }
-                    // The file has just gone back to what it was, and the next list will say so.
-                    Err(error) if error.code == Code::NotFound => {}
-                    Err(error) => me.problem = Some(error),
+                    me.shown = Some(wanted);
                 }
-                Flow::Stay
-            },
-        );
+                // The file has just gone back to what it was, and the next list will say so.
+                Err(error) if error.code == Code::NotFound => {}
+                Err(error) => me.problem = Some(error),
+            }
+            Flow::Stay
+        });
     }
 
     fn wanted(&self) -> Option<(String, Digest)> {
-        self.file()
-            .map(|file| (file.path.clone(), file.version.clone()))
+        self.file().map(|file| (file.path.clone(), file.version.clone()))
     }
 
     /// Lists the turn at this place among those that changed files, if there is one.
     fn go_to_turn(&mut self, index: Option<usize>, cx: &mut Cx) {
-        let writer = self
-            .changes
-            .as_ref()
-            .zip(index)
-            .and_then(|(changes, index)| changes.writers.get(index));
+        let writer = self.changes.as_ref().zip(index).and_then(|(changes, index)| changes.writers.get(index));
         if let Some(turn) = writer.map(|writer| writer.attempt) {
             self.list(Some(turn), cx);
         }
@@ -188,9 +162,7 @@ impl ChangesPane {
     fn list(&mut self, turn: Option<AttemptId>, cx: &mut Cx) {
         (self.turn, self.listed) = (turn, false);
         // No key may act on the files of the scope that was listed before.
-        self.changes
-            .iter_mut()
-            .for_each(|changes| changes.files.clear());
+        self.changes.iter_mut().for_each(|changes| changes.files.clear());
         self.follow(None, cx);
     }
 
@@ -203,9 +175,7 @@ impl ChangesPane {
             Nav::First => self.diff.top(),
             Nav::Last => self.diff.bottom(),
             Nav::Next | Nav::Previous if self.turn.is_some() => self.list(None, cx),
-            Nav::Next | Nav::Previous => {
-                self.list(self.session.latest.as_ref().map(|latest| latest.id), cx)
-            }
+            Nav::Next | Nav::Previous => self.list(self.session.latest.as_ref().map(|latest| latest.id), cx),
             _ => {}
         }
     }
@@ -219,18 +189,10 @@ impl ChangesPane {
             'b' => self.diff.page(-1),
             'n' | 'p' => self.diff.jump_hunk(key == 'p'),
             's' => self.diff.toggle_layout(),
-            '[' => self.go_to_turn(
-                self.turn_index()
-                    .unwrap_or(changes.writers.len())
-                    .checked_sub(1),
-                cx,
-            ),
+            '[' => self.go_to_turn(self.turn_index().unwrap_or(changes.writers.len()).checked_sub(1), cx),
             ']' => self.go_to_turn(self.turn_index().map(|index| index + 1), cx),
             'e' => self.edit(cx),
-            'r' => self
-                .file()
-                .into_iter()
-                .for_each(|file| undo::file(self.session.id, self.scope(), file, cx)),
+            'r' => self.file().into_iter().for_each(|file| undo::file(self.session.id, self.scope(), file, cx)),
             'u' => undo::turn(self.session.id, self.turn, cx),
             'U' => undo::redo(self.session.id, cx),
             'w' => rewind::open(self.session.id, cx),
@@ -246,12 +208,8 @@ impl ChangesPane {
         let (path, line) = (self.session.cwd.join(&file.path), self.diff.line());
         match cx.client.host() {
             Some(host) => cx.notice(format!("The file is on {host}, out of your editor's reach")),
-            None if file.status == ChangeStatus::Deleted => {
-                cx.notice("The file was deleted; r brings it back")
-            }
-            None => cx.later(move |app| {
-                app.lend_terminal(move |env| super::editor::run(env, &path, line), |_, ()| {})
-            }),
+            None if file.status == ChangeStatus::Deleted => cx.notice("The file was deleted; r brings it back"),
+            None => cx.later(move |app| app.lend_terminal(move |env| super::editor::run(env, &path, line), |_, ()| {})),
         }
     }
 }
@@ -275,20 +233,14 @@ impl Overlay for ChangesPane {
 
     fn input(&mut self, input: &Input, cx: &mut Cx) -> Flow {
         match (input, cx.nav(input), input.char()) {
-            (Input::Mouse(mouse), ..)
-                if !self
-                    .list_area
-                    .contains(Position::new(mouse.column, mouse.row)) =>
-            {
+            (Input::Mouse(mouse), ..) if !self.list_area.contains(Position::new(mouse.column, mouse.row)) => {
                 match mouse.kind {
                     MouseEventKind::ScrollUp => self.diff.scroll(-WHEEL_ROWS),
                     MouseEventKind::ScrollDown => self.diff.scroll(WHEEL_ROWS),
                     _ => {}
                 }
             }
-            _ if let Some(at) = input.click() => {
-                self.select(self.offset + usize::from(at.y - self.list_area.y), cx)
-            }
+            _ if let Some(at) = input.click() => self.select(self.offset + usize::from(at.y - self.list_area.y), cx),
             (_, Some(Nav::Close), _) | (_, _, Some('q')) => return Flow::Close,
             _ if cx.performs(input, Action::Changes) => return Flow::Close,
             _ if cx.performs(input, Action::Approvals) => cx.perform(Action::Approvals),

@@ -52,11 +52,7 @@ pub fn by_word(grapheme: &str) -> Class {
 
 /// Tells only spaces from the rest.
 pub fn by_space(grapheme: &str) -> Class {
-    if by_word(grapheme) == Class::Space {
-        Class::Space
-    } else {
-        Class::Word
-    }
+    if by_word(grapheme) == Class::Space { Class::Space } else { Class::Word }
 }
 
 impl Buffer {
@@ -119,10 +115,7 @@ impl Buffer {
     fn splice(&mut self, range: Range<usize>, text: &str, joined: bool) -> Change {
         let (head, tail) = (range.start, self.text.len() - range.end);
         let earlier = self.untouched.unwrap_or(Untouched { head, tail });
-        self.untouched = Some(Untouched {
-            head: head.min(earlier.head),
-            tail: tail.min(earlier.tail),
-        });
+        self.untouched = Some(Untouched { head: head.min(earlier.head), tail: tail.min(earlier.tail) });
         self.version += 1;
         let change = Change {
             at: head,
@@ -151,11 +144,7 @@ impl Buffer {
         self.checkpoint();
         let mut step = Vec::new();
         while let Some(change) = stack(self).pop_back() {
-            step.push(self.splice(
-                change.at..change.at + change.inserted,
-                &change.removed,
-                !step.is_empty(),
-            ));
+            step.push(self.splice(change.at..change.at + change.inserted, &change.removed, !step.is_empty()));
             self.move_to(change.caret);
             if !change.joined {
                 break;
@@ -174,19 +163,11 @@ impl Buffer {
     }
 
     pub fn previous(&self, at: usize) -> usize {
-        self.cursor(at)
-            .prev_boundary(&self.text, 0)
-            .ok()
-            .flatten()
-            .unwrap_or(0)
+        self.cursor(at).prev_boundary(&self.text, 0).ok().flatten().unwrap_or(0)
     }
 
     pub fn next(&self, at: usize) -> usize {
-        self.cursor(at)
-            .next_boundary(&self.text, 0)
-            .ok()
-            .flatten()
-            .unwrap_or(self.text.len())
+        self.cursor(at).next_boundary(&self.text, 0).ok().flatten().unwrap_or(self.text.len())
     }
 
     pub fn grapheme(&self, at: usize) -> &str {
@@ -198,26 +179,15 @@ impl Buffer {
     }
 
     pub fn line_end(&self, at: usize) -> usize {
-        self.text[at..]
-            .find('\n')
-            .map_or(self.text.len(), |newline| at + newline)
+        self.text[at..].find('\n').map_or(self.text.len(), |newline| at + newline)
     }
 
     pub fn skip_right(&self, at: usize, skip: impl Fn(&str) -> bool) -> usize {
-        at + self.text[at..]
-            .graphemes(true)
-            .take_while(|g| skip(g))
-            .map(str::len)
-            .sum::<usize>()
+        at + self.text[at..].graphemes(true).take_while(|g| skip(g)).map(str::len).sum::<usize>()
     }
 
     pub fn skip_left(&self, at: usize, skip: impl Fn(&str) -> bool) -> usize {
-        at - self.text[..at]
-            .graphemes(true)
-            .rev()
-            .take_while(|g| skip(g))
-            .map(str::len)
-            .sum::<usize>()
+        at - self.text[..at].graphemes(true).rev().take_while(|g| skip(g)).map(str::len).sum::<usize>()
     }
 
     /// The start of the word before `at`.

@@ -61,8 +61,7 @@ impl Chips {
 
     /// The chips in `text`, with their offsets.
     pub fn within<'a>(&'a self, text: &'a str) -> impl Iterator<Item = (Range<usize>, &'a Chip)> {
-        text.char_indices()
-            .filter_map(|(at, c)| Some((at..at + c.len_utf8(), self.get(c)?)))
+        text.char_indices().filter_map(|(at, c)| Some((at..at + c.len_utf8(), self.get(c)?)))
     }
 
     pub fn uploads(&self) -> impl Iterator<Item = &Upload> {
@@ -76,11 +75,7 @@ impl Chips {
     pub fn admit(&mut self, text: &str) -> String {
         let mut admitted = String::with_capacity(text.len());
         for c in unix_lines(text).chars() {
-            admitted.push(if is_mark(c) {
-                self.add(Content::Paste(c.into()))
-            } else {
-                c
-            });
+            admitted.push(if is_mark(c) { self.add(Content::Paste(c.into())) } else { c });
         }
         admitted
     }
@@ -109,26 +104,16 @@ impl Chips {
             Content::Upload(upload) if !uploads.contains(upload) => uploads.push(upload.clone()),
             Content::Upload(_) => {}
         });
-        Instruction {
-            text,
-            uploads,
-            verbatim,
-        }
+        Instruction { text, uploads, verbatim }
     }
 
     /// The draft that would give this instruction.
     pub fn collapse(&mut self, instruction: Instruction) -> String {
-        let Instruction {
-            text,
-            uploads,
-            verbatim,
-        } = instruction;
+        let Instruction { text, uploads, verbatim } = instruction;
         let mut draft = String::new();
         let mut copied = 0;
         for place in verbatim {
-            if let (Some(before), Some(pasted)) =
-                (text.get(copied..place.start), text.get(place.clone()))
-            {
+            if let (Some(before), Some(pasted)) = (text.get(copied..place.start), text.get(place.clone())) {
                 draft += &self.admit(before);
                 draft.push(self.add(Content::Paste(pasted.into())));
                 copied = place.end;

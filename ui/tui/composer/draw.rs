@@ -32,41 +32,26 @@ impl Composer {
     }
 
     /// Returns where the terminal's cursor belongs.
-    pub fn render(
-        &mut self,
-        area: Rect,
-        buf: &mut Buffer,
-        look: &Look,
-        placeholder: &str,
-    ) -> Option<Position> {
+    pub fn render(&mut self, area: Rect, buf: &mut Buffer, look: &Look, placeholder: &str) -> Option<Position> {
         self.area = area.intersection(buf.area);
         let area = self.area;
         if area.is_empty() {
             return None;
         }
         let place = |column: usize, row: usize| {
-            Position::new(
-                area.x + column.min(usize::from(area.width) - 1) as u16,
-                area.y + row as u16,
-            )
+            Position::new(area.x + column.min(usize::from(area.width) - 1) as u16, area.y + row as u16)
         };
         if let Some(search) = &self.search {
             let (x, _) = buf.set_stringn(area.x, area.y, "History: ", area.width.into(), look.dim);
-            let (x, _) = buf.set_stringn(
-                x,
-                area.y,
-                crate::text::line(&search.query),
-                (area.right() - x).into(),
-                look.text,
-            );
+            let (x, _) =
+                buf.set_stringn(x, area.y, crate::text::line(&search.query), (area.right() - x).into(), look.text);
             return Some(place((x - area.x).into(), 0));
         }
         if self.is_empty() {
             buf.set_stringn(area.x, area.y, placeholder, area.width.into(), look.dim);
             return Some(area.as_position());
         }
-        self.rows
-            .update(&mut self.buffer, &self.chips, Some(area.width));
+        self.rows.update(&mut self.buffer, &self.chips, Some(area.width));
         let height = usize::from(area.height);
         let caret_row = self.rows.row_of(self.buffer.caret());
         self.top = self
@@ -78,28 +63,16 @@ impl Composer {
         for (row, y) in (self.top..bottom).zip(area.y..) {
             self.render_row(row, Rect { y, ..area }, buf, look, &mut in_mention);
         }
-        for (hidden, sign, y) in [
-            (self.top > 0, "↑", area.y),
-            (bottom < self.rows.len(), "↓", area.bottom() - 1),
-        ] {
+        for (hidden, sign, y) in [(self.top > 0, "↑", area.y), (bottom < self.rows.len(), "↓", area.bottom() - 1)] {
             if hidden {
                 buf.set_string(area.right() - 1, y, sign, look.dim);
             }
         }
-        let column = self
-            .rows
-            .column_of(self.buffer.text(), &self.chips, self.buffer.caret());
+        let column = self.rows.column_of(self.buffer.text(), &self.chips, self.buffer.caret());
         Some(place(column, caret_row - self.top))
     }
 
-    fn render_row(
-        &self,
-        row: usize,
-        area: Rect,
-        buf: &mut Buffer,
-        look: &Look,
-        in_mention: &mut bool,
-    ) {
+    fn render_row(&self, row: usize, area: Rect, buf: &mut Buffer, look: &Look, in_mention: &mut bool) {
         let text = self.buffer.text();
         let mut x = area.x;
         for cell in cells(text, self.rows.range(row), &self.chips) {
@@ -124,38 +97,24 @@ impl Composer {
     /// Draws the open list, if any, at the bottom of `above`.
     pub fn render_list(&self, above: Rect, buf: &mut Buffer, look: &Look) {
         let (choices, footer) = match (&self.search, &self.completion) {
-            (Some(search), _) if search.choices.items.is_empty() => (
-                &search.choices,
-                "No earlier instruction matches · Esc closes",
-            ),
+            (Some(search), _) if search.choices.items.is_empty() => {
+                (&search.choices, "No earlier instruction matches · Esc closes")
+            }
             (Some(search), _) => (&search.choices, "Enter takes it · Esc closes"),
             (_, Some(open)) if open.indexing => (&open.choices, "Indexing the folder…"),
-            (_, Some(open)) if !open.choices.items.is_empty() => (
-                &open.choices,
-                "Tab completes · :10-20 picks lines · Esc closes",
-            ),
+            (_, Some(open)) if !open.choices.items.is_empty() => {
+                (&open.choices, "Tab completes · :10-20 picks lines · Esc closes")
+            }
             _ => return,
         };
-        render_choices(
-            choices,
-            footer,
-            self.search.is_none(),
-            above.intersection(buf.area),
-            buf,
-            look,
-        );
+        render_choices(choices, footer, self.search.is_none(), above.intersection(buf.area), buf, look);
     }
 
     pub fn click(&mut self, at: Position) {
         if self.area.contains(at) && self.search.is_none() {
             self.rows.update(&mut self.buffer, &self.chips, None);
             let row = (self.top + usize::from(at.y - self.area.y)).min(self.rows.len() - 1);
-            let position = self.rows.position(
-                self.buffer.text(),
-                &self.chips,
-                row,
-                (at.x - self.area.x).into(),
-            );
+            let position = self.rows.position(self.buffer.text(), &self.chips, row, (at.x - self.area.x).into());
             self.buffer.move_to(position);
             self.buffer.checkpoint();
             (self.goal, self.completion) = (None, None);
@@ -163,60 +122,23 @@ impl Composer {
     }
 }
 
-fn render_choices(
-    choices: &Choices,
-    footer: &str,
-    keep_end: bool,
-    above: Rect,
-    buf: &mut Buffer,
-    look: &Look,
-) {
+fn render_choices(choices: &Choices, footer: &str, keep_end: bool, above: Rect, buf: &mut Buffer, look: &Look) {
     if above.height < 2 || above.width < 6 {
         return;
     }
-    let rows = choices
-        .items
-        .len()
-        .min(MAX_LIST_ROWS)
-        .min(usize::from(above.height) - 1);
+    let rows = choices.items.len().min(MAX_LIST_ROWS).min(usize::from(above.height) - 1);
     let height = rows as u16 + 1;
-    let area = Rect {
-        y: above.bottom() - height,
-        height,
-        ..above
-    };
+    let area = Rect { y: above.bottom() - height, height, ..above };
     Clear.render(area, buf);
     buf.set_style(area, look.popup);
     let room = usize::from(area.width) - 4;
     let first = (choices.selected + 1).saturating_sub(rows);
-    for ((index, item), y) in choices
-        .items
-        .iter()
-        .enumerate()
-        .skip(first)
-        .take(rows)
-        .zip(area.y..)
-    {
+    for ((index, item), y) in choices.items.iter().enumerate().skip(first).take(rows).zip(area.y..) {
         let item = item[..item.floor_char_boundary(1024)].replace('\n', " ⏎ ");
         let item = crate::text::line(&item);
-        let (sign, style) = if index == choices.selected {
-            (" › ", look.selected)
-        } else {
-            ("   ", look.popup)
-        };
-        let shown = if keep_end {
-            tail(&item, room)
-        } else {
-            item.to_string()
-        };
-        buf.set_style(
-            Rect {
-                y,
-                height: 1,
-                ..area
-            },
-            style,
-        );
+        let (sign, style) = if index == choices.selected { (" › ", look.selected) } else { ("   ", look.popup) };
+        let shown = if keep_end { tail(&item, room) } else { item.to_string() };
+        buf.set_style(Rect { y, height: 1, ..area }, style);
         buf.set_stringn(area.x, y, format!("{sign}{shown}"), room + 3, style);
     }
     buf.set_stringn(area.x + 3, area.bottom() - 1, footer, room, look.dim);
@@ -227,9 +149,6 @@ fn tail(path: &str, room: usize) -> String {
     if path.width() <= room {
         return path.into();
     }
-    let fitting = path
-        .char_indices()
-        .map(|(at, _)| &path[at..])
-        .find(|rest| rest.width() < room);
+    let fitting = path.char_indices().map(|(at, _)| &path[at..]).find(|rest| rest.width() < room);
     format!("…{}", fitting.unwrap_or_default())
 }

@@ -49,13 +49,7 @@ pub enum Edit {
 
 impl Edit {
     pub(super) fn cuts(self) -> bool {
-        matches!(
-            self,
-            Self::DeleteWordLeft
-                | Self::DeleteWordRight
-                | Self::DeleteToLineStart
-                | Self::DeleteToLineEnd
-        )
+        matches!(self, Self::DeleteWordLeft | Self::DeleteWordRight | Self::DeleteToLineStart | Self::DeleteToLineEnd)
     }
 
     pub fn help(self) -> &'static str {

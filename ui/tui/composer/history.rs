@@ -32,15 +32,10 @@ impl History {
     pub fn load(&self) -> Vec<String> {
         let mut seen = HashSet::new();
         let mut entries = Vec::new();
-        for path in self
-            .file
-            .iter()
-            .flat_map(|path| [path.clone(), older(path)])
-        {
+        for path in self.file.iter().flat_map(|path| [path.clone(), older(path)]) {
             let bytes = std::fs::read(path).unwrap_or_default();
-            let lines = bytes
-                .rsplit(|&byte| byte == b'\n')
-                .filter_map(|line| serde_json::from_slice::<String>(line).ok());
+            let lines =
+                bytes.rsplit(|&byte| byte == b'\n').filter_map(|line| serde_json::from_slice::<String>(line).ok());
             entries.extend(lines.filter(|entry| seen.insert(entry.clone())));
         }
         entries
@@ -57,29 +52,17 @@ impl History {
         instruction
     }
 
-    pub fn record(
-        &mut self,
-        Instruction { text, verbatim, .. }: &Instruction,
-    ) -> std::io::Result<()> {
+    pub fn record(&mut self, Instruction { text, verbatim, .. }: &Instruction) -> std::io::Result<()> {
         if !verbatim.is_empty() {
             self.pastes.truncate(MAX_WITH_PASTES - 1);
-            self.pastes
-                .push_front((Digest::of(text.as_bytes()), verbatim.clone()));
+            self.pastes.push_front((Digest::of(text.as_bytes()), verbatim.clone()));
         }
-        let Some(path) = self
-            .file
-            .as_ref()
-            .filter(|_| !text.trim().is_empty() && text.len() <= MAX_ENTRY)
-        else {
+        let Some(path) = self.file.as_ref().filter(|_| !text.trim().is_empty() && text.len() <= MAX_ENTRY) else {
             return Ok(());
         };
         let mut line = serde_json::to_vec(text)?;
         line.push(b'\n');
-        let mut file = File::options()
-            .append(true)
-            .create(true)
-            .mode(0o600)
-            .open(path)?;
+        let mut file = File::options().append(true).create(true).mode(0o600).open(path)?;
         file.write_all(&line)?;
         if file.metadata()?.len() > MAX_FILE {
             std::fs::rename(path, older(path))?;

@@ -17,8 +17,7 @@ pub struct Choices {
 impl Choices {
     pub fn step(&mut self, by: isize) {
         if !self.items.is_empty() {
-            self.selected =
-                (self.selected as isize + by).rem_euclid(self.items.len() as isize) as usize;
+            self.selected = (self.selected as isize + by).rem_euclid(self.items.len() as isize) as usize;
         }
     }
 }
@@ -44,9 +43,7 @@ impl Completion {
 /// The offset of the `@` and the query, if `before` ends in an unfinished mention.
 fn unfinished_mention(before: &str) -> Option<(usize, &str)> {
     let window = before.ceil_char_boundary(before.len().saturating_sub(MAX_QUERY));
-    let mut starts = before[window..]
-        .rmatch_indices('@')
-        .map(|(at, _)| window + at);
+    let mut starts = before[window..].rmatch_indices('@').map(|(at, _)| window + at);
     let start = starts.find(|&at| mention::opens_after(&before[..at]))?;
     let after = &before[start + 1..];
     let (query, ended) = match after.strip_prefix('"') {
@@ -66,11 +63,7 @@ impl Composer {
             return;
         };
         self.completion = match open.filter(|open| open.start == start) {
-            Some(open) => Some(Completion {
-                query: query.into(),
-                accept_on_arrival: false,
-                ..open
-            }),
+            Some(open) => Some(Completion { query: query.into(), accept_on_arrival: false, ..open }),
             None => may_open.then(|| Completion {
                 start,
                 query: query.into(),
@@ -86,8 +79,7 @@ impl Composer {
     pub fn ask_paths(&mut self) -> Option<(String, bool)> {
         let completion = self.completion.as_ref()?;
         let wait = completion.is_current();
-        let wanted = (!wait || completion.indexing)
-            && !std::mem::replace(&mut self.asking[usize::from(wait)], true);
+        let wanted = (!wait || completion.indexing) && !std::mem::replace(&mut self.asking[usize::from(wait)], true);
         wanted.then(|| (completion.query.clone(), wait))
     }
 
@@ -102,15 +94,8 @@ impl Composer {
             .items
             .get(completion.choices.selected)
             .filter(|_| same_query && completion.choices.selected > 0);
-        let selected = matches
-            .paths
-            .iter()
-            .position(|path| Some(path) == chosen)
-            .unwrap_or(0);
-        completion.choices = Choices {
-            items: matches.paths,
-            selected,
-        };
+        let selected = matches.paths.iter().position(|path| Some(path) == chosen).unwrap_or(0);
+        completion.choices = Choices { items: matches.paths, selected };
         completion.answered = Some(query);
         completion.indexing = matches.indexing;
         if completion.accept_on_arrival && !completion.indexing {
@@ -132,9 +117,7 @@ impl Composer {
         let whole = self.completion.as_ref().is_some_and(|completion| {
             let Choices { items, selected } = &completion.choices;
             *selected == 0
-                && items.iter().any(|path| {
-                    path.trim_end_matches('/') == completion.query.trim_end_matches('/')
-                })
+                && items.iter().any(|path| path.trim_end_matches('/') == completion.query.trim_end_matches('/'))
         });
         !whole && self.accept_path(false)
     }
@@ -155,8 +138,7 @@ impl Composer {
             spelled.pop();
         }
         self.buffer.checkpoint();
-        self.buffer
-            .replace(completion.start..self.buffer.caret(), &spelled);
+        self.buffer.replace(completion.start..self.buffer.caret(), &spelled);
         self.buffer.checkpoint();
         self.completed = (!descend).then(|| (self.buffer.version(), self.buffer.caret()));
         self.follow_mention(false);
@@ -165,11 +147,7 @@ impl Composer {
 
     pub(super) fn open_search(&mut self) {
         self.completion = None;
-        let mut search = Search {
-            query: String::new(),
-            entries: self.history.load(),
-            choices: Choices::default(),
-        };
+        let mut search = Search { query: String::new(), entries: self.history.load(), choices: Choices::default() };
         search.filter();
         self.search = Some(search);
     }
@@ -180,10 +158,7 @@ impl Composer {
         };
         if choices.selected < choices.items.len() {
             let text = choices.items.swap_remove(choices.selected);
-            self.replace_draft(Instruction {
-                text,
-                ..Instruction::default()
-            });
+            self.replace_draft(Instruction { text, ..Instruction::default() });
         }
         true
     }
@@ -206,9 +181,6 @@ impl Search {
             let entry = entry.to_lowercase();
             query.split_whitespace().all(|word| entry.contains(word))
         });
-        self.choices = Choices {
-            items: matches.take(Self::MAX_MATCHES).cloned().collect(),
-            selected: 0,
-        };
+        self.choices = Choices { items: matches.take(Self::MAX_MATCHES).cloned().collect(), selected: 0 };
     }
 }

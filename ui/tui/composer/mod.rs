@@ -95,10 +95,7 @@ impl Composer {
     }
 
     pub fn set_text(&mut self, text: &str) {
-        self.replace_draft(Instruction {
-            text: text.into(),
-            ..Instruction::default()
-        });
+        self.replace_draft(Instruction { text: text.into(), ..Instruction::default() });
     }
 
     fn replace_draft(&mut self, instruction: Instruction) {
@@ -172,22 +169,13 @@ impl Composer {
     pub fn save(&mut self) {
         self.save_postponed = false;
         let version = self.buffer.version();
-        let Some(store) = self
-            .store
-            .as_mut()
-            .filter(|_| self.saved_version != version)
-        else {
+        let Some(store) = self.store.as_mut().filter(|_| self.saved_version != version) else {
             return;
         };
         self.saved_version = version;
-        let browsing = self
-            .browsing
-            .as_ref()
-            .filter(|browsing| browsing.version == version && !browsing.draft.is_empty());
-        let saved = store.save(
-            browsing.map_or(self.buffer.text(), |browsing| &browsing.draft),
-            &self.chips.0,
-        );
+        let browsing =
+            self.browsing.as_ref().filter(|browsing| browsing.version == version && !browsing.draft.is_empty());
+        let saved = store.save(browsing.map_or(self.buffer.text(), |browsing| &browsing.draft), &self.chips.0);
         if !std::mem::replace(&mut self.save_failed, saved.is_err())
             && let Err(cause) = saved
         {
@@ -239,8 +227,7 @@ impl Composer {
         if self.accept_search() || self.accept_path_on_enter() {
             return true;
         }
-        let continued =
-            !self.is_normal_mode() && self.buffer.text()[..self.buffer.caret()].ends_with('\\');
+        let continued = !self.is_normal_mode() && self.buffer.text()[..self.buffer.caret()].ends_with('\\');
         if continued {
             self.edit(Edit::Backspace);
             self.edit(Edit::Newline);
@@ -250,20 +237,13 @@ impl Composer {
 
     /// Whether Esc had a use here, so that it must not stop the turn.
     pub fn escape(&mut self) -> bool {
-        let listed = self
-            .completion
-            .take()
-            .is_some_and(|open| open.indexing || !open.choices.items.is_empty());
+        let listed = self.completion.take().is_some_and(|open| open.indexing || !open.choices.items.is_empty());
         self.search.take().is_some() || listed || self.vim_escape()
     }
 
     /// Whether a list is open, and wants the arrow keys.
     pub fn is_listing(&self) -> bool {
-        self.search.is_some()
-            || self
-                .completion
-                .as_ref()
-                .is_some_and(|open| !open.choices.items.is_empty())
+        self.search.is_some() || self.completion.as_ref().is_some_and(|open| !open.choices.items.is_empty())
     }
 
     pub fn edit(&mut self, edit: Edit) {
@@ -273,9 +253,7 @@ impl Composer {
         let edit = self.vim_edit(edit);
         let last = self.last.replace(edit);
         let repeats = last == Some(edit) && matches!(edit, Edit::Backspace | Edit::Delete);
-        let inserting = self.vim.is_some()
-            && !self.is_normal_mode()
-            && matches!(edit, Edit::Backspace | Edit::Newline);
+        let inserting = self.vim.is_some() && !self.is_normal_mode() && matches!(edit, Edit::Backspace | Edit::Newline);
         if !repeats && !inserting {
             self.buffer.checkpoint();
         }
@@ -306,9 +284,7 @@ impl Composer {
                 };
                 match edit {
                     Edit::Backspace => drop(search.query.pop()),
-                    Edit::DeleteWordLeft | Edit::DeleteToLineStart | Edit::Clear => {
-                        search.query.clear()
-                    }
+                    Edit::DeleteWordLeft | Edit::DeleteToLineStart | Edit::Clear => search.query.clear(),
                     _ => return self.accept_search(),
                 }
                 search.filter();
@@ -320,18 +296,14 @@ impl Composer {
     fn apply(&mut self, edit: Edit, extends: bool) {
         let buffer = &mut self.buffer;
         let (at, len) = (buffer.caret(), buffer.text().len());
-        let is_word =
-            |grapheme: &str| by_word(grapheme) == Class::Word || grapheme.contains(chip::is_mark);
-        let word_right =
-            |buffer: &Buffer| buffer.skip_right(buffer.skip_right(at, |g| !is_word(g)), is_word);
+        let is_word = |grapheme: &str| by_word(grapheme) == Class::Word || grapheme.contains(chip::is_mark);
+        let word_right = |buffer: &Buffer| buffer.skip_right(buffer.skip_right(at, |g| !is_word(g)), is_word);
         match edit {
             Edit::Left => buffer.move_to(buffer.previous(at)),
             Edit::Right => buffer.move_to(buffer.next(at)),
             Edit::Up => self.move_row(-1),
             Edit::Down => self.move_row(1),
-            Edit::WordLeft => {
-                buffer.move_to(buffer.skip_left(buffer.skip_left(at, |g| !is_word(g)), is_word))
-            }
+            Edit::WordLeft => buffer.move_to(buffer.skip_left(buffer.skip_left(at, |g| !is_word(g)), is_word)),
             Edit::WordRight => buffer.move_to(word_right(buffer)),
             Edit::LineStart => buffer.move_to(buffer.line_start(at)),
             Edit::LineEnd => buffer.move_to(buffer.line_end(at)),
@@ -341,14 +313,8 @@ impl Composer {
             Edit::Delete => buffer.replace(at..buffer.next(at), ""),
             Edit::DeleteWordLeft => self.cut(self.buffer.word_start(at, by_space)..at, extends),
             Edit::DeleteWordRight => self.cut(at..word_right(&self.buffer), extends),
-            Edit::DeleteToLineStart => self.cut(
-                self.buffer.line_start(at).min(self.buffer.previous(at))..at,
-                extends,
-            ),
-            Edit::DeleteToLineEnd => self.cut(
-                at..self.buffer.line_end(at).max(self.buffer.next(at)),
-                extends,
-            ),
+            Edit::DeleteToLineStart => self.cut(self.buffer.line_start(at).min(self.buffer.previous(at))..at, extends),
+            Edit::DeleteToLineEnd => self.cut(at..self.buffer.line_end(at).max(self.buffer.next(at)), extends),
             Edit::Yank => buffer.insert(&self.cut),
             Edit::Transpose => self.transpose(),
             Edit::Undo => buffer.undo(),
@@ -377,28 +343,18 @@ impl Composer {
         if !extends {
             self.cut.clear();
         }
-        let at = if range.start < self.buffer.caret() {
-            0
-        } else {
-            self.cut.len()
-        };
+        let at = if range.start < self.buffer.caret() { 0 } else { self.cut.len() };
         self.cut.insert_str(at, &self.buffer.text()[range.clone()]);
         self.buffer.replace(range, "");
     }
 
     fn transpose(&mut self) {
         let buffer = &mut self.buffer;
-        let end = buffer
-            .next(buffer.caret())
-            .min(buffer.line_end(buffer.caret()));
+        let end = buffer.next(buffer.caret()).min(buffer.line_end(buffer.caret()));
         let middle = buffer.previous(end);
         let start = buffer.previous(middle);
         if start < middle && start >= buffer.line_start(end) {
-            let swapped = format!(
-                "{}{}",
-                &buffer.text()[middle..end],
-                &buffer.text()[start..middle]
-            );
+            let swapped = format!("{}{}", &buffer.text()[middle..end], &buffer.text()[start..middle]);
             buffer.replace(start..end, &swapped);
         }
     }
@@ -407,43 +363,23 @@ impl Composer {
     fn move_row(&mut self, by: isize) {
         self.rows.update(&mut self.buffer, &self.chips, None);
         let (text, at) = (self.buffer.text(), self.buffer.caret());
-        let column = *self
-            .goal
-            .get_or_insert_with(|| self.rows.column_of(text, &self.chips, at));
-        match self
-            .rows
-            .row_of(at)
-            .checked_add_signed(by)
-            .filter(|&row| row < self.rows.len())
-        {
-            Some(row) => self
-                .buffer
-                .move_to(self.rows.position(text, &self.chips, row, column)),
+        let column = *self.goal.get_or_insert_with(|| self.rows.column_of(text, &self.chips, at));
+        match self.rows.row_of(at).checked_add_signed(by).filter(|&row| row < self.rows.len()) {
+            Some(row) => self.buffer.move_to(self.rows.position(text, &self.chips, row, column)),
             None => self.browse(-by),
         }
     }
 
     fn browse(&mut self, back: isize) {
         // An entry that has been edited is the draft from then on.
-        let current = self
-            .browsing
-            .take()
-            .filter(|browsing| browsing.version == self.buffer.version());
+        let current = self.browsing.take().filter(|browsing| browsing.version == self.buffer.version());
         let mut browsing = current.unwrap_or_else(|| Browsing {
-            entries: if back > 0 {
-                self.history.load()
-            } else {
-                Vec::new()
-            },
+            entries: if back > 0 { self.history.load() } else { Vec::new() },
             depth: 0,
             draft: self.buffer.text().into(),
             version: 0,
         });
-        if let Some(depth) = browsing
-            .depth
-            .checked_add_signed(back)
-            .filter(|&depth| depth <= browsing.entries.len())
-        {
+        if let Some(depth) = browsing.depth.checked_add_signed(back).filter(|&depth| depth <= browsing.entries.len()) {
             browsing.depth = depth;
             match depth.checked_sub(1) {
                 Some(entry) => self.set_text(&browsing.entries[entry]),

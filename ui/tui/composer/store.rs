@@ -28,19 +28,9 @@ struct Held {
 
 impl Held {
     fn open(path: PathBuf, new: bool) -> io::Result<Self> {
-        let file = File::options()
-            .read(true)
-            .write(true)
-            .create_new(new)
-            .mode(0o600)
-            .open(&path)?;
+        let file = File::options().read(true).write(true).create_new(new).mode(0o600).open(&path)?;
         file.try_lock()?;
-        Ok(Self {
-            file,
-            path,
-            chips: 0,
-            chips_end: 0,
-        })
+        Ok(Self { file, path, chips: 0, chips_end: 0 })
     }
 }
 
@@ -70,8 +60,7 @@ impl Store {
         }
         held.chips = chips.len();
         self.held = Some(held);
-        let text =
-            serde_json::from_slice(&text).unwrap_or_else(|_| String::from_utf8_lossy(&text).into());
+        let text = serde_json::from_slice(&text).unwrap_or_else(|_| String::from_utf8_lossy(&text).into());
         Some((text, chips))
     }
 
@@ -100,10 +89,7 @@ impl Store {
 
     fn create(&self) -> io::Result<Held> {
         if let Some(folder) = self.key.parent() {
-            std::fs::DirBuilder::new()
-                .recursive(true)
-                .mode(0o700)
-                .create(folder)?;
+            std::fs::DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
         }
         let mut failure = io::ErrorKind::AlreadyExists.into();
         for path in self.slots() {
@@ -116,9 +102,7 @@ impl Store {
     }
 
     pub fn discard(&mut self) -> io::Result<()> {
-        self.held
-            .take()
-            .map_or(Ok(()), |held| std::fs::remove_file(&held.path))
+        self.held.take().map_or(Ok(()), |held| std::fs::remove_file(&held.path))
     }
 
     /// Has the next save write every chip, since their numbering has started over.

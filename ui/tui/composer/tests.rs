@@ -27,13 +27,7 @@ fn draw(composer: &mut Composer, width: u16) -> (Vec<String>, Option<Position>) 
     let area = Rect::new(0, 0, width, composer.height(width, 4));
     let mut screen = Screen::empty(area);
     let cursor = composer.render(area, &mut screen, &Look::default(), "");
-    let row = |y| {
-        (0..width)
-            .map(|x| screen[(x, y)].symbol())
-            .collect::<String>()
-            .trim_end()
-            .to_owned()
-    };
+    let row = |y| (0..width).map(|x| screen[(x, y)].symbol()).collect::<String>().trim_end().to_owned();
     let rows = (0..area.height).map(row).collect();
     composer.render_list(area, &mut screen, &Look::default());
     (rows, cursor)
@@ -42,26 +36,13 @@ fn draw(composer: &mut Composer, width: u16) -> (Vec<String>, Option<Position>) 
 fn offer(composer: &mut Composer, paths: &[&str]) {
     let (query, wait) = composer.ask_paths().unwrap();
     let paths = paths.iter().map(|&path| path.into()).collect();
-    composer.offer_paths(
-        query,
-        wait,
-        PathMatches {
-            paths,
-            indexing: false,
-        },
-    );
+    composer.offer_paths(query, wait, PathMatches { paths, indexing: false });
 }
 
 #[test]
 fn rows_break_between_words_and_the_cursor_is_at_the_caret() {
     let mut composer = typed("one two three");
-    assert_eq!(
-        draw(&mut composer, 10),
-        (
-            vec!["one two".into(), "three".into()],
-            Some(Position::new(5, 1))
-        )
-    );
+    assert_eq!(draw(&mut composer, 10), (vec!["one two".into(), "three".into()], Some(Position::new(5, 1))));
     composer.edit(Edit::Up);
     assert_eq!(draw(&mut composer, 10).1, Some(Position::new(5, 0)));
 }
@@ -88,13 +69,7 @@ fn cuts_in_a_row_come_back_with_one_yank_and_undo_goes_by_word() {
     let mut composer = typed("one two three");
     composer.edit(Edit::Undo);
     assert_eq!(composer.text(), "one two");
-    for edit in [
-        Edit::Redo,
-        Edit::DeleteWordLeft,
-        Edit::DeleteWordLeft,
-        Edit::LineStart,
-        Edit::Yank,
-    ] {
+    for edit in [Edit::Redo, Edit::DeleteWordLeft, Edit::DeleteWordLeft, Edit::LineStart, Edit::Yank] {
         composer.edit(edit);
     }
     assert_eq!(composer.text(), "two threeone ");
@@ -146,10 +121,7 @@ fn two_panes_with_one_key_keep_two_drafts() {
     first.save();
     assert!(open().is_empty());
     drop((first, second));
-    assert_eq!(
-        [open(), open()].map(|composer| composer.text()),
-        ["first ", "second"]
-    );
+    assert_eq!([open(), open()].map(|composer| composer.text()), ["first ", "second"]);
 }
 
 #[test]

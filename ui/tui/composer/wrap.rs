@@ -16,34 +16,21 @@ pub struct Cell<'a> {
     pub is_chip: bool,
 }
 
-pub fn cells<'a>(
-    text: &'a str,
-    range: Range<usize>,
-    chips: &'a Chips,
-) -> impl Iterator<Item = Cell<'a>> {
+pub fn cells<'a>(text: &'a str, range: Range<usize>, chips: &'a Chips) -> impl Iterator<Item = Cell<'a>> {
     let start = range.start;
-    text[range]
-        .grapheme_indices(true)
-        .map(move |(offset, grapheme)| {
-            let chip = grapheme.chars().find_map(|c| chips.get(c));
-            let (shown, width) = match (chip, grapheme.as_bytes()) {
-                (Some(chip), _) => (chip.label.as_str(), chip.label.width()),
-                (_, [b' '..=b'~']) => (grapheme, 1),
-                (_, b"\n") => (grapheme, 0),
-                (_, b"\t") => ("    ", 4),
-                // Controls and lone zero-width characters, direction overrides among them, are sent but never drawn.
-                _ if grapheme.contains(char::is_control) || grapheme.width() == 0 => {
-                    ("\u{fffd}", 1)
-                }
-                _ => (grapheme, grapheme.width()),
-            };
-            Cell {
-                at: start + offset,
-                shown,
-                width,
-                is_chip: chip.is_some(),
-            }
-        })
+    text[range].grapheme_indices(true).map(move |(offset, grapheme)| {
+        let chip = grapheme.chars().find_map(|c| chips.get(c));
+        let (shown, width) = match (chip, grapheme.as_bytes()) {
+            (Some(chip), _) => (chip.label.as_str(), chip.label.width()),
+            (_, [b' '..=b'~']) => (grapheme, 1),
+            (_, b"\n") => (grapheme, 0),
+            (_, b"\t") => ("    ", 4),
+            // Controls and lone zero-width characters, direction overrides among them, are sent but never drawn.
+            _ if grapheme.contains(char::is_control) || grapheme.width() == 0 => ("\u{fffd}", 1),
+            _ => (grapheme, grapheme.width()),
+        };
+        Cell { at: start + offset, shown, width, is_chip: chip.is_some() }
+    })
 }
 
 #[derive(Default)]
@@ -80,11 +67,7 @@ impl Rows {
             if from_end < untouched.tail
                 && let Ok(same) = old.binary_search(&(old_len - from_end))
             {
-                self.starts.extend(
-                    old[same..]
-                        .iter()
-                        .map(|start| text.len() - (old_len - start)),
-                );
+                self.starts.extend(old[same..].iter().map(|start| text.len() - (old_len - start)));
                 return;
             }
             self.starts.push(next);
@@ -95,14 +78,8 @@ impl Rows {
     /// Where the row after the one at `start` begins.
     fn break_after(&self, text: &str, start: usize, chips: &Chips) -> Option<usize> {
         // A key at the start of a huge line may move all of its rows, so plain ones are not walked.
-        let is_plain = |row: &&[u8]| {
-            row.iter()
-                .fold(true, |plain, byte| plain & matches!(byte, b' '..=b'~'))
-        };
-        match text.as_bytes()[start..]
-            .get(..self.width.saturating_add(2))
-            .filter(is_plain)
-        {
+        let is_plain = |row: &&[u8]| row.iter().fold(true, |plain, byte| plain & matches!(byte, b' '..=b'~'));
+        match text.as_bytes()[start..].get(..self.width.saturating_add(2)).filter(is_plain) {
             Some(row) => {
                 let space = memchr::memrchr(b' ', &row[..self.width]);
                 Some(start + space.map_or(self.width, |space| space + 1))
@@ -134,9 +111,7 @@ impl Rows {
     }
 
     pub fn row_of(&self, at: usize) -> usize {
-        self.starts
-            .partition_point(|&start| start <= at)
-            .saturating_sub(1)
+        self.starts.partition_point(|&start| start <= at).saturating_sub(1)
     }
 
     pub fn range(&self, row: usize) -> Range<usize> {
@@ -144,9 +119,7 @@ impl Rows {
     }
 
     pub fn column_of(&self, text: &str, chips: &Chips, at: usize) -> usize {
-        cells(text, self.starts[self.row_of(at)]..at, chips)
-            .map(|cell| cell.width)
-            .sum()
+        cells(text, self.starts[self.row_of(at)]..at, chips).map(|cell| cell.width).sum()
     }
 
     /// The position in `row` that is nearest to `column`.
@@ -160,11 +133,7 @@ impl Rows {
                 return last;
             }
         }
-        if row + 1 == self.len() {
-            range.end
-        } else {
-            last
-        }
+        if row + 1 == self.len() { range.end } else { last }
     }
 }
 
@@ -175,18 +144,7 @@ mod tests {
 
     use super::*;
 
-    const PIECES: [&str; 10] = [
-        "a",
-        "word",
-        " ",
-        "\n",
-        "你好",
-        "👩",
-        "\u{200d}",
-        "🇩",
-        "\t",
-        "unbreakable_word",
-    ];
+    const PIECES: [&str; 10] = ["a", "word", " ", "\n", "你好", "👩", "\u{200d}", "🇩", "\t", "unbreakable_word"];
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(5), failure_persistence: None, ..ProptestConfig::default() })]

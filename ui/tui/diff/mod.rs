@@ -56,10 +56,7 @@ impl DiffView {
     }
 
     fn of(diff: Diff) -> Self {
-        let ends = diff
-            .hunks
-            .iter()
-            .map(|h| h.first[0].max(h.first[1]) + h.lines.len());
+        let ends = diff.hunks.iter().map(|h| h.first[0].max(h.first[1]) + h.lines.len());
         Self {
             digits: ends.max().unwrap_or_default().to_string().len(),
             has_pairs: diff.lines.iter().any(|line| line.partner.is_some()),
@@ -70,23 +67,14 @@ impl DiffView {
 
     /// Shows any text, highlighted by a language's name or a file's path.
     pub fn source(language: &str, text: &str) -> Self {
-        Self {
-            diff: Diff::plain(language, text),
-            ..Self::default()
-        }
+        Self { diff: Diff::plain(language, text), ..Self::default() }
     }
 
     /// Shows another diff in the same layout, and at the same place.
     pub fn replace(&mut self, unified: &str) {
         let fresh = Self::new(unified);
         let top = (self.top.0.min(fresh.diff.lines.len().saturating_sub(1)), 0);
-        *self = Self {
-            split: self.split,
-            width: self.width,
-            height: self.height,
-            top,
-            ..fresh
-        };
+        *self = Self { split: self.split, width: self.width, height: self.height, top, ..fresh };
         self.rewrap();
     }
 
@@ -116,9 +104,7 @@ impl DiffView {
     fn rewrap(&mut self) {
         self.wrapped.clear();
         let line = self.diff.lines.get(self.top.0);
-        let left = line
-            .and_then(|line| line.partner)
-            .filter(|_| !self.starts_row(self.top.0));
+        let left = line.and_then(|line| line.partner).filter(|_| !self.starts_row(self.top.0));
         self.top = (left.unwrap_or(self.top.0), 0);
     }
 
@@ -150,9 +136,7 @@ impl DiffView {
 
     fn row_count(&mut self, index: usize) -> usize {
         let partner = self.diff.lines[index].partner.filter(|_| self.is_split());
-        self.rows(index)
-            .len()
-            .max(partner.map_or(0, |other| self.rows(other).len()))
+        self.rows(index).len().max(partner.map_or(0, |other| self.rows(other).len()))
     }
 
     fn after(&mut self, (line, row): Position) -> Option<Position> {
@@ -173,9 +157,7 @@ impl DiffView {
 
     fn rows_from(&mut self, from: Position, count: usize) -> Vec<Position> {
         let first = Some(from).filter(|from| from.0 < self.diff.lines.len());
-        std::iter::successors(first, |&at| self.after(at))
-            .take(count)
-            .collect()
+        std::iter::successors(first, |&at| self.after(at)).take(count).collect()
     }
 
     /// Negative is up.
@@ -202,18 +184,10 @@ impl DiffView {
     }
 
     pub fn jump_hunk(&mut self, back: bool) {
-        let mut headers = self
-            .diff
-            .hunks
-            .iter()
-            .map(|hunk| (hunk.lines.start.saturating_sub(1), 0));
+        let mut headers = self.diff.hunks.iter().map(|hunk| (hunk.lines.start.saturating_sub(1), 0));
         self.top = match back {
-            true => headers
-                .rfind(|&header| header < self.top)
-                .unwrap_or_default(),
-            false => headers
-                .find(|&header| header > self.top)
-                .unwrap_or(self.top),
+            true => headers.rfind(|&header| header < self.top).unwrap_or_default(),
+            false => headers.find(|&header| header > self.top).unwrap_or(self.top),
         };
     }
 
@@ -263,9 +237,7 @@ impl DiffView {
             _ => [Some(index); 2],
         };
         let half = self.columns(kind).0 as u16;
-        buf[(area.x + half, area.y)]
-            .set_char('│')
-            .set_style(theme.style(Scope::Border));
+        buf[(area.x + half, area.y)].set_char('│').set_style(theme.style(Scope::Border));
         for (side, index) in sides.into_iter().enumerate() {
             let area = Rect::new(area.x + side as u16 * (half + 1), area.y, half, 1);
             if let Some(index) = index {
@@ -300,37 +272,19 @@ impl DiffView {
         for &side in sides.iter().filter(|_| gutter > 1) {
             let is_absent = row > 0 || line.kind == [Kind::Added, Kind::Removed][side];
             let number = self.diff.hunks[line.hunk].first[side] + line.at[side];
-            let number = if is_absent {
-                String::new()
-            } else {
-                number.to_string()
-            };
-            pen.write(
-                &format!("{number:>0$} ", self.digits),
-                theme.style(Scope::Faint),
-            );
+            let number = if is_absent { String::new() } else { number.to_string() };
+            pen.write(&format!("{number:>0$} ", self.digits), theme.style(Scope::Faint));
         }
         if gutter > 0 {
             pen.write(sign, style);
         }
         pen.skip(gutter.saturating_sub((pen.x - start).into()));
         let origin = pen.x;
-        pen.spans(
-            &line.text,
-            bytes.clone(),
-            spans.into_iter().flatten(),
-            ground(style),
-        );
+        pen.spans(&line.text, bytes.clone(), spans.into_iter().flatten(), ground(style));
         let partner = line.partner.filter(|_| line.text.len() <= COMPARED_BYTES);
         let changed = partner.and_then(|p| changed_words(&line.text, &self.diff.lines[p].text));
         if let Some((changed, scope)) = changed.zip(words) {
-            pen.tint(
-                origin,
-                &line.text,
-                &bytes,
-                changed,
-                ground(theme.style(scope)),
-            );
+            pen.tint(origin, &line.text, &bytes, changed, ground(theme.style(scope)));
         }
     }
 

@@ -53,9 +53,7 @@ fn a_changed_line_ending_is_visible() {
 #[test]
 fn only_the_visible_lines_of_a_huge_diff_are_wrapped() {
     let lines: String = (0..10_000).map(|n| format!("+line {n}\n")).collect();
-    let mut view = DiffView::new(&format!(
-        "--- /dev/null\n+++ b/big\n@@ -0,0 +1,10000 @@\n{lines}"
-    ));
+    let mut view = DiffView::new(&format!("--- /dev/null\n+++ b/big\n@@ -0,0 +1,10000 @@\n{lines}"));
     assert_eq!(draw(&mut view, 80, 24)[0], "big");
     view.bottom();
     assert!(draw(&mut view, 80, 24)[23].ends_with("10000 + line 9999"));
@@ -79,10 +77,7 @@ fn every_size_draws_and_each_file_is_named_once() {
 
 #[test]
 fn changed_words_are_whole_words() {
-    assert_eq!(
-        changed_words("let total = 1;", "let totals = 1;"),
-        Some(4..9)
-    );
+    assert_eq!(changed_words("let total = 1;", "let totals = 1;"), Some(4..9));
     assert_eq!(changed_words("nothing alike", "wholly other"), None);
 }
 
@@ -90,11 +85,5 @@ fn changed_words_are_whole_words() {
 fn a_line_stands_beside_the_one_that_it_replaces() {
     let mut view = DiffView::new("@@ -1 +1,2 @@\n-let a = 1;\n+// Why.\n+let a = 2;\n");
     view.toggle_layout();
-    assert_eq!(
-        draw(&mut view, 31, 3)[1..],
-        [
-            "               │1 + // Why.",
-            "1 - let a = 1; │2 + let a = 2;"
-        ]
-    );
+    assert_eq!(draw(&mut view, 31, 3)[1..], ["               │1 + // Why.", "1 - let a = 1; │2 + let a = 2;"]);
 }

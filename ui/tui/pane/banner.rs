@@ -19,21 +19,12 @@ pub struct Banner {
 
 impl Banner {
     fn enter(scope: Scope, text: impl Into<String>, action: Action, does: &'static str) -> Self {
-        Self {
-            scope,
-            text: text.into(),
-            action,
-            does,
-            on_enter: true,
-        }
+        Self { scope, text: text.into(), action, does, on_enter: true }
     }
 
     /// For an action that a stray Enter must not perform.
     fn key(scope: Scope, text: impl Into<String>, action: Action, does: &'static str) -> Self {
-        Self {
-            on_enter: false,
-            ..Self::enter(scope, text, action, does)
-        }
+        Self { on_enter: false, ..Self::enter(scope, text, action, does) }
     }
 }
 
@@ -42,12 +33,7 @@ impl Pane {
         match link {
             Link::Up => {}
             Link::Stopped => {
-                return Some(Banner::enter(
-                    Scope::Warning,
-                    "The service was stopped",
-                    Action::Reconnect,
-                    "starts it",
-                ));
+                return Some(Banner::enter(Scope::Warning, "The service was stopped", Action::Reconnect, "starts it"));
             }
             Link::Down(error) => {
                 return Some(Banner::enter(
@@ -58,11 +44,7 @@ impl Pane {
                 ));
             }
         }
-        if self
-            .session
-            .as_ref()
-            .is_some_and(|session| session.parent.is_some())
-        {
+        if self.session.as_ref().is_some_and(|session| session.parent.is_some()) {
             return Some(Banner::enter(
                 Scope::Muted,
                 "A child takes no instructions",
@@ -71,21 +53,9 @@ impl Pane {
             ));
         }
         if self.role == Role::Observer {
-            let held = self
-                .session
-                .as_ref()
-                .is_some_and(|session| session.controller.is_some());
-            let text = if held && !self.observe {
-                "Observing: another terminal has control"
-            } else {
-                "Observing"
-            };
-            return Some(Banner::key(
-                Scope::Muted,
-                text,
-                Action::Takeover,
-                "takes over",
-            ));
+            let held = self.session.as_ref().is_some_and(|session| session.controller.is_some());
+            let text = if held && !self.observe { "Observing: another terminal has control" } else { "Observing" };
+            return Some(Banner::key(Scope::Muted, text, Action::Takeover, "takes over"));
         }
         if !self.unsent.is_empty() {
             return Some(Banner::enter(
@@ -96,16 +66,8 @@ impl Pane {
             ));
         }
         self.hold().or_else(|| {
-            let text = format!(
-                "“{}” also writes in this folder",
-                self.shares_with.as_ref()?
-            );
-            Some(Banner::key(
-                Scope::Muted,
-                text,
-                Action::Worktree,
-                "takes a worktree",
-            ))
+            let text = format!("“{}” also writes in this folder", self.shares_with.as_ref()?);
+            Some(Banner::key(Scope::Muted, text, Action::Worktree, "takes a worktree"))
         })
     }
 
@@ -115,71 +77,44 @@ impl Pane {
         let latest = session.latest.as_ref();
         Some(match (session.state, latest.map(|latest| latest.state)) {
             (SessionState::Running | SessionState::Waiting, _) => return None,
-            (SessionState::Archived, _) => {
-                Banner::enter(Scope::Muted, "Archived", Action::Archive, "brings it back")
-            }
+            (SessionState::Archived, _) => Banner::enter(Scope::Muted, "Archived", Action::Archive, "brings it back"),
             _ if self.folder_missing => Banner::enter(
                 Scope::Warning,
                 format!("The folder {} is gone", session.cwd.display()),
                 Action::Folder,
                 "asks where it is now",
             ),
-            _ if session.unknown_operations > 0 => Banner::enter(
-                Scope::Warning,
-                "Nobody saw how an operation ended",
-                Action::Approvals,
-                "settles it",
-            ),
-            _ if session.has_expired_approval() => Banner::enter(
-                Scope::Warning,
-                "The approval expired",
-                Action::Renew,
-                "asks again",
-            ),
+            _ if session.unknown_operations > 0 => {
+                Banner::enter(Scope::Warning, "Nobody saw how an operation ended", Action::Approvals, "settles it")
+            }
+            _ if session.has_expired_approval() => {
+                Banner::enter(Scope::Warning, "The approval expired", Action::Renew, "asks again")
+            }
             _ if session.is_full() => Banner::enter(
                 Scope::Warning,
                 "The context is full; /context shows what is kept",
                 Action::Compact,
                 "compacts and continues",
             ),
-            (SessionState::Blocked, _) => Banner::enter(
-                Scope::Warning,
-                "Interrupted; nothing was repeated",
-                Action::Continue,
-                "continues",
-            ),
-            (SessionState::Paused, _) if session.queued == 1 => Banner::enter(
-                Scope::Warning,
-                "1 queued instruction is held",
-                Action::Resume,
-                "sends it",
-            ),
+            (SessionState::Blocked, _) => {
+                Banner::enter(Scope::Warning, "Interrupted; nothing was repeated", Action::Continue, "continues")
+            }
+            (SessionState::Paused, _) if session.queued == 1 => {
+                Banner::enter(Scope::Warning, "1 queued instruction is held", Action::Resume, "sends it")
+            }
             (SessionState::Paused, _) => Banner::enter(
                 Scope::Warning,
                 format!("{} queued instructions are held", session.queued),
                 Action::Resume,
                 "sends them",
             ),
-            (_, Some(AttemptState::Cancelled))
-                if session.plan.is_some_and(|plan| plan.resumable) =>
-            {
-                Banner::enter(
-                    Scope::Warning,
-                    "The plan is stopped",
-                    Action::Continue,
-                    "continues it",
-                )
+            (_, Some(AttemptState::Cancelled)) if session.plan.is_some_and(|plan| plan.resumable) => {
+                Banner::enter(Scope::Warning, "The plan is stopped", Action::Continue, "continues it")
             }
             (_, Some(AttemptState::Failed)) if session.plan.is_some_and(|plan| !plan.resumable) => {
-                Banner::enter(
-                    Scope::Error,
-                    "The plan failed",
-                    Action::Plan,
-                    "shows its receipts",
-                )
+                Banner::enter(Scope::Error, "The plan failed", Action::Plan, "shows its receipts")
             }
-            (_, Some(AttemptState::Failed)) => match latest?.error.as_ref().map(|error| error.code)
-            {
+            (_, Some(AttemptState::Failed)) => match latest?.error.as_ref().map(|error| error.code) {
                 Some(Code::NoCredential | Code::Unauthorized) => Banner::enter(
                     Scope::Error,
                     "The turn failed; /login sets the credential",
@@ -192,18 +127,10 @@ impl Pane {
                     Action::Continue,
                     "tries again",
                 ),
-                Some(Code::BudgetExhausted) => Banner::enter(
-                    Scope::Warning,
-                    "The turn used up its requests",
-                    Action::Continue,
-                    "grants more",
-                ),
-                _ => Banner::enter(
-                    Scope::Error,
-                    "The turn failed",
-                    Action::Continue,
-                    "tries again",
-                ),
+                Some(Code::BudgetExhausted) => {
+                    Banner::enter(Scope::Warning, "The turn used up its requests", Action::Continue, "grants more")
+                }
+                _ => Banner::enter(Scope::Error, "The turn failed", Action::Continue, "tries again"),
             },
             _ => return None,
         })

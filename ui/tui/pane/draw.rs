@@ -23,11 +23,8 @@ use crate::tui::theme::{Scope, Theme};
 const SLOW_SEND: Duration = Duration::from_millis(100);
 const MAX_QUEUE_ROWS: usize = 4;
 const MAX_BANNER_ROWS: usize = 3;
-const WORDMARK: [&str; 3] = [
-    "▄▀▀▀ ▄▀▀▄ █    ▄▀▀▄ ▄▀▀▄ █▄ ▄█",
-    " ▀▀▄ █▀▀█ █    █▀▀█ █▀▀█ █ ▀ █",
-    "▀▀▀  ▀  ▀ ▀▀▀▀ ▀  ▀ ▀  ▀ ▀   ▀",
-];
+const WORDMARK: [&str; 3] =
+    ["▄▀▀▀ ▄▀▀▄ █    ▄▀▀▄ ▄▀▀▄ █▄ ▄█", " ▀▀▄ █▀▀█ █    █▀▀█ █▀▀█ █ ▀ █", "▀▀▀  ▀  ▀ ▀▀▀▀ ▀  ▀ ▀  ▀ ▀   ▀"];
 
 #[derive(Clone, Copy)]
 pub struct Framing<'a> {
@@ -41,11 +38,7 @@ pub struct Framing<'a> {
 fn take_bottom(area: &mut Rect, rows: usize) -> Rect {
     let height = rows.min(area.height.into()) as u16;
     area.height -= height;
-    Rect {
-        y: area.bottom(),
-        height,
-        ..*area
-    }
+    Rect { y: area.bottom(), height, ..*area }
 }
 
 fn look(theme: &Theme) -> Look {
@@ -84,16 +77,12 @@ impl Pane {
         if let Some(banner) = self.banner(framing.link) {
             let rows = banner_rows(&banner, inner.width, cx);
             let place = take_bottom(&mut inner, rows.len());
-            (0..)
-                .zip(rows)
-                .for_each(|(row, text)| line(buf, place, row, text));
+            (0..).zip(rows).for_each(|(row, text)| line(buf, place, row, text));
             targets.push((place, Target::PaneAction(self.id, banner.action)));
         }
         let queue = self.queue_rows(inner.width, &cx.theme);
         let place = take_bottom(&mut inner, queue.len());
-        (0..)
-            .zip(queue)
-            .for_each(|(row, text)| line(buf, place, row, text));
+        (0..).zip(queue).for_each(|(row, text)| line(buf, place, row, text));
         let gap = usize::from(inner.height > 6);
         let gap = take_bottom(&mut inner, gap);
         if inner.height > 12 {
@@ -110,12 +99,7 @@ impl Pane {
         }
         if !self.view.is_following() {
             let hint = format!("↓ {} to the end", cx.keymap.hint(Action::Bottom));
-            line(
-                buf,
-                gap,
-                0,
-                Line::styled(hint, cx.theme[Scope::Muted]).right_aligned(),
-            );
+            line(buf, gap, 0, Line::styled(hint, cx.theme[Scope::Muted]).right_aligned());
             targets.push((gap, Target::PaneAction(self.id, Action::Bottom)));
         }
         if framing.focused && self.composer.has_list() {
@@ -126,16 +110,10 @@ impl Pane {
     }
 
     fn activity(&self, theme: &Theme) -> Option<Line<'static>> {
-        if self
-            .stored()
-            .is_some_and(|session| session.state == SessionState::Waiting)
-        {
+        if self.stored().is_some_and(|session| session.state == SessionState::Waiting) {
             return Some(Span::styled("◆ Needs approval", theme[Scope::Warning]).into());
         }
-        let (spinner, elapsed) = mark::progress(
-            self.turn_began
-                .filter(|_| self.transcript.running().is_some()),
-        );
+        let (spinner, elapsed) = mark::progress(self.turn_began.filter(|_| self.transcript.running().is_some()));
         self.is_busy().then(|| {
             Line::from(vec![
                 Span::styled(format!("{spinner} Working"), theme[Scope::Accent]),
@@ -146,81 +124,35 @@ impl Pane {
 
     /// Whether the pane changes with time alone.
     pub fn is_animated(&self, link: &Link) -> bool {
-        let running = self
-            .stored()
-            .is_some_and(|session| session.state == SessionState::Running);
+        let running = self.stored().is_some_and(|session| session.state == SessionState::Running);
         !self.sending.is_empty() || (running && matches!(link, Link::Up))
     }
 
-    fn draw_title(
-        &self,
-        area: Rect,
-        buf: &mut Buffer,
-        framing: Framing,
-        cx: &Cx,
-        targets: &mut Vec<(Rect, Target)>,
-    ) {
+    fn draw_title(&self, area: Rect, buf: &mut Buffer, framing: Framing, cx: &Cx, targets: &mut Vec<(Rect, Target)>) {
         let theme = &cx.theme;
-        line(
-            buf,
-            area,
-            0,
-            Span::styled("─".repeat(area.width.into()), theme[Scope::Border]),
-        );
+        line(buf, area, 0, Span::styled("─".repeat(area.width.into()), theme[Scope::Border]));
         let mut notes = Vec::new();
         let dot = || Span::styled(" · ", theme[Scope::Faint]);
-        if let Some(activity) = self
-            .activity(theme)
-            .filter(|_| !framing.focused && self.composer.is_empty())
-        {
+        if let Some(activity) = self.activity(theme).filter(|_| !framing.focused && self.composer.is_empty()) {
             notes.push(dot());
             notes.extend(activity);
         }
         if framing.zoomed {
             notes.extend([dot(), Span::styled("zoomed", theme[Scope::Accent])]);
         }
-        let buttons = [
-            ("◫", Action::SplitRight),
-            ("⊟", Action::SplitBelow),
-            ("□", Action::Zoom),
-            ("×", Action::Close),
-        ];
-        let buttons = if framing.focused && area.width >= 30 {
-            &buttons[..]
-        } else {
-            &[]
-        };
+        let buttons = [("◫", Action::SplitRight), ("⊟", Action::SplitBelow), ("□", Action::Zoom), ("×", Action::Close)];
+        let buttons = if framing.focused && area.width >= 30 { &buttons[..] } else { &[] };
         let room = usize::from(area.width)
             .saturating_sub(6 + 2 * buttons.len() + notes.iter().map(Span::width).sum::<usize>());
         let name = Span::styled(
             text::fit(self.name(), room.max(8)),
-            theme[if framing.focused {
-                Scope::Title
-            } else {
-                Scope::Muted
-            }],
+            theme[if framing.focused { Scope::Title } else { Scope::Muted }],
         );
         on_border(buf, area, 0, [name].into_iter().chain(notes).collect());
         for (from_right, (glyph, action)) in (1..).zip(buttons.iter().rev()) {
-            let button = Rect {
-                x: area.right() - 2 - 2 * from_right,
-                width: 3,
-                ..area
-            };
-            line(
-                buf,
-                button,
-                0,
-                Span::styled(format!(" {glyph} "), theme[Scope::Muted]),
-            );
-            targets.push((
-                Rect {
-                    x: button.x + 1,
-                    width: 2,
-                    ..area
-                },
-                Target::PaneAction(self.id, *action),
-            ));
+            let button = Rect { x: area.right() - 2 - 2 * from_right, width: 3, ..area };
+            line(buf, button, 0, Span::styled(format!(" {glyph} "), theme[Scope::Muted]));
+            targets.push((Rect { x: button.x + 1, width: 2, ..area }, Target::PaneAction(self.id, *action)));
         }
     }
 
@@ -241,43 +173,12 @@ impl Pane {
         let mut inner = whole;
         if boxed {
             let active = framing.focused && self.role == Role::Controller;
-            inner = frame(
-                whole,
-                buf,
-                theme,
-                if active && framing.titled {
-                    Scope::BorderFocus
-                } else {
-                    Scope::Border
-                },
-            );
-            line(
-                buf,
-                inner,
-                0,
-                Span::styled(
-                    "›",
-                    theme[if active {
-                        Scope::PromptMark
-                    } else {
-                        Scope::Faint
-                    }],
-                ),
-            );
-            inner = Rect {
-                x: inner.x + 2,
-                width,
-                ..inner
-            };
+            inner = frame(whole, buf, theme, if active && framing.titled { Scope::BorderFocus } else { Scope::Border });
+            line(buf, inner, 0, Span::styled("›", theme[if active { Scope::PromptMark } else { Scope::Faint }]));
+            inner = Rect { x: inner.x + 2, width, ..inner };
             on_border(buf, whole, 0, self.activity(theme).unwrap_or_default());
-            let mode = self
-                .composer
-                .mode()
-                .map(|mode| Span::styled(mode, theme[Scope::Muted]));
-            let command = Span::styled(
-                "your own command: no sandbox, no model",
-                theme[Scope::Warning],
-            );
+            let mode = self.composer.mode().map(|mode| Span::styled(mode, theme[Scope::Muted]));
+            let command = Span::styled("your own command: no sandbox, no model", theme[Scope::Warning]);
             let mode = self.composer.is_command().then_some(command).or(mode);
             on_border(buf, whole, whole.height - 1, mode.into_iter().collect());
         }
@@ -287,22 +188,15 @@ impl Pane {
     }
 
     fn draw_text(&mut self, area: Rect, buf: &mut Buffer, cx: &Cx) -> Option<Position> {
-        let placeholder = if self.composer.is_empty() {
-            self.placeholder(area.width.into(), cx)
-        } else {
-            String::new()
-        };
-        (!area.is_empty()).then(|| {
-            self.composer
-                .render(area, buf, &look(&cx.theme), &placeholder)
-        })?
+        let placeholder =
+            if self.composer.is_empty() { self.placeholder(area.width.into(), cx) } else { String::new() };
+        (!area.is_empty()).then(|| self.composer.render(area, buf, &look(&cx.theme), &placeholder))?
     }
 
     /// Redraws only the draft's text, if nothing around it has to move. Returns where, and the cursor.
     pub fn redraw_draft(&mut self, buf: &mut Buffer, cx: &Cx) -> Option<(Rect, Option<Position>)> {
         let area = self.draft_area.filter(|area| {
-            !self.composer.has_list()
-                && self.composer.height(area.width, self.most_draft_rows) == area.height
+            !self.composer.has_list() && self.composer.height(area.width, self.most_draft_rows) == area.height
         })?;
         Clear.render(area, buf);
         Some((area, self.draw_text(area, buf, cx)))
@@ -313,18 +207,12 @@ impl Pane {
         let parts = if self.role == Role::Observer {
             vec!["/ for commands".into()]
         } else if self.is_busy() {
-            vec![
-                key(Action::Send, "queues"),
-                key(Action::Stop, "stops"),
-                key(Action::Steer, "steers"),
-            ]
-        } else if self.stored().is_some_and(|session| {
-            session.state == SessionState::Blocked && session.unknown_operations == 0
-        }) {
-            vec![key(
-                Action::Send,
-                "continues, with anything that you add here",
-            )]
+            vec![key(Action::Send, "queues"), key(Action::Stop, "stops"), key(Action::Steer, "steers")]
+        } else if self
+            .stored()
+            .is_some_and(|session| session.state == SessionState::Blocked && session.unknown_operations == 0)
+        {
+            vec![key(Action::Send, "continues, with anything that you add here")]
         } else {
             vec![
                 "Ask anything".into(),
@@ -333,20 +221,17 @@ impl Pane {
                 key(Action::Edit(Edit::Newline), "new line"),
             ]
         };
-        let fitting = (1..=parts.len())
-            .rev()
-            .map(|count| parts[..count].join(" · "))
-            .find(|joined| text::width(joined) <= width);
+        let fitting =
+            (1..=parts.len()).rev().map(|count| parts[..count].join(" · ")).find(|joined| text::width(joined) <= width);
         fitting.unwrap_or_else(|| text::fit(&parts[0], width))
     }
 
     fn queue_rows(&self, width: u16, theme: &Theme) -> Vec<Line<'static>> {
-        let queued = self.transcript.queued().iter().map(|queued| {
-            (
-                if queued.steer { "steering" } else { "queued" },
-                &queued.text,
-            )
-        });
+        let queued = self
+            .transcript
+            .queued()
+            .iter()
+            .map(|queued| (if queued.steer { "steering" } else { "queued" }, &queued.text));
         let sending = self
             .sending
             .iter()
@@ -360,17 +245,9 @@ impl Pane {
                 Span::styled(text::fit(instruction, room), theme[Scope::Muted]),
             ])
         };
-        let shown = if all.len() > MAX_QUEUE_ROWS {
-            MAX_QUEUE_ROWS - 1
-        } else {
-            all.len()
-        };
-        let more = (shown < all.len()).then(|| {
-            Line::styled(
-                format!("  and {} more", all.len() - shown),
-                theme[Scope::Faint],
-            )
-        });
+        let shown = if all.len() > MAX_QUEUE_ROWS { MAX_QUEUE_ROWS - 1 } else { all.len() };
+        let more =
+            (shown < all.len()).then(|| Line::styled(format!("  and {} more", all.len() - shown), theme[Scope::Faint]));
         all[..shown].iter().map(row).chain(more).collect()
     }
 
@@ -383,23 +260,14 @@ impl Pane {
                 Some((word, _)) if label != "folder" && text::width(value) > room => word,
                 _ => value,
             };
-            Line::from(vec![
-                Span::styled(format!("{label:8}"), theme[Scope::Faint]),
-                Span::raw(text::fit(value, room)),
-            ])
+            Line::from(vec![Span::styled(format!("{label:8}"), theme[Scope::Faint]), Span::raw(text::fit(value, room))])
         };
-        let agent = self
-            .session
-            .as_ref()
-            .and_then(|session| session.route.agent());
-        let model = self
-            .session
-            .as_ref()
-            .map(|session| match &*session.route.provider {
-                OFFLINE => "offline, so it echoes; see /provider".into(),
-                _ if let Some(agent) = agent => format!("{agent}'s own, with its own tools"),
-                provider => format!("{} on {provider}", session.route.model),
-            });
+        let agent = self.session.as_ref().and_then(|session| session.route.agent());
+        let model = self.session.as_ref().map(|session| match &*session.route.provider {
+            OFFLINE => "offline, so it echoes; see /provider".into(),
+            _ if let Some(agent) = agent => format!("{agent}'s own, with its own tools"),
+            provider => format!("{} on {provider}", session.route.model),
+        });
         let access = self.access().map_or("", |access| match access {
             Access::Ask if agent.is_some() => "ask: no sandbox; you answer only what it asks",
             Access::Auto if agent.is_some() => "auto: no sandbox; its edits are allowed",
@@ -414,27 +282,14 @@ impl Pane {
                 Span::styled("Salaam", theme[Scope::Heading]),
                 Span::styled(format!(" {VERSION}"), theme[Scope::Faint]),
             ]),
-            Line::styled(
-                "The work goes on when this terminal closes.",
-                theme[Scope::Muted],
-            ),
+            Line::styled("The work goes on when this terminal closes.", theme[Scope::Muted]),
             Line::default(),
-            fact(
-                "folder",
-                &self
-                    .folder()
-                    .map(|folder| cx.folder(folder))
-                    .unwrap_or_default(),
-            ),
+            fact("folder", &self.folder().map(|folder| cx.folder(folder)).unwrap_or_default()),
             fact("model", &model.unwrap_or_default()),
             fact("access", access),
             Line::default(),
             key_hints(
-                &[
-                    hint(Action::Access, "access"),
-                    hint(Action::SplitRight, "split"),
-                    hint(Action::Detach, "leave"),
-                ],
+                &[hint(Action::Access, "access"), hint(Action::SplitRight, "split"), hint(Action::Detach, "leave")],
                 theme,
             ),
         ];
@@ -453,47 +308,27 @@ impl Pane {
             width: area.width - left,
             ..area.centered_vertically(Constraint::Length(rows.len() as u16))
         };
-        (0..)
-            .zip(rows)
-            .for_each(|(row, text)| line(buf, place, row, text));
+        (0..).zip(rows).for_each(|(row, text)| line(buf, place, row, text));
     }
 }
 
 /// The cause, cut short if need be, then the key, which always shows.
 fn banner_rows(banner: &Banner, width: u16, cx: &Cx) -> Vec<Line<'static>> {
-    let key = cx.keymap.hint(if banner.on_enter {
-        Action::Send
-    } else {
-        banner.action
-    });
+    let key = cx.keymap.hint(if banner.on_enter { Action::Send } else { banner.action });
     let way_on = key_hints(&[(key, banner.does)], &cx.theme);
     let glyph = match banner.scope {
         Scope::Error => "✗ ",
         Scope::Warning => "◆ ",
         _ => "○ ",
     };
-    let texts = wrap(&banner.text, width.saturating_sub(2))
-        .into_iter()
-        .take(MAX_BANNER_ROWS)
-        .enumerate();
+    let texts = wrap(&banner.text, width.saturating_sub(2)).into_iter().take(MAX_BANNER_ROWS).enumerate();
     let mut rows: Vec<Line> = texts
         .map(|(row, text)| {
-            Span::styled(
-                format!("{}{text}", if row == 0 { glyph } else { "  " }),
-                cx.theme[banner.scope],
-            )
-            .into()
+            Span::styled(format!("{}{text}", if row == 0 { glyph } else { "  " }), cx.theme[banner.scope]).into()
         })
         .collect();
-    match rows
-        .last_mut()
-        .filter(|last| last.width() + 3 + way_on.width() <= width.into())
-    {
-        Some(last) => last.extend(
-            [Span::styled(" · ", cx.theme[Scope::Faint])]
-                .into_iter()
-                .chain(way_on),
-        ),
+    match rows.last_mut().filter(|last| last.width() + 3 + way_on.width() <= width.into()) {
+        Some(last) => last.extend([Span::styled(" · ", cx.theme[Scope::Faint])].into_iter().chain(way_on)),
         None => rows.push([Span::raw("  ")].into_iter().chain(way_on).collect()),
     }
     rows

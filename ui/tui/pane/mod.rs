@@ -10,9 +10,7 @@ use jiff::Timestamp;
 use ratatui::layout::Rect;
 use salaam::client::view::Transcript;
 use salaam::client::{Role, Unsent};
-use salaam::protocol::{
-    Access, Delta, Event, EventKind, NewSession, Page, RequestId, Session, SessionId,
-};
+use salaam::protocol::{Access, Delta, Event, EventKind, NewSession, Page, RequestId, Session, SessionId};
 
 use super::composer::Composer;
 use super::cx::Cx;
@@ -96,17 +94,12 @@ impl Pane {
 
     pub fn follow_keymap(&mut self, keymap: &Keymap) {
         self.composer.set_modal(keymap.modal);
-        self.view
-            .set_approval_hint(keymap.hint(super::action::Action::Approvals));
+        self.view.set_approval_hint(keymap.hint(super::action::Action::Approvals));
     }
 
     pub fn describe(&mut self, session: Session, cx: &Cx) {
         self.folder_missing = cx.client.host().is_none() && !session.cwd.is_dir();
-        self.in_git = cx.client.host().is_some()
-            || session
-                .cwd
-                .ancestors()
-                .any(|folder| folder.join(".git").exists());
+        self.in_git = cx.client.host().is_some() || session.cwd.ancestors().any(|folder| folder.join(".git").exists());
         self.session = Some(session);
     }
 
@@ -153,19 +146,13 @@ impl Pane {
     }
 
     pub fn folder(&self) -> Option<&Path> {
-        self.session
-            .as_ref()
-            .map(|session| &*session.cwd)
-            .or(self.create.as_ref().map(|create| &*create.cwd))
+        self.session.as_ref().map(|session| &*session.cwd).or(self.create.as_ref().map(|create| &*create.cwd))
     }
 
     /// The level that the user sees, which may be about to take effect.
     pub fn access(&self) -> Option<Access> {
-        let settled = self
-            .create
-            .as_ref()
-            .map(|create| create.access)
-            .or(self.session.as_ref().map(|session| session.access));
+        let settled =
+            self.create.as_ref().map(|create| create.access).or(self.session.as_ref().map(|session| session.access));
         self.stepping.map(|(access, _)| access).or(settled)
     }
 
@@ -175,8 +162,5 @@ impl Pane {
 }
 
 fn last_start(events: &[Event]) -> Option<Timestamp> {
-    events
-        .iter()
-        .rfind(|event| matches!(event.kind, EventKind::AttemptStarted { .. }))
-        .map(|event| event.at)
+    events.iter().rfind(|event| matches!(event.kind, EventKind::AttemptStarted { .. })).map(|event| event.at)
 }

@@ -84,15 +84,8 @@ fn paste(bytes: &[u8]) -> Report {
     Report::Input(Input::Paste(String::from_utf8_lossy(bytes).into_owned()))
 }
 
-fn bracketed(
-    body: &[u8],
-    searched: &mut usize,
-    idle: bool,
-    out: &mut Vec<Report>,
-) -> Option<usize> {
-    let found = body[*searched..]
-        .windows(PASTE_END.len())
-        .position(|window| window == PASTE_END);
+fn bracketed(body: &[u8], searched: &mut usize, idle: bool, out: &mut Vec<Report>) -> Option<usize> {
+    let found = body[*searched..].windows(PASTE_END.len()).position(|window| window == PASTE_END);
     let (length, end) = match found {
         Some(offset) => (*searched + offset, PASTE_END.len()),
         None if idle => (body.len(), 0),
@@ -109,10 +102,7 @@ fn bracketed(
 /// A run of text is a paste if it is long, has text on both sides of a line break, or is a dropped image.
 fn text(bytes: &[u8], idle: bool, out: &mut Vec<Report>) -> Option<usize> {
     let is_text = |byte: &u8| !byte.is_ascii_control() || b"\r\n\t".contains(byte);
-    let length = bytes
-        .iter()
-        .position(|byte| !is_text(byte))
-        .unwrap_or(bytes.len());
+    let length = bytes.iter().position(|byte| !is_text(byte)).unwrap_or(bytes.len());
     if length == 0 {
         out.push(typed(char::from(bytes[0]), KeyModifiers::NONE));
         return Some(1);
@@ -123,12 +113,7 @@ fn text(bytes: &[u8], idle: bool, out: &mut Vec<Report>) -> Option<usize> {
         return None;
     }
     let breaks = |pair: &[u8]| pair[0] != b'\\' && b"\r\n".contains(&pair[1]);
-    let is_drop = || {
-        str::from_utf8(run)
-            .ok()
-            .and_then(crate::attach::only_paths)
-            .is_some()
-    };
+    let is_drop = || str::from_utf8(run).ok().and_then(crate::attach::only_paths).is_some();
     if length >= BURST || run.trim_ascii().windows(2).any(breaks) || (length > 4 && is_drop()) {
         out.push(paste(run));
     } else {
@@ -148,14 +133,11 @@ fn typed(c: char, modifiers: KeyModifiers) -> Report {
         '\0' => control(' '),
         '\x01'..='\x1a' => control(char::from(c as u8 + 0x60)),
         '\x1c'..='\x1f' => control(char::from(c as u8 + 0x40)),
-        _ if modifiers.contains(KeyModifiers::CONTROL) && c.is_alphabetic() => {
-            key(KeyCode::Char(c), modifiers)
-        }
+        _ if modifiers.contains(KeyModifiers::CONTROL) && c.is_alphabetic() => key(KeyCode::Char(c), modifiers),
         // The character already says that Shift was held.
-        _ if modifiers.contains(KeyModifiers::SHIFT) => key(
-            KeyCode::Char(c.to_ascii_uppercase()),
-            modifiers - KeyModifiers::SHIFT,
-        ),
+        _ if modifiers.contains(KeyModifiers::SHIFT) => {
+            key(KeyCode::Char(c.to_ascii_uppercase()), modifiers - KeyModifiers::SHIFT)
+        }
         _ => key(KeyCode::Char(c), modifiers),
     }
 }
@@ -165,36 +147,19 @@ fn escape(bytes: &[u8], idle: bool, out: &mut Vec<Report>) -> Option<usize> {
     match bytes[1..] {
         [] | [b'[' | b'O' | b']'] if !idle => None,
         [b'[', _, ..] => {
-            let Some(end) = bytes[2..]
-                .iter()
-                .position(|byte| !(0x20..0x40).contains(byte))
-            else {
+            let Some(end) = bytes[2..].iter().position(|byte| !(0x20..0x40).contains(byte)) else {
                 return give_up();
             };
-            out.extend(csi(
-                &String::from_utf8_lossy(&bytes[2..2 + end]),
-                bytes[2 + end],
-            ));
+            out.extend(csi(&String::from_utf8_lossy(&bytes[2..2 + end]), bytes[2 + end]));
             Some(end + 3)
         }
-        [
-            b'O',
-            last @ (b'A'..=b'D' | b'F' | b'H' | b'M' | b'P'..=b'S'),
-            ..,
-        ] => {
-            out.extend(if last == b'M' {
-                Some(typed('\r', KeyModifiers::NONE))
-            } else {
-                csi("", last)
-            });
+        [b'O', last @ (b'A'..=b'D' | b'F' | b'H' | b'M' | b'P'..=b'S'), ..] => {
+            out.extend(if last == b'M' { Some(typed('\r', KeyModifiers::NONE)) } else { csi("", last) });
             Some(3)
         }
         [b']', b'0'..=b'9', ..] => {
             let bell = bytes.iter().position(|&byte| byte == 7).map(|at| (at, 1));
-            let terminator = bytes
-                .windows(2)
-                .position(|pair| pair == b"\x1b\\")
-                .map(|at| (at, 2));
+            let terminator = bytes.windows(2).position(|pair| pair == b"\x1b\\").map(|at| (at, 2));
             let Some((end, size)) = bell.into_iter().chain(terminator).min() else {
                 return give_up();
             };
@@ -214,24 +179,16 @@ fn escape(bytes: &[u8], idle: bool, out: &mut Vec<Report>) -> Option<usize> {
 
 fn background(answer: &str) -> Option<Report> {
     let parts = answer.strip_prefix("11;")?.split_once(':')?.1.split('/');
-    let weighted = parts
-        .zip([299, 587, 114])
-        .map(|(part, weight)| Some(u32::from_str_radix(part.get(..2)?, 16).ok()? * weight));
-    Some(Report::LightBackground(
-        weighted.sum::<Option<u32>>()? > 128_000,
-    ))
+    let weighted =
+        parts.zip([299, 587, 114]).map(|(part, weight)| Some(u32::from_str_radix(part.get(..2)?, 16).ok()? * weight));
+    Some(Report::LightBackground(weighted.sum::<Option<u32>>()? > 128_000))
 }
 
 fn csi(parameters: &str, last: u8) -> Option<Report> {
     let numbers: Vec<u32> = parameters
         .trim_start_matches('<')
         .split(';')
-        .map(|part| {
-            part.split(':')
-                .next()
-                .and_then(|number| number.parse().ok())
-                .unwrap_or(0)
-        })
+        .map(|part| part.split(':').next().and_then(|number| number.parse().ok()).unwrap_or(0))
         .collect();
     if parameters.starts_with('<') {
         return mouse(&numbers, last == b'm');
@@ -280,11 +237,7 @@ fn modifiers(shift: bool, alt: bool, control: bool) -> KeyModifiers {
 
 fn mouse(numbers: &[u32], released: bool) -> Option<Report> {
     let &[bits, x, y] = numbers else { return None };
-    let button = || {
-        [MouseButton::Left, MouseButton::Middle, MouseButton::Right]
-            .get(bits as usize & 3)
-            .copied()
-    };
+    let button = || [MouseButton::Left, MouseButton::Middle, MouseButton::Right].get(bits as usize & 3).copied();
     let kind = match bits & !0b1_1100 {
         64 => MouseEventKind::ScrollUp,
         65 => MouseEventKind::ScrollDown,
@@ -295,12 +248,7 @@ fn mouse(numbers: &[u32], released: bool) -> Option<Report> {
     };
     let cell = |position: u32| u16::try_from(position.checked_sub(1)?).ok();
     let modifiers = modifiers(bits & 4 != 0, bits & 8 != 0, bits & 16 != 0);
-    Some(Report::Input(Input::Mouse(MouseEvent {
-        kind,
-        column: cell(x)?,
-        row: cell(y)?,
-        modifiers,
-    })))
+    Some(Report::Input(Input::Mouse(MouseEvent { kind, column: cell(x)?, row: cell(y)?, modifiers })))
 }
 
 #[cfg(test)]
@@ -321,7 +269,8 @@ mod tests {
 
     #[test]
     fn sequences_mean_the_same_when_split_at_any_byte() {
-        let bytes = "\x1b[13;2u\x1b[27;2;13~你\x1b]11;rgb:ffff/ffff/ffff\x1b\\\x1b[200~a\r\x1b[Ab\x1b[201~\x1b[?1u\x1b".as_bytes();
+        let bytes = "\x1b[13;2u\x1b[27;2;13~你\x1b]11;rgb:ffff/ffff/ffff\x1b\\\x1b[200~a\r\x1b[Ab\x1b[201~\x1b[?1u\x1b"
+            .as_bytes();
         let shift_enter = || key(KeyCode::Enter, KeyModifiers::SHIFT);
         let plain = |code| key(code, KeyModifiers::NONE);
         let expected = [
@@ -340,15 +289,9 @@ mod tests {
     #[test]
     fn a_burst_of_lines_is_a_paste_but_fast_typing_is_not() {
         assert_eq!(decode([&b"a\r\nb\rc\r"[..]]), [paste(b"a\r\nb\rc\r")]);
-        assert_eq!(
-            decode([&b"hi\r"[..]]).last(),
-            Some(&key(KeyCode::Enter, KeyModifiers::NONE))
-        );
+        assert_eq!(decode([&b"hi\r"[..]]).last(), Some(&key(KeyCode::Enter, KeyModifiers::NONE)));
         let long = [b'x'; 4095];
-        assert_eq!(
-            decode([&long[..], b"\r", b"y"]),
-            [paste(&[&long[..], b"\ry"].concat())]
-        );
+        assert_eq!(decode([&long[..], b"\r", b"y"]), [paste(&[&long[..], b"\ry"].concat())]);
     }
 
     /// What a terminal sends for one thing, and what that means.
@@ -356,42 +299,20 @@ mod tests {
         use proptest::strategy::Strategy;
         let held = |bits: u8| modifiers(bits & 1 != 0, bits & 2 != 0, bits & 4 != 0);
         proptest::prop_oneof![
-            "[a-zA-Z é你😀]".prop_map(|c| (
-                c.clone(),
-                key(KeyCode::Char(c.parse().unwrap()), KeyModifiers::NONE)
-            )),
-            (b'n'..=b'z').prop_map(|c| (
-                char::from(c - 0x60).into(),
-                key(KeyCode::Char(c.into()), KeyModifiers::CONTROL)
-            )),
-            (b'a'..=b'z').prop_map(|c| (
-                format!("\x1b{}", char::from(c)),
-                key(KeyCode::Char(c.into()), KeyModifiers::ALT)
-            )),
-            (0..8u8).prop_map(move |bits| (
-                format!("\x1b[1;{}A", bits + 1),
-                key(KeyCode::Up, held(bits))
-            )),
-            (0..8u8).prop_map(move |bits| (
-                format!("\x1b[13;{}u", bits + 1),
-                key(KeyCode::Enter, held(bits))
-            )),
-            (0..8u8).prop_map(move |bits| (
-                format!("\x1b[27;{};9~", bits + 1),
-                key(KeyCode::Tab, held(bits))
-            )),
-            "[a\r\n你\x03\x1b\\[]{0,9}"
-                .prop_map(|text| (format!("\x1b[200~{text}\x1b[201~"), paste(text.as_bytes()))),
+            "[a-zA-Z é你😀]".prop_map(|c| (c.clone(), key(KeyCode::Char(c.parse().unwrap()), KeyModifiers::NONE))),
+            (b'n'..=b'z')
+                .prop_map(|c| (char::from(c - 0x60).into(), key(KeyCode::Char(c.into()), KeyModifiers::CONTROL))),
+            (b'a'..=b'z')
+                .prop_map(|c| (format!("\x1b{}", char::from(c)), key(KeyCode::Char(c.into()), KeyModifiers::ALT))),
+            (0..8u8).prop_map(move |bits| (format!("\x1b[1;{}A", bits + 1), key(KeyCode::Up, held(bits)))),
+            (0..8u8).prop_map(move |bits| (format!("\x1b[13;{}u", bits + 1), key(KeyCode::Enter, held(bits)))),
+            (0..8u8).prop_map(move |bits| (format!("\x1b[27;{};9~", bits + 1), key(KeyCode::Tab, held(bits)))),
+            "[a\r\n你\x03\x1b\\[]{0,9}".prop_map(|text| (format!("\x1b[200~{text}\x1b[201~"), paste(text.as_bytes()))),
             (0..999u16, 0..999u16).prop_map(|(column, row)| {
                 let (kind, modifiers) = (MouseEventKind::ScrollUp, KeyModifiers::NONE);
                 (
                     format!("\x1b[<64;{};{}M", column + 1, row + 1),
-                    Report::Input(Input::Mouse(MouseEvent {
-                        kind,
-                        column,
-                        row,
-                        modifiers,
-                    })),
+                    Report::Input(Input::Mouse(MouseEvent { kind, column, row, modifiers })),
                 )
             }),
         ]

@@ -20,7 +20,8 @@ pub use decode::Report;
 use paint::Painter;
 
 /// Saved title, alternate screen, no wrapping, bracketed paste, mouse, focus, and both ways to tell modified keys apart.
-const ENTER: &str = "\x1b[22;0t\x1b[?1049h\x1b[?7l\x1b[?2004h\x1b[?1000h\x1b[?1002h\x1b[?1006h\x1b[?1004h\x1b[>1u\x1b[>4;2m";
+const ENTER: &str =
+    "\x1b[22;0t\x1b[?1049h\x1b[?7l\x1b[?2004h\x1b[?1000h\x1b[?1002h\x1b[?1006h\x1b[?1004h\x1b[>1u\x1b[>4;2m";
 const LEAVE: &str = "\x1b[>4m\x1b[<u\x1b[?1004l\x1b[?1006l\x1b[?1002l\x1b[?1000l\x1b[?2004l\x1b[?7h\x1b[0m\x1b[?25h\x1b[?1049l\x1b[23;0t";
 const ASK_BACKGROUND: &str = "\x1b]11;?\x1b\\";
 /// Bounds the memory of a size that no real window has.
@@ -42,8 +43,7 @@ pub struct Terminal {
 impl Terminal {
     pub fn open() -> io::Result<Self> {
         // SAFETY: standard input stays open, as the same file, for the life of the process.
-        let stdin =
-            unsafe { AsyncFd::register_with_interest(rustix::stdio::stdin(), Interest::READABLE) }?;
+        let stdin = unsafe { AsyncFd::register_with_interest(rustix::stdio::stdin(), Interest::READABLE) }?;
         let mut terminal = Self {
             buffer: Buffer::default(),
             size: Size::ZERO,
@@ -96,9 +96,7 @@ impl Terminal {
         let size = rustix::termios::tcgetwinsize(rustix::stdio::stdout())
             .ok()
             .filter(|size| size.ws_col > 0 && size.ws_row > 0);
-        let (width, height) = size.map_or((80, 24), |size| {
-            (size.ws_col.min(MAX_SIDE), size.ws_row.min(MAX_SIDE))
-        });
+        let (width, height) = size.map_or((80, 24), |size| (size.ws_col.min(MAX_SIDE), size.ws_row.min(MAX_SIDE)));
         self.size = Size::new(width, height);
         self.buffer = Buffer::empty(Rect::new(0, 0, width, height));
         self.painter = Painter::default();
@@ -119,10 +117,7 @@ impl Terminal {
     /// A desktop notification where the terminal has them, and the bell, which tmux passes on.
     pub fn notify(&mut self, text: &str) {
         if self.is_entered() {
-            write(&format!(
-                "\x1b]9;Salaam: {}\x07\x07",
-                crate::text::fit(text, 120)
-            ));
+            write(&format!("\x1b]9;Salaam: {}\x07\x07", crate::text::fit(text, 120)));
         }
     }
 
@@ -130,9 +125,7 @@ impl Terminal {
     pub async fn reports(&mut self) -> Option<Vec<Report>> {
         loop {
             let readable = match self.decoder.patience() {
-                Some(patience) => tokio::time::timeout(patience, self.stdin.readable())
-                    .await
-                    .ok(),
+                Some(patience) => tokio::time::timeout(patience, self.stdin.readable()).await.ok(),
                 None => Some(self.stdin.readable().await),
             };
             if let Some(readable) = readable {
@@ -152,17 +145,13 @@ impl Terminal {
         let stdin = rustix::stdio::stdin();
         let (mut bytes, mut any) = ([0; 4096], false);
         while rustix::io::retry_on_intr(|| {
-            rustix::event::poll(
-                &mut [PollFd::new(&stdin, PollFlags::IN)],
-                Some(&Timespec::default()),
-            )
+            rustix::event::poll(&mut [PollFd::new(&stdin, PollFlags::IN)], Some(&Timespec::default()))
         })
         .ok()?
             > 0
         {
-            let count = rustix::io::retry_on_intr(|| rustix::io::read(stdin, &mut bytes))
-                .ok()
-                .filter(|&count| count > 0)?;
+            let count =
+                rustix::io::retry_on_intr(|| rustix::io::read(stdin, &mut bytes)).ok().filter(|&count| count > 0)?;
             self.decoder.push(&bytes[..count]);
             any = true;
         }
@@ -180,10 +169,7 @@ fn restore() {
     if ENTERED.swap(false, Ordering::Relaxed) {
         write(LEAVE);
         // An answer or a mouse report that is still unread would land at the shell's prompt.
-        let _ = rustix::termios::tcflush(
-            rustix::stdio::stdin(),
-            rustix::termios::QueueSelector::IFlush,
-        );
+        let _ = rustix::termios::tcflush(rustix::stdio::stdin(), rustix::termios::QueueSelector::IFlush);
         let _ = crossterm::terminal::disable_raw_mode();
     }
 }
@@ -196,10 +182,9 @@ fn write(text: &str) {
         match rustix::io::write(stdout, rest) {
             Ok(count) => rest = &rest[count..],
             Err(rustix::io::Errno::INTR) => {}
-            Err(rustix::io::Errno::AGAIN) => drop(rustix::event::poll(
-                &mut [PollFd::new(&stdout, PollFlags::OUT)],
-                None,
-            )),
+            Err(rustix::io::Errno::AGAIN) => {
+                drop(rustix::event::poll(&mut [PollFd::new(&stdout, PollFlags::OUT)], None))
+            }
             Err(_) => return,
         }
     }
@@ -222,25 +207,16 @@ mod tests {
         let mut command = portable_pty::CommandBuilder::new(std::env::current_exe().unwrap());
         command.args(["a_panic_restores_the_terminal", "--nocapture"]);
         command.env(CHILD, "1");
-        let pty = portable_pty::native_pty_system()
-            .openpty(Default::default())
-            .unwrap();
+        let pty = portable_pty::native_pty_system().openpty(Default::default()).unwrap();
         let mut child = pty.slave.spawn_command(command).unwrap();
         drop(pty.slave);
         let mut written = Vec::new();
         // Linux ends a pseudo-terminal's output with an error.
-        let _ = pty
-            .master
-            .try_clone_reader()
-            .unwrap()
-            .read_to_end(&mut written);
+        let _ = pty.master.try_clone_reader().unwrap().read_to_end(&mut written);
         assert_eq!(child.wait().unwrap().exit_code(), 101);
         let written = String::from_utf8_lossy(&written);
         let (entered, left) = written.split_once(LEAVE).unwrap();
         // Only a terminal that has left raw mode adds the carriage return.
-        assert!(
-            entered.contains(ENTER) && left.contains("on purpose\r\n"),
-            "{written:?}"
-        );
+        assert!(entered.contains(ENTER) && left.contains("on purpose\r\n"), "{written:?}");
     }
 }

@@ -23,22 +23,12 @@ pub struct Painter {
 
 impl Painter {
     /// Empty if nothing changed.
-    pub fn frame(
-        &mut self,
-        next: &Buffer,
-        mut rows: Range<u16>,
-        cursor: Option<Position>,
-        base: Style,
-    ) -> &str {
+    pub fn frame(&mut self, next: &Buffer, mut rows: Range<u16>, cursor: Option<Position>, base: Style) -> &str {
         self.out.clear();
         self.out += BEGIN_FRAME;
         if self.shown.area != next.area || self.base != base {
             // A cleared screen is blank only in the terminal's own colours.
-            let cleared = if base == Style::new() {
-                Cell::EMPTY
-            } else {
-                Cell::new("")
-            };
+            let cleared = if base == Style::new() { Cell::EMPTY } else { Cell::new("") };
             self.shown = Buffer::filled(next.area, cleared);
             (self.base, self.pen, self.cursor) = (base, None, None);
             self.out += "\x1b[0m\x1b[2J\x1b[?25l";
@@ -54,11 +44,7 @@ impl Painter {
             self.move_to(cursor.x, cursor.y);
         }
         if cursor.is_some() != self.cursor.is_some() {
-            self.out += if cursor.is_some() {
-                "\x1b[?25h"
-            } else {
-                "\x1b[?25l"
-            };
+            self.out += if cursor.is_some() { "\x1b[?25h" } else { "\x1b[?25l" };
         }
         self.cursor = cursor;
         self.out += END_FRAME;
@@ -72,17 +58,11 @@ impl Painter {
         while x < width {
             let index = start + usize::from(x);
             let cell = &next.content[index];
-            let size = if cell.symbol().len() == 1 {
-                1
-            } else {
-                cell.cell_width().clamp(1, width - x)
-            };
+            let size = if cell.symbol().len() == 1 { 1 } else { cell.cell_width().clamp(1, width - x) };
             if x < stale_until || *cell != self.shown.content[index] {
                 // Overwriting half of a wide character erases the other half too.
                 stale_until = (0..size)
-                    .map(|part| {
-                        x + part + self.shown.content[index + usize::from(part)].cell_width()
-                    })
+                    .map(|part| x + part + self.shown.content[index + usize::from(part)].cell_width())
                     .max()
                     .unwrap_or(0);
                 if column != Some(x) {
@@ -103,13 +83,8 @@ impl Painter {
     }
 
     fn cell(&mut self, cell: &Cell) {
-        let or_base =
-            |color, base: Option<Color>| base.filter(|_| color == Color::Reset).unwrap_or(color);
-        let pen = (
-            or_base(cell.fg, self.base.fg),
-            or_base(cell.bg, self.base.bg),
-            cell.modifier,
-        );
+        let or_base = |color, base: Option<Color>| base.filter(|_| color == Color::Reset).unwrap_or(color);
+        let pen = (or_base(cell.fg, self.base.fg), or_base(cell.bg, self.base.bg), cell.modifier);
         if self.pen.replace(pen) != Some(pen) {
             self.out += "\x1b[0";
             for (modifier, code) in [
@@ -155,10 +130,7 @@ impl Painter {
             LightCyan,
             White,
         ];
-        let _ = match (
-            color,
-            (0..16).find(|&index| NAMED[usize::from(index)] == color),
-        ) {
+        let _ = match (color, (0..16).find(|&index| NAMED[usize::from(index)] == color)) {
             (Rgb(r, g, b), _) => write!(self.out, ";{};2;{r};{g};{b}", layer + 8),
             (Indexed(index), _) => write!(self.out, ";{};5;{index}", layer + 8),
             (_, Some(index)) => write!(self.out, ";{}", layer + index % 8 + index / 8 * 60),

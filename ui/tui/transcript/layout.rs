@@ -65,12 +65,7 @@ impl Row {
     }
 
     pub fn spot(&self) -> Spot {
-        Spot {
-            item: self.item,
-            part: self.number,
-            line: self.part.rows[self.index].0,
-            byte: self.bytes().start,
-        }
+        Spot { item: self.item, part: self.number, line: self.part.rows[self.index].0, byte: self.bytes().start }
     }
 }
 
@@ -113,9 +108,7 @@ pub struct Layout {
 impl Layout {
     pub fn set_width(&mut self, width: usize) {
         if std::mem::replace(&mut self.width, width) != width {
-            self.entries
-                .values_mut()
-                .for_each(|entry| entry.parts.clear());
+            self.entries.values_mut().for_each(|entry| entry.parts.clear());
         }
     }
 
@@ -148,9 +141,7 @@ impl Layout {
         }
         self.swept_at = self.work;
         self.entries.retain(|_, entry| {
-            entry
-                .parts
-                .retain(|_, (_, part)| Rc::strong_count(part) > 1);
+            entry.parts.retain(|_, (_, part)| Rc::strong_count(part) > 1);
             entry.fences.retain(|_, fenced| fenced.strong_count() > 0);
             !entry.parts.is_empty()
         });
@@ -196,11 +187,7 @@ impl Layout {
         let origin = match number.checked_sub(BODY) {
             None if number == HEAD => Origin::Head(summary::stamp(item)),
             None => Origin::Gap(has_gap(transcript, id, item)),
-            Some(index) => entry
-                .blocks
-                .get(index)
-                .cloned()
-                .map_or(Origin::Foot, Origin::Block),
+            Some(index) => entry.blocks.get(index).cloned().map_or(Origin::Foot, Origin::Block),
         };
         if let Some((_, part)) = entry.parts.get(&number).filter(|(was, _)| *was == origin) {
             return part.clone();
@@ -226,9 +213,7 @@ impl Layout {
         let rows = rows.collect();
         let part = Rc::new(Part { lines, rows, code });
         self.work += 1;
-        self.entry(id, item)
-            .parts
-            .insert(number, (origin, part.clone()));
+        self.entry(id, item).parts.insert(number, (origin, part.clone()));
         part
     }
 
@@ -256,22 +241,12 @@ impl Layout {
     }
 
     /// The nearest row of the parts beyond this one.
-    fn beyond(
-        &mut self,
-        transcript: &Transcript,
-        mut at: (ItemId, usize),
-        way: Way,
-    ) -> Option<Row> {
+    fn beyond(&mut self, transcript: &Transcript, mut at: (ItemId, usize), way: Way) -> Option<Row> {
         loop {
             at = self.beside(transcript, at, way)?;
             let part = self.part(transcript, at.0, at.1);
             if let Some(last) = part.rows.len().checked_sub(1) {
-                return Some(Row {
-                    item: at.0,
-                    number: at.1,
-                    part,
-                    index: if way == Way::Up { last } else { 0 },
-                });
+                return Some(Row { item: at.0, number: at.1, part, index: if way == Way::Up { last } else { 0 } });
             }
         }
     }
@@ -309,18 +284,11 @@ impl Layout {
         let at = (spot.item, spot.part);
         if spot.part < self.part_count(transcript, spot.item) {
             let part = self.part(transcript, spot.item, spot.part);
-            let starts_before = |(line, bytes): &(usize, Range<usize>)| {
-                (*line, bytes.start) <= (spot.line, spot.byte)
-            };
+            let starts_before = |(line, bytes): &(usize, Range<usize>)| (*line, bytes.start) <= (spot.line, spot.byte);
             let Some(index) = part.rows.partition_point(starts_before).checked_sub(1) else {
                 return self.beyond(transcript, at, Way::Down);
             };
-            return Some(Row {
-                item: spot.item,
-                number: spot.part,
-                part,
-                index,
-            });
+            return Some(Row { item: spot.item, number: spot.part, part, index });
         }
         let before = self.beyond(transcript, at, Way::Up);
         before.or_else(|| self.beyond(transcript, at, Way::Down))
@@ -339,10 +307,7 @@ impl Entry {
     fn highlight(&mut self, text: &str, block: &Block, fence: &Fence) -> Rc<Fenced> {
         let known = self.fences.get(&fence.start).and_then(Weak::upgrade);
         let fenced = known.unwrap_or_else(|| {
-            Rc::new(Fenced {
-                code: Code::new(&text[fence.language.clone()]),
-                fed: Cell::new(fence.start),
-            })
+            Rc::new(Fenced { code: Code::new(&text[fence.language.clone()]), fed: Cell::new(fence.start) })
         });
         self.fences.insert(fence.start, Rc::downgrade(&fenced));
         if block.range.end - fence.start <= HIGHLIGHTED_BYTES
@@ -364,10 +329,7 @@ fn block_lines(item: &Item, text: &str, block: &Block, width: usize) -> Vec<Line
         true => line,
         false => dedent(line, block.indent),
     });
-    let plain = |line: &str, scope| Line {
-        fill: Some(scope),
-        ..Line::new(line.trim_end_matches('\n'), scope)
-    };
+    let plain = |line: &str, scope| Line { fill: Some(scope), ..Line::new(line.trim_end_matches('\n'), scope) };
     let mut lines: Vec<_> = match (item, &block.fence) {
         (Item::Instruction { .. }, _) => source.map(|line| plain(line, Scope::Prompt)).collect(),
         (_, Some(fence)) => {
@@ -381,11 +343,7 @@ fn block_lines(item: &Item, text: &str, block: &Block, width: usize) -> Vec<Line
         }
         (_, None) => {
             let is_thought = matches!(item, Item::Reasoning(_));
-            let base = if is_thought {
-                Scope::Reasoning
-            } else {
-                Scope::Text
-            };
+            let base = if is_thought { Scope::Reasoning } else { Scope::Text };
             markdown::lines(&source.collect::<String>(), block.indent, width, base)
         }
     };

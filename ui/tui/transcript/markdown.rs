@@ -12,8 +12,7 @@ use crate::tui::wrap::{self, Break};
 const MAX_DEPTH: usize = 16;
 
 pub fn lines(source: &str, indent: usize, width: usize, base: Scope) -> Vec<Line> {
-    let options =
-        Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS;
+    let options = Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS;
     let mut events = Parser::new_ext(source, options).into_offset_iter();
     let mut writer = Writer {
         margins: vec![" ".repeat(indent)],
@@ -36,9 +35,7 @@ pub fn lines(source: &str, indent: usize, width: usize, base: Scope) -> Vec<Line
     let definitions = events.reference_definitions().iter();
     let mut spans: Vec<_> = definitions.map(|(_, link)| link.span.clone()).collect();
     spans.sort_by_key(|span| span.start);
-    let definitions = spans
-        .into_iter()
-        .map(|span| Line::new(&source[span], Scope::Muted));
+    let definitions = spans.into_iter().map(|span| Line::new(&source[span], Scope::Muted));
     writer.lines.extend(definitions);
     writer.lines
 }
@@ -135,9 +132,7 @@ impl Writer {
                 self.table = Some(Table::new(alignments));
             }
             Tag::TableHead => self.inks.push(Ink(scope, modifier | Modifier::BOLD)),
-            Tag::Emphasis => self
-                .inks
-                .push(self.stress(Scope::Emphasis, Modifier::ITALIC)),
+            Tag::Emphasis => self.inks.push(self.stress(Scope::Emphasis, Modifier::ITALIC)),
             Tag::Strong => self.inks.push(self.stress(Scope::Strong, Modifier::BOLD)),
             Tag::Strikethrough => self.inks.push(Ink(scope, modifier | Modifier::CROSSED_OUT)),
             Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. } => {
@@ -151,10 +146,7 @@ impl Writer {
     /// Only ordinary text takes the stress's colour: a heading or a link keeps its own.
     fn stress(&self, scope: Scope, added: Modifier) -> Ink {
         let Ink(outer, modifier) = self.ink();
-        Ink(
-            if outer == Scope::Text { scope } else { outer },
-            modifier | added,
-        )
+        Ink(if outer == Scope::Text { scope } else { outer }, modifier | added)
     }
 
     fn end(&mut self, tag: TagEnd) {
@@ -179,9 +171,7 @@ impl Writer {
             }
             TagEnd::TableCell => {
                 let cell = std::mem::take(&mut self.line);
-                self.table
-                    .iter_mut()
-                    .for_each(|table| table.push(cell.clone()));
+                self.table.iter_mut().for_each(|table| table.push(cell.clone()));
             }
             TagEnd::Table => {
                 let table = self.table.take().map(|table| table.lines(self.room()));
@@ -217,10 +207,7 @@ impl Writer {
     fn gap(&mut self) {
         if std::mem::take(&mut self.wants_gap) {
             let margin = self.margin();
-            self.lines.push(Line {
-                margin,
-                ..Line::default()
-            });
+            self.lines.push(Line { margin, ..Line::default() });
         }
     }
 

@@ -46,18 +46,10 @@ impl TranscriptView {
         self.layout.set_width(self.text_width());
         self.resume_search(transcript);
         self.rows = self.visible(transcript).0;
-        let reach = if self.is_following() {
-            1
-        } else {
-            self.height()
-        };
+        let reach = if self.is_following() { 1 } else { self.height() };
         let top = self.rows.first().cloned();
-        self.near_start = transcript.older().is_some()
-            && self
-                .layout
-                .walk(transcript, top, Way::Up)
-                .nth(reach)
-                .is_none();
+        self.near_start =
+            transcript.older().is_some() && self.layout.walk(transcript, top, Way::Up).nth(reach).is_none();
         self.layout.sweep();
         self.paint(transcript, buf, theme);
     }
@@ -70,20 +62,14 @@ impl TranscriptView {
     /// Lets go of old turns, so that a pane's memory does not grow with its session.
     pub fn trim(&mut self, transcript: &mut Transcript) {
         // Waiting for twice as much keeps the work below off most frames.
-        if self.search.is_some()
-            || transcript.oldest_within(2 * KEPT_BYTES).0 == transcript.ids().start
-        {
+        if self.search.is_some() || transcript.oldest_within(2 * KEPT_BYTES).0 == transcript.ids().start {
             return;
         }
         let oldest = transcript.oldest_within(KEPT_BYTES);
         // More than a frame looks at before it asks for an older page.
         let margin = 2 * self.height();
         let top = self.visible(transcript).0.into_iter().next();
-        let near = self
-            .layout
-            .walk(transcript, top, Way::Up)
-            .take(margin)
-            .last();
+        let near = self.layout.walk(transcript, top, Way::Up).take(margin).last();
         transcript.forget_before(near.map_or(oldest, |row| row.item.min(oldest)));
         self.layout.sweep();
     }
@@ -118,11 +104,7 @@ impl TranscriptView {
             }
         }
         let last = self.layout.last_row(transcript);
-        let mut rows: Vec<_> = self
-            .layout
-            .walk(transcript, last, Way::Up)
-            .take(height)
-            .collect();
+        let mut rows: Vec<_> = self.layout.walk(transcript, last, Way::Up).take(height).collect();
         rows.reverse();
         (rows, true)
     }
@@ -164,12 +146,7 @@ impl TranscriptView {
     }
 
     fn first_row(&mut self, transcript: &Transcript, item: ItemId) -> Option<Row> {
-        let spot = Spot {
-            item,
-            part: HEAD,
-            line: 0,
-            byte: 0,
-        };
+        let spot = Spot { item, part: HEAD, line: 0, byte: 0 };
         self.layout.row_at(transcript, spot)
     }
 
@@ -181,12 +158,10 @@ impl TranscriptView {
         let ids = transcript.ids();
         let is_target = |&id: &ItemId| {
             matches!(transcript.get(id), Some(Item::Instruction { .. }))
-                && self
-                    .first_row(transcript, id)
-                    .is_some_and(|row| match back {
-                        true => row.spot() < top,
-                        false => row.spot() > top,
-                    })
+                && self.first_row(transcript, id).is_some_and(|row| match back {
+                    true => row.spot() < top,
+                    false => row.spot() > top,
+                })
         };
         let target = match back {
             true => (ids.start..=top.item.0).rev().map(ItemId).find(is_target),

@@ -16,10 +16,7 @@ impl TranscriptView {
             let mut pen = Pen::new(buf, self.area, index);
             if row.line().fill == Some(Scope::Prompt) {
                 let band = theme.style(Scope::Prompt).bg;
-                pen.fill(Style {
-                    bg: band,
-                    ..Style::new()
-                });
+                pen.fill(Style { bg: band, ..Style::new() });
             }
             self.paint_margin(row, &mut pen, theme);
             let origin = pen.x;
@@ -68,13 +65,7 @@ impl TranscriptView {
             }
         }
         if let Some(selected) = self.selection.within(row.spot()) {
-            pen.tint(
-                origin,
-                text,
-                &bytes,
-                selected,
-                theme.style(Scope::Selection),
-            );
+            pen.tint(origin, text, &bytes, selected, theme.style(Scope::Selection));
         }
     }
 }

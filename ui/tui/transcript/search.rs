@@ -50,17 +50,8 @@ impl Needle {
             return self.positions(&text.to_ascii_lowercase());
         }
         // Only letters whose lower case is as long, so that offsets hold.
-        let lower = |c: char| {
-            c.to_lowercase()
-                .next()
-                .filter(|l| l.len_utf8() == c.len_utf8())
-        };
-        self.positions(
-            &text
-                .chars()
-                .map(|c| lower(c).unwrap_or(c))
-                .collect::<String>(),
-        )
+        let lower = |c: char| c.to_lowercase().next().filter(|l| l.len_utf8() == c.len_utf8());
+        self.positions(&text.chars().map(|c| lower(c).unwrap_or(c)).collect::<String>())
     }
 
     fn positions(&self, text: &str) -> Vec<Range<usize>> {
@@ -92,9 +83,7 @@ impl TranscriptView {
             return false;
         }
         let origin = earlier.as_ref().map_or(self.anchor, |search| search.origin);
-        let word = query
-            .split(|c: char| !c.is_alphanumeric())
-            .max_by_key(|word| word.len());
+        let word = query.split(|c: char| !c.is_alphanumeric()).max_by_key(|word| word.len());
         let mut search = Search {
             query: Needle(query.into()),
             word: Needle(word.unwrap_or_default().into()),
@@ -107,9 +96,7 @@ impl TranscriptView {
         self.close_opened(&mut search);
         self.anchor = origin;
         let from = self.end_of_view(transcript);
-        let found = [Way::Up, Way::Down]
-            .into_iter()
-            .any(|way| self.seek(transcript, &mut search, from, way));
+        let found = [Way::Up, Way::Down].into_iter().any(|way| self.seek(transcript, &mut search, from, way));
         self.conclude(transcript, search, found, Way::Up);
         found
     }
@@ -138,9 +125,7 @@ impl TranscriptView {
         let Some(mut search) = self.search.take() else {
             return false;
         };
-        let from = search
-            .current
-            .unwrap_or_else(|| self.end_of_view(transcript));
+        let from = search.current.unwrap_or_else(|| self.end_of_view(transcript));
         let way = if back { Way::Up } else { Way::Down };
         let found = self.seek(transcript, &mut search, from, way);
         search.reach = usize::MAX;
@@ -149,9 +134,7 @@ impl TranscriptView {
     }
 
     pub(super) fn is_searching_older(&self) -> bool {
-        self.search
-            .as_ref()
-            .is_some_and(|search| search.waiting.is_some())
+        self.search.as_ref().is_some_and(|search| search.waiting.is_some())
     }
 
     pub(super) fn resume_search(&mut self, transcript: &Transcript) {
@@ -166,20 +149,13 @@ impl TranscriptView {
     fn end_of_view(&mut self, transcript: &Transcript) -> Spot {
         let (rows, reach_the_end) = self.visible(transcript);
         match rows.last().filter(|_| !reach_the_end) {
-            Some(row) => Spot {
-                byte: row.bytes().end,
-                ..row.spot()
-            },
+            Some(row) => Spot { byte: row.bytes().end, ..row.spot() },
             None => start_of(ItemId(transcript.ids().end)),
         }
     }
 
     fn close_opened(&mut self, search: &mut Search) {
-        if let Some(id) = search
-            .opened
-            .take()
-            .filter(|&id| self.layout.is_expanded(id))
-        {
+        if let Some(id) = search.opened.take().filter(|&id| self.layout.is_expanded(id)) {
             self.layout.toggle(id);
         }
     }
@@ -195,10 +171,7 @@ impl TranscriptView {
             let Some(item) = transcript.get(id) else {
                 continue;
             };
-            if !summary::sources(item)
-                .iter()
-                .any(|text| search.word.is_in(text))
-            {
+            if !summary::sources(item).iter().any(|text| search.word.is_in(text)) {
                 continue;
             }
             let opens = summary::can_expand(item) && !self.layout.is_expanded(id);
@@ -231,11 +204,7 @@ impl TranscriptView {
         way: Way,
     ) -> Option<Spot> {
         let is_past = |spot: &Spot| {
-            if way == Way::Up {
-                *spot < from
-            } else {
-                *spot > from
-            }
+            if way == Way::Up { *spot < from } else { *spot > from }
         };
         let count = self.layout.part_count(transcript, item);
         let parts = match way {
@@ -251,12 +220,7 @@ impl TranscriptView {
             let laid = self.layout.part(transcript, item, part);
             let spots = laid.lines.iter().enumerate().flat_map(|(line, shown)| {
                 let found = search.query.find_in(&shown.text).into_iter();
-                found.map(move |bytes| Spot {
-                    item,
-                    part,
-                    line,
-                    byte: bytes.start,
-                })
+                found.map(move |bytes| Spot { item, part, line, byte: bytes.start })
             });
             ordered(spots, way).find(is_past)
         })
@@ -266,24 +230,14 @@ impl TranscriptView {
     fn reveal(&mut self, transcript: &Transcript, spot: Spot) {
         let row = self.layout.row_at(transcript, spot);
         let wanted = row.as_ref().map(|row| row.spot());
-        if !self
-            .visible(transcript)
-            .0
-            .iter()
-            .any(|row| Some(row.spot()) == wanted)
-        {
+        if !self.visible(transcript).0.iter().any(|row| Some(row.spot()) == wanted) {
             self.place(transcript, row, -(self.height() as i32 / 2));
         }
     }
 }
 
 fn start_of(item: ItemId) -> Spot {
-    Spot {
-        item,
-        part: 0,
-        line: 0,
-        byte: 0,
-    }
+    Spot { item, part: 0, line: 0, byte: 0 }
 }
 
 fn ordered<I: DoubleEndedIterator>(mut items: I, way: Way) -> impl Iterator<Item = I::Item> {

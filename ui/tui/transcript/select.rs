@@ -34,19 +34,9 @@ impl Selection {
     pub(super) fn within(&self, spot: Spot) -> Option<Range<usize>> {
         let Range { start, end } = self.span.clone()?;
         let line = |spot| Spot { byte: 0, ..spot };
-        let from = if line(start) == line(spot) {
-            start.byte
-        } else {
-            0
-        };
-        let to = if line(end) == line(spot) {
-            end.byte
-        } else {
-            usize::MAX
-        };
-        (line(start)..=line(end))
-            .contains(&line(spot))
-            .then_some(from..to)
+        let from = if line(start) == line(spot) { start.byte } else { 0 };
+        let to = if line(end) == line(spot) { end.byte } else { usize::MAX };
+        (line(start)..=line(end)).contains(&line(spot)).then_some(from..to)
     }
 }
 
@@ -79,10 +69,8 @@ impl TranscriptView {
             used += width;
             (used > column).then_some(bytes.start + at)
         });
-        let [start, end] = [starts.next(), starts.next()].map(|byte| Spot {
-            byte: byte.unwrap_or(bytes.end),
-            ..row.spot()
-        });
+        let [start, end] =
+            [starts.next(), starts.next()].map(|byte| Spot { byte: byte.unwrap_or(bytes.end), ..row.spot() });
         Some(start..end)
     }
 
@@ -99,20 +87,11 @@ impl TranscriptView {
             && let Some(row) = self.layout.row_at(transcript, on.start)
         {
             let text = &row.line().text;
-            let bytes = if count == 2 {
-                word(text, on.start.byte)
-            } else {
-                0..text.len()
-            };
+            let bytes = if count == 2 { word(text, on.start.byte) } else { 0..text.len() };
             let spot = |byte| Spot { byte, ..on.start };
             self.selection.span = Some(spot(bytes.start)..spot(bytes.end));
         }
-        self.selection.press = Some(Press {
-            on,
-            at: Instant::now(),
-            count,
-            held: true,
-        });
+        self.selection.press = Some(Press { on, at: Instant::now(), count, held: true });
     }
 
     fn drag(&mut self, transcript: &Transcript, event: MouseEvent) {

@@ -28,9 +28,7 @@ const NOTABLE_SECONDS: i64 = 10;
 pub fn is_blank(item: &Item) -> bool {
     match item {
         Item::Text(prose) | Item::Reasoning(prose) => prose.text.trim_start().is_empty(),
-        Item::Ended { state, seconds, .. } => {
-            *state == AttemptState::Completed && *seconds < NOTABLE_SECONDS
-        }
+        Item::Ended { state, seconds, .. } => *state == AttemptState::Completed && *seconds < NOTABLE_SECONDS,
         _ => false,
     }
 }
@@ -70,9 +68,9 @@ pub fn sources(item: &Item) -> Vec<&str> {
         Item::Instruction { text, .. } | Item::Notice(text) => vec![text],
         Item::Text(prose) | Item::Reasoning(prose) => vec![&prose.text],
         Item::Tool(tool) => vec![&tool.call.name, &tool.call.arguments, result(tool).0],
-        Item::Ended { error, .. } => (error.iter())
-            .flat_map(|error| std::iter::once(&*error.message).chain(advice(error)))
-            .collect(),
+        Item::Ended { error, .. } => {
+            (error.iter()).flat_map(|error| std::iter::once(&*error.message).chain(advice(error))).collect()
+        }
     }
 }
 
@@ -104,25 +102,16 @@ pub fn head(item: &Item, expanded: bool, width: usize, approval_hint: &str) -> V
             }
             lines
         }
-        Item::Ended {
-            state: AttemptState::Completed,
-            seconds,
-            ..
-        } => paragraph(
-            &format!("Worked for {}", mark::duration(*seconds)),
-            "✓",
-            Scope::Faint,
-        ),
+        Item::Ended { state: AttemptState::Completed, seconds, .. } => {
+            paragraph(&format!("Worked for {}", mark::duration(*seconds)), "✓", Scope::Faint)
+        }
         Item::Ended { state, error, .. } => ending(*state, error.as_ref()),
         Item::Notice(text) => paragraph(text, "·", Scope::Muted),
     }
 }
 
 pub fn foot(item: &Item, expanded: bool) -> Vec<Line> {
-    let Item::Instruction {
-        text, attachments, ..
-    } = item
-    else {
+    let Item::Instruction { text, attachments, .. } = item else {
         return Vec::new();
     };
     let mut lines = Vec::new();
@@ -133,9 +122,7 @@ pub fn foot(item: &Item, expanded: bool) -> Vec<Line> {
     lines.extend(attachments.iter().map(|attachment| {
         let (label, detail) = match attachment {
             Attachment::Text { label, size, .. } => (label, bytes(*size as usize)),
-            Attachment::Image { label, image } => {
-                (label, format!("{}×{}", image.width, image.height))
-            }
+            Attachment::Image { label, image } => (label, format!("{}×{}", image.width, image.height)),
         };
         let line = Line::new("+ ", Scope::Faint).and(label, Scope::Mention);
         line.and(&format!("  {detail}"), Scope::Muted)
@@ -171,10 +158,7 @@ fn thought(prose: &Prose, expanded: bool, width: usize) -> Line {
     let gist = gist.filter(|_| !expanded).unwrap_or_default();
     let gist = gist.trim_matches(['*', '#', ' ']);
     let gist = text::fit(gist, width.saturating_sub(label.len()));
-    disclosure(
-        Line::new(label, Scope::Muted).and(&gist, Scope::Reasoning),
-        expanded,
-    )
+    disclosure(Line::new(label, Scope::Muted).and(&gist, Scope::Reasoning), expanded)
 }
 
 fn step(tool: &Tool, expanded: bool, width: usize) -> Line {
@@ -186,11 +170,7 @@ fn step(tool: &Tool, expanded: bool, width: usize) -> Line {
         Some(_) => (format!("  {}", tool.outcome()), Scope::Muted),
     };
     // A `!command` stands in the instruction just above.
-    let subject = if tool.is_users() {
-        String::new()
-    } else {
-        text::fit(&tool.subject(), width)
-    };
+    let subject = if tool.is_users() { String::new() } else { text::fit(&tool.subject(), width) };
     let room = width.saturating_sub(text::width(&name));
     let outcome = text::fit(&outcome, room - text::width(&subject).min(room / 3));
     let subject = text::fit(&subject, room - text::width(&outcome).min(room));
@@ -199,11 +179,7 @@ fn step(tool: &Tool, expanded: bool, width: usize) -> Line {
 }
 
 fn detail(text: &str, scope: Scope) -> Line {
-    Line {
-        margin: "  ".into(),
-        rule: Break::Anywhere,
-        ..Line::new(text, scope)
-    }
+    Line { margin: "  ".into(), rule: Break::Anywhere, ..Line::new(text, scope) }
 }
 
 /// What shows under a call that is not expanded, each line cut to one row.
@@ -216,24 +192,12 @@ fn glimpse(tool: &Tool, width: usize) -> Vec<Line> {
         None if tool.is_users() => (result, COMMAND_LINES),
         None => (result, LIVE_LINES),
         // Its last line says how it ended, as the step does.
-        Some(_) if tool.is_users() => (
-            result.rsplit_once('\n').unwrap_or_default().0,
-            COMMAND_LINES,
-        ),
+        Some(_) if tool.is_users() => (result.rsplit_once('\n').unwrap_or_default().0, COMMAND_LINES),
         Some(_) => return Vec::new(),
     };
     let mut latest = printed.trim_end().lines().rev();
-    let scope = if tool.is_users() {
-        Scope::Text
-    } else {
-        Scope::Muted
-    };
-    let line = |line| {
-        detail(
-            &text::fit(&text::output(line).replace('\t', "    "), width),
-            scope,
-        )
-    };
+    let scope = if tool.is_users() { Scope::Text } else { Scope::Muted };
+    let line = |line| detail(&text::fit(&text::output(line).replace('\t', "    "), width), scope);
     let mut lines: Vec<_> = latest.by_ref().take(count).map(line).collect();
     if tool.output.is_some()
         && let earlier @ 1.. = latest.count()
@@ -249,26 +213,13 @@ fn diff_lines(unified: &str, width: Option<usize>) -> Vec<Line> {
     let (head, tail) = unified.split_at(unified.floor_char_boundary(DETAIL_BYTES));
     let diff = Diff::parse(head, true);
     let is_change = |line: &unified::Line| matches!(line.kind, Kind::Added | Kind::Removed);
-    let wanted = diff
-        .lines
-        .iter()
-        .enumerate()
-        .filter(|&(index, line)| match line.kind {
-            Kind::Same => {
-                width.is_none()
-                    || diff.lines[index.saturating_sub(1)..]
-                        .iter()
-                        .take(3)
-                        .any(is_change)
-            }
-            kind => kind == Kind::Hunk || is_change(line),
-        });
+    let wanted = diff.lines.iter().enumerate().filter(|&(index, line)| match line.kind {
+        Kind::Same => width.is_none() || diff.lines[index.saturating_sub(1)..].iter().take(3).any(is_change),
+        kind => kind == Kind::Hunk || is_change(line),
+    });
     // A mark goes between two hunks, and not before the first.
     let mut wanted = wanted.map(|(_, line)| line).skip(1);
-    let shown: Vec<_> = wanted
-        .by_ref()
-        .take(width.map_or(DETAIL_LINES, |_| DIFF_LINES))
-        .collect();
+    let shown: Vec<_> = wanted.by_ref().take(width.map_or(DETAIL_LINES, |_| DIFF_LINES)).collect();
     let number = |line: &unified::Line| diff.hunks[line.hunk].first[1] + line.at[1];
     let numbered = shown.iter().rfind(|line| line.kind != Kind::Hunk);
     let digits = numbered.map_or(0, |line| number(line).to_string().len());
@@ -281,16 +232,9 @@ fn diff_lines(unified: &str, width: Option<usize>) -> Vec<Line> {
         };
         let mut text = format!("{sign}{}", line.text);
         if let Some(width) = width {
-            text = text::fit(
-                &text.replace('\t', "    "),
-                width.saturating_sub(digits + 1),
-            );
+            text = text::fit(&text.replace('\t', "    "), width.saturating_sub(digits + 1));
         }
-        Line {
-            margin: format!("  {label:>digits$} "),
-            fill: Some(scope),
-            ..detail(&text, scope)
-        }
+        Line { margin: format!("  {label:>digits$} "), fill: Some(scope), ..detail(&text, scope) }
     };
     let mut lines: Vec<_> = shown.into_iter().map(laid).collect();
     if let hidden @ 1.. = wanted.count() + tail.lines().count() {
@@ -302,10 +246,7 @@ fn diff_lines(unified: &str, width: Option<usize>) -> Vec<Line> {
 /// What a call came to, and whether that is a diff.
 fn result(tool: &Tool) -> (&str, bool) {
     match &tool.output {
-        Some(output) => (
-            output.diff.as_ref().unwrap_or(&output.text),
-            output.diff.is_some(),
-        ),
+        Some(output) => (output.diff.as_ref().unwrap_or(&output.text), output.diff.is_some()),
         None => (&tool.live, false),
     }
 }
@@ -318,9 +259,7 @@ fn details(tool: &Tool) -> Vec<Line> {
     let asked = tool.command().map(|command| format!("$ {command}"));
     let asked = asked.as_ref().unwrap_or(&tool.call.arguments);
     let mut lines = bounded(asked, |line| detail(line, Scope::Text));
-    lines.extend(bounded(result, |line| {
-        detail(&text::output(line), Scope::Muted)
-    }));
+    lines.extend(bounded(result, |line| detail(&text::output(line), Scope::Muted)));
     lines
 }
 
@@ -346,20 +285,15 @@ fn ending(state: AttemptState, error: Option<&Error>) -> Vec<Line> {
     };
     let mut lines = paragraph(&format!("{word}: {}", error.message), glyph, scope);
     let advice: String = advice(error).collect();
-    lines.extend(bounded(advice.trim_end(), |line| {
-        Line::new(line, Scope::Muted)
-    }));
+    lines.extend(bounded(advice.trim_end(), |line| Line::new(line, Scope::Muted)));
     lines
 }
 
 /// The sentences of a hint, less any that name a shell command for what the banner does with one key.
 fn advice(error: &Error) -> impl Iterator<Item = &str> {
-    let has_key = matches!(
-        error.code,
-        Code::Interrupted | Code::ApprovalExpired | Code::ContextFull | Code::BudgetExhausted
-    );
-    (error.hint.split_inclusive(". "))
-        .filter(move |sentence| !(has_key && sentence.contains("`salaam ")))
+    let has_key =
+        matches!(error.code, Code::Interrupted | Code::ApprovalExpired | Code::ContextFull | Code::BudgetExhausted);
+    (error.hint.split_inclusive(". ")).filter(move |sentence| !(has_key && sentence.contains("`salaam ")))
 }
 
 fn paragraph(text: &str, glyph: &'static str, scope: Scope) -> Vec<Line> {

@@ -18,10 +18,7 @@ pub struct Table {
 
 impl Table {
     pub fn new(alignments: Vec<Alignment>) -> Self {
-        Self {
-            alignments,
-            cells: Vec::new(),
-        }
+        Self { alignments, cells: Vec::new() }
     }
 
     pub fn push(&mut self, cell: Line) {

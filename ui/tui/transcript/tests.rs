@@ -46,15 +46,12 @@ impl Pane {
     fn stream(&mut self, text: &str) {
         let source = Source::Text(ID.parse().unwrap());
         let text = text.into();
-        self.transcript
-            .apply(Vec::new(), vec![Delta { source, text }]);
+        self.transcript.apply(Vec::new(), vec![Delta { source, text }]);
     }
 
     fn run_tool(&mut self, command: &str, printed: &str) {
         let arguments = json!({"command": command}).to_string();
-        self.commit(reply(
-            json!({"type": "tool_call", "id": "1", "name": "shell", "arguments": arguments}),
-        ));
+        self.commit(reply(json!({"type": "tool_call", "id": "1", "name": "shell", "arguments": arguments})));
         let output = json!({"text": printed, "summary": "exit 0"});
         self.commit(json!({"type": "tool_result", "call_id": "1", "output": output}));
     }
@@ -62,29 +59,17 @@ impl Pane {
     fn draw(&mut self, width: u16, height: u16) -> Vec<String> {
         let mut buf = Buffer::empty(Rect::new(0, 0, width, height));
         thread_local!(static THEME: Theme = Theme::default());
-        THEME.with(|theme| {
-            self.view
-                .render(&self.transcript, buf.area, &mut buf, theme)
-        });
+        THEME.with(|theme| self.view.render(&self.transcript, buf.area, &mut buf, theme));
         rows_of(&buf)
     }
 
     fn shown(&mut self, width: u16) -> String {
-        self.draw(width, 60)
-            .join("\n")
-            .trim_end()
-            .trim_end_matches('▍')
-            .into()
+        self.draw(width, 60).join("\n").trim_end().trim_end_matches('▍').into()
     }
 
     fn drag(&mut self, from: (u16, u16), to: (u16, u16)) -> Option<String> {
         let mut send = |kind: fn(MouseButton) -> MouseEventKind, (column, row)| {
-            let event = MouseEvent {
-                kind: kind(MouseButton::Left),
-                column,
-                row,
-                modifiers: KeyModifiers::NONE,
-            };
+            let event = MouseEvent { kind: kind(MouseButton::Left), column, row, modifiers: KeyModifiers::NONE };
             self.view.mouse(&self.transcript, event)
         };
         send(MouseEventKind::Down, from);
@@ -136,14 +121,8 @@ fn markdown_is_laid_out() {
 #[test]
 fn a_table_wraps_and_then_becomes_records() {
     let mut pane = Pane::saying("| Option | Meaning |\n|-|-|\n| verbose | says what it does |\n");
-    assert!(
-        pane.shown(24)
-            .ends_with("verbose │ says what it\n          │ does")
-    );
-    assert!(
-        pane.shown(18)
-            .starts_with("  Option: verbose\n  Meaning: says")
-    );
+    assert!(pane.shown(24).ends_with("verbose │ says what it\n          │ does"));
+    assert!(pane.shown(18).starts_with("  Option: verbose\n  Meaning: says"));
 }
 
 fn markdown() -> impl Strategy<Value = Vec<String>> {
@@ -227,9 +206,7 @@ fn a_frame_lays_out_only_what_is_in_view_and_new() {
 fn an_older_page_arrives_without_moving_the_view() {
     let page = |cursors: std::ops::Range<i64>| Page {
         more: cursors.start > 1,
-        events: cursors
-            .map(|n| event(n, instruction(&format!("turn {n}."))))
-            .collect(),
+        events: cursors.map(|n| event(n, instruction(&format!("turn {n}.")))).collect(),
     };
     let mut pane = Pane::default();
     pane.transcript.prepend(page(80..100));
@@ -267,10 +244,7 @@ fn a_tool_call_is_one_line_until_it_is_clicked() {
     pane.run_tool("cargo test", "\x1b[32mok\x1b[0m\n");
     assert_eq!(pane.shown(40), "▸ shell cargo test  exit 0");
     pane.drag((5, 0), (5, 0));
-    assert_eq!(
-        pane.shown(40),
-        "▾ shell cargo test  exit 0\n    $ cargo test\n    ok"
-    );
+    assert_eq!(pane.shown(40), "▾ shell cargo test  exit 0\n    $ cargo test\n    ok");
     pane.drag((5, 0), (5, 0));
     assert_eq!(pane.shown(20), "▸ shell car…  exit 0");
 }
@@ -347,9 +321,7 @@ fn a_pane_keeps_a_bounded_window_but_never_forgets_what_is_in_view() {
 #[test]
 fn a_search_that_is_typed_reads_only_recent_turns_until_it_is_asked_for_all() {
     let mut pane = Pane::default();
-    let events = (50..60)
-        .map(|n| event(n, instruction(&"x".repeat(1 << 20))))
-        .collect();
+    let events = (50..60).map(|n| event(n, instruction(&"x".repeat(1 << 20)))).collect();
     pane.transcript.prepend(Page { events, more: true });
     pane.draw(40, 10);
     pane.view.search(&pane.transcript, "needle");
@@ -358,10 +330,7 @@ fn a_search_that_is_typed_reads_only_recent_turns_until_it_is_asked_for_all() {
     pane.view.search_next(&pane.transcript, true);
     assert!(pane.view.wants_older(&pane.transcript));
     let events = vec![event(1, instruction("hay"))];
-    pane.transcript.prepend(Page {
-        events,
-        more: false,
-    });
+    pane.transcript.prepend(Page { events, more: false });
     pane.draw(40, 10);
     assert_eq!(pane.view.search_progress().get(), Progress::Missing);
 }
@@ -370,30 +339,21 @@ fn a_search_that_is_typed_reads_only_recent_turns_until_it_is_asked_for_all() {
 fn session() -> Pane {
     let mut pane = Pane::default();
     let call = |id: &str, name: &str, arguments: Value| {
-        reply(
-            json!({"type": "tool_call", "id": id, "name": name, "arguments": arguments.to_string()}),
-        )
+        reply(json!({"type": "tool_call", "id": id, "name": name, "arguments": arguments.to_string()}))
     };
-    let result =
-        |id: &str, output: Value| json!({"type": "tool_result", "call_id": id, "output": output});
+    let result = |id: &str, output: Value| json!({"type": "tool_result", "call_id": id, "output": output});
     let diff = "--- a/src/retry.rs\n+++ b/src/retry.rs\n@@ -7,6 +7,6 @@\n /// Waits.\n #[inline]\n fn pause(n: u32) -> u64 {\n-\t50\n+\t50 << n\n }\n \n\
         @@ -98,2 +98,3 @@\n mod tests {\n+    use super::pause;\n }\n";
-    let image =
-        json!({"artifact": "", "media_type": "image/png", "width": 1280, "height": 720, "size": 9});
+    let image = json!({"artifact": "", "media_type": "image/png", "width": 1280, "height": 720, "size": 9});
     let attachments = json!([
         {"type": "text", "label": "@src/retry.rs:7-20", "artifact": "", "size": 1234},
         {"type": "image", "label": "Image 1", "image": image},
     ]);
     for kind in [
         json!({"type": "attempt_started", "text": "Why does @src/retry.rs:7-20 fail like [Image 1]?", "attachments": attachments}),
-        reply(
-            json!({"type": "reasoning", "text": "**The pause is fixed.**\n\nSo it cannot outlast a slow server."}),
-        ),
+        reply(json!({"type": "reasoning", "text": "**The pause is fixed.**\n\nSo it cannot outlast a slow server."})),
         call("1", "shell", json!({"command": "cargo test retry"})),
-        result(
-            "1",
-            json!({"text": "test retry ... FAILED\n[exit 101]", "summary": "exit 101", "is_error": true}),
-        ),
+        result("1", json!({"text": "test retry ... FAILED\n[exit 101]", "summary": "exit 101", "is_error": true})),
         call("2", "edit", json!({"path": "src/retry.rs"})),
         result("2", json!({"summary": "+2 −1", "diff": diff})),
         reply(
@@ -409,19 +369,12 @@ fn session() -> Pane {
     for kind in [
         instruction("!git status --short"),
         call(ID, "shell", json!({"command": "git status --short"})),
-        result(
-            ID,
-            json!({"text": " M src/retry.rs\n[exit 0]", "summary": "exit 0"}),
-        ),
+        result(ID, json!({"text": " M src/retry.rs\n[exit 0]", "summary": "exit 0"})),
         instruction("Commit it"),
         json!({"type": "attempt_ended", "state": "failed", "error": error}),
         json!({"type": "notice", "text": "Access is now ask"}),
         instruction("Continue."),
-        call(
-            "3",
-            "shell",
-            json!({"command": "git commit -am 'Back off'"}),
-        ),
+        call("3", "shell", json!({"command": "git commit -am 'Back off'"})),
         json!({"type": "approval_requested", "approval": ID, "call_id": "3", "summary": ""}),
     ] {
         pane.commit(kind);

@@ -39,15 +39,8 @@ pub enum Motion {
 pub enum Target {
     Motion(Motion),
     Lines,
-    Word {
-        big: bool,
-        around: bool,
-    },
-    Pair {
-        open: char,
-        close: char,
-        around: bool,
-    },
+    Word { big: bool, around: bool },
+    Pair { open: char, close: char, around: bool },
 }
 
 #[derive(Clone, Copy)]
@@ -147,10 +140,7 @@ impl Keys<'_> {
         };
         let (open, close) = match self.next()? {
             key @ ('w' | 'W') => {
-                return Ok(Target::Word {
-                    big: key == 'W',
-                    around,
-                });
+                return Ok(Target::Word { big: key == 'W', around });
             }
             '(' | ')' | 'b' => ('(', ')'),
             '[' | ']' => ('[', ']'),
@@ -159,11 +149,7 @@ impl Keys<'_> {
             quote @ ('"' | '\'' | '`') => (quote, quote),
             _ => return Err(Unread::Unknown),
         };
-        Ok(Target::Pair {
-            open,
-            close,
-            around,
-        })
+        Ok(Target::Pair { open, close, around })
     }
 
     fn motion(&mut self, key: char) -> Result<Motion, Unread> {
@@ -181,14 +167,10 @@ impl Keys<'_> {
             '$' => Motion::LineEnd,
             'g' if self.next()? == 'g' => Motion::FirstLine,
             'G' => Motion::LastLine,
-            'f' | 'F' | 't' | 'T' => Motion::Find(Find {
-                target: self.next()?,
-                forward: !big,
-                till: matches!(key, 't' | 'T'),
-            }),
-            ';' | ',' => Motion::FindAgain {
-                reversed: key == ',',
-            },
+            'f' | 'F' | 't' | 'T' => {
+                Motion::Find(Find { target: self.next()?, forward: !big, till: matches!(key, 't' | 'T') })
+            }
+            ';' | ',' => Motion::FindAgain { reversed: key == ',' },
             _ => return Err(Unread::Unknown),
         })
     }

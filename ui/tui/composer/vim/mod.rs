@@ -21,11 +21,7 @@ pub struct Vim {
 
 impl Vim {
     pub fn start_inserting(&mut self) {
-        *self = Self {
-            last_find: self.last_find,
-            cut_lines: self.cut_lines,
-            ..Self::default()
-        };
+        *self = Self { last_find: self.last_find, cut_lines: self.cut_lines, ..Self::default() };
     }
 
     /// Turns `;` and `,` into the search that they repeat.
@@ -33,10 +29,7 @@ impl Vim {
         match (motion, self.last_find) {
             (Motion::Find(find), _) => self.last_find = Some(find),
             (Motion::FindAgain { reversed }, Some(find)) => {
-                return Motion::Find(Find {
-                    forward: find.forward != reversed,
-                    ..find
-                });
+                return Motion::Find(Find { forward: find.forward != reversed, ..find });
             }
             _ => {}
         }
@@ -50,9 +43,7 @@ impl Composer {
     }
 
     pub fn mode(&self) -> Option<&'static str> {
-        self.vim
-            .as_ref()
-            .map(|vim| if vim.normal { "NORMAL" } else { "INSERT" })
+        self.vim.as_ref().map(|vim| if vim.normal { "NORMAL" } else { "INSERT" })
     }
 
     pub(super) fn is_normal_mode(&self) -> bool {
@@ -95,18 +86,9 @@ impl Composer {
         }
         let caret = self.buffer.caret();
         if let (Some(from), Some((_, typed))) = (vim.typing_from.take(), &mut vim.change) {
-            *typed = self
-                .buffer
-                .text()
-                .get(from..caret)
-                .unwrap_or_default()
-                .into();
+            *typed = self.buffer.text().get(from..caret).unwrap_or_default().into();
         }
-        self.buffer.move_to(
-            self.buffer
-                .previous(caret)
-                .max(self.buffer.line_start(caret)),
-        );
+        self.buffer.move_to(self.buffer.previous(caret).max(self.buffer.line_start(caret)));
         self.buffer.checkpoint();
     }
 
@@ -122,21 +104,14 @@ impl Composer {
     /// In normal mode the caret rests on a character, not after the last.
     pub(super) fn vim_settle(&mut self) {
         let caret = self.buffer.caret();
-        if self.is_normal_mode()
-            && caret == self.buffer.line_end(caret)
-            && caret > self.buffer.line_start(caret)
-        {
+        if self.is_normal_mode() && caret == self.buffer.line_end(caret) && caret > self.buffer.line_start(caret) {
             self.buffer.move_to(self.buffer.previous(caret));
         }
     }
 
     fn run(&mut self, vim: &mut Vim, command: Command) {
         let Command { count, verb } = command;
-        let (times, caret, version) = (
-            count.unwrap_or(1),
-            self.buffer.caret(),
-            self.buffer.version(),
-        );
+        let (times, caret, version) = (count.unwrap_or(1), self.buffer.caret(), self.buffer.version());
         if !matches!(verb, Verb::Move(Motion::Up | Motion::Down)) {
             self.goal = None;
         }
@@ -151,11 +126,7 @@ impl Composer {
                 vim.normal = false;
             }
             Verb::Open { below } => {
-                let at = if below {
-                    self.buffer.line_end(caret)
-                } else {
-                    self.buffer.line_start(caret)
-                };
+                let at = if below { self.buffer.line_end(caret) } else { self.buffer.line_start(caret) };
                 self.buffer.replace(at..at, "\n");
                 self.buffer.move_to(at + usize::from(below));
                 vim.normal = false;
@@ -174,13 +145,8 @@ impl Composer {
                 self.rewrite(times, |_| with.clone());
                 self.go(Motion::Left, None);
             }
-            Verb::SwapCase => self.rewrite(times, |g| {
-                if g.contains(char::is_uppercase) {
-                    g.to_lowercase()
-                } else {
-                    g.to_uppercase()
-                }
-            }),
+            Verb::SwapCase => self
+                .rewrite(times, |g| if g.contains(char::is_uppercase) { g.to_lowercase() } else { g.to_uppercase() }),
             Verb::Join => (0..times.max(2) - 1).for_each(|_| self.join()),
         }
         if !vim.normal || self.buffer.version() != version {
@@ -199,13 +165,7 @@ impl Composer {
         let Some((command, typed)) = vim.change.clone() else {
             return;
         };
-        self.run(
-            vim,
-            Command {
-                count: count.or(command.count),
-                ..command
-            },
-        );
+        self.run(vim, Command { count: count.or(command.count), ..command });
         if !vim.normal {
             self.buffer.insert(&typed);
             self.stop_inserting(vim);
@@ -223,11 +183,7 @@ impl Composer {
             Operator::Delete if lines => {
                 let is_last = range.end == buffer.text().len();
                 buffer.replace(
-                    if is_last {
-                        range.start.saturating_sub(1)..range.end
-                    } else {
-                        range.start..range.end + 1
-                    },
+                    if is_last { range.start.saturating_sub(1)..range.end } else { range.start..range.end + 1 },
                     "",
                 );
                 buffer.move_to(reach::first_non_blank(buffer, buffer.caret()));
@@ -246,20 +202,13 @@ impl Composer {
         let (at, text) = match (lines, after) {
             (true, true) => (buffer.line_end(caret), format!("\n{}", self.cut)),
             (true, false) => (buffer.line_start(caret), format!("{}\n", self.cut)),
-            (false, true) => (
-                buffer.next(caret).min(buffer.line_end(caret)),
-                self.cut.clone(),
-            ),
+            (false, true) => (buffer.next(caret).min(buffer.line_end(caret)), self.cut.clone()),
             (false, false) => (caret, self.cut.clone()),
         };
         if !text.is_empty() {
             let times = times.min(salaam::protocol::MAX_INSTRUCTION / text.len());
             buffer.replace(at..at, &text.repeat(times));
-            buffer.move_to(if lines {
-                at + usize::from(after)
-            } else {
-                buffer.previous(buffer.caret())
-            });
+            buffer.move_to(if lines { at + usize::from(after) } else { buffer.previous(buffer.caret()) });
         }
     }
 
@@ -268,8 +217,7 @@ impl Composer {
         for _ in 0..times {
             let at = self.buffer.caret();
             if at < self.buffer.line_end(at) {
-                self.buffer
-                    .replace(at..self.buffer.next(at), &new(self.buffer.grapheme(at)));
+                self.buffer.replace(at..self.buffer.next(at), &new(self.buffer.grapheme(at)));
             }
         }
     }
@@ -277,8 +225,7 @@ impl Composer {
     fn join(&mut self) {
         let end = self.buffer.line_end(self.buffer.caret());
         if end < self.buffer.text().len() {
-            self.buffer
-                .replace(end..reach::first_non_blank(&self.buffer, end + 1), " ");
+            self.buffer.replace(end..reach::first_non_blank(&self.buffer, end + 1), " ");
             self.buffer.move_to(end);
         }
     }

@@ -26,23 +26,14 @@ pub fn first_non_blank(buffer: &Buffer, at: usize) -> usize {
 /// `None` if the motion cannot be made at all.
 pub fn destination(buffer: &Buffer, motion: Motion, count: Option<usize>) -> Option<usize> {
     let (text, caret) = (buffer.text(), buffer.caret());
-    let repeat =
-        |step: &dyn Fn(usize) -> usize| (0..count.unwrap_or(1)).fold(caret, |at, _| step(at));
-    let line = |number: usize| {
-        first_non_blank(
-            buffer,
-            (1..number).fold(0, |at, _| (buffer.line_end(at) + 1).min(text.len())),
-        )
-    };
+    let repeat = |step: &dyn Fn(usize) -> usize| (0..count.unwrap_or(1)).fold(caret, |at, _| step(at));
+    let line =
+        |number: usize| first_non_blank(buffer, (1..number).fold(0, |at, _| (buffer.line_end(at) + 1).min(text.len())));
     Some(match motion {
         Motion::Left => repeat(&|at| buffer.previous(at)).max(buffer.line_start(caret)),
         Motion::Right => repeat(&|at| buffer.next(at)).min(buffer.line_end(caret)),
-        Motion::Up if buffer.line_start(caret) > 0 => {
-            repeat(&|at| buffer.line_start(at).saturating_sub(1))
-        }
-        Motion::Down if buffer.line_end(caret) < text.len() => {
-            repeat(&|at| (buffer.line_end(at) + 1).min(text.len()))
-        }
+        Motion::Up if buffer.line_start(caret) > 0 => repeat(&|at| buffer.line_start(at).saturating_sub(1)),
+        Motion::Down if buffer.line_end(caret) < text.len() => repeat(&|at| (buffer.line_end(at) + 1).min(text.len())),
         Motion::Up | Motion::Down | Motion::FindAgain { .. } => return None,
         Motion::NextWord { big } => repeat(&|at| {
             let kind = class(big)(buffer.grapheme(at));
@@ -50,11 +41,7 @@ pub fn destination(buffer: &Buffer, motion: Motion, count: Option<usize>) -> Opt
             buffer.skip_right(end, |g| by_space(g) == Class::Space)
         }),
         Motion::WordStart { big } => repeat(&|at| buffer.word_start(at, class(big))),
-        Motion::WordEnd { big } => repeat(&|at| {
-            buffer
-                .previous(buffer.word_end(buffer.next(at), class(big)))
-                .max(at)
-        }),
+        Motion::WordEnd { big } => repeat(&|at| buffer.previous(buffer.word_end(buffer.next(at), class(big))).max(at)),
         Motion::LineStart => buffer.line_start(caret),
         Motion::FirstNonBlank => first_non_blank(buffer, caret),
         Motion::LineEnd => buffer.line_end(caret),
@@ -73,21 +60,12 @@ fn found(buffer: &Buffer, find: Find, count: usize) -> Option<usize> {
         Some(if find.till { buffer.previous(at) } else { at })
     } else {
         let from = buffer.line_start(caret);
-        let at = from
-            + text[from..caret]
-                .rmatch_indices(find.target)
-                .nth(count - 1)?
-                .0;
+        let at = from + text[from..caret].rmatch_indices(find.target).nth(count - 1)?.0;
         Some(if find.till { buffer.next(at) } else { at })
     }
 }
 
-pub fn span(
-    buffer: &Buffer,
-    operator: Operator,
-    target: Target,
-    count: Option<usize>,
-) -> Option<Span> {
+pub fn span(buffer: &Buffer, operator: Operator, target: Target, count: Option<usize>) -> Option<Span> {
     let caret = buffer.caret();
     let lines = |other: usize| Span {
         range: buffer.line_start(caret.min(other))..buffer.line_end(caret.max(other)),
@@ -98,9 +76,7 @@ pub fn span(
             let below = destination(buffer, Motion::Down, Some(count.unwrap_or(1) - 1));
             return Some(lines(below.unwrap_or(caret)));
         }
-        Target::Motion(
-            motion @ (Motion::Up | Motion::Down | Motion::FirstLine | Motion::LastLine),
-        ) => {
+        Target::Motion(motion @ (Motion::Up | Motion::Down | Motion::FirstLine | Motion::LastLine)) => {
             return destination(buffer, motion, count).map(lines);
         }
         // `cw` leaves the space after the word.
@@ -113,48 +89,26 @@ pub fn span(
             let to = destination(buffer, motion, count)?;
             match motion {
                 Motion::NextWord { .. } => {
-                    let last_word = buffer
-                        .skip_left(to, |g| by_space(g) == Class::Space)
-                        .max(caret);
+                    let last_word = buffer.skip_left(to, |g| by_space(g) == Class::Space).max(caret);
                     caret..to.min(buffer.line_end(last_word))
                 }
-                Motion::WordEnd { .. } | Motion::Find(Find { forward: true, .. }) => {
-                    caret..buffer.next(to)
-                }
+                Motion::WordEnd { .. } | Motion::Find(Find { forward: true, .. }) => caret..buffer.next(to),
                 _ => caret.min(to)..caret.max(to),
             }
         }
         Target::Word { big, around } => word(buffer, class(big), around),
-        Target::Pair {
-            open,
-            close,
-            around,
-        } => {
-            let (start, end) = if open == close {
-                quotes(buffer, open)
-            } else {
-                brackets(buffer, open, close)
-            }?;
-            if around {
-                start..end + 1
-            } else {
-                start + 1..end
-            }
+        Target::Pair { open, close, around } => {
+            let (start, end) = if open == close { quotes(buffer, open) } else { brackets(buffer, open, close) }?;
+            if around { start..end + 1 } else { start + 1..end }
         }
     };
-    Some(Span {
-        range,
-        lines: false,
-    })
+    Some(Span { range, lines: false })
 }
 
 fn word(buffer: &Buffer, class: fn(&str) -> Class, around: bool) -> Range<usize> {
     let kind = class(buffer.grapheme(buffer.caret()));
     let alike = |grapheme: &str| class(grapheme) == kind && grapheme != "\n";
-    let (start, end) = (
-        buffer.skip_left(buffer.caret(), alike),
-        buffer.skip_right(buffer.caret(), alike),
-    );
+    let (start, end) = (buffer.skip_left(buffer.caret(), alike), buffer.skip_right(buffer.caret(), alike));
     match (around, buffer.skip_right(end, is_blank)) {
         (false, _) => start..end,
         (true, after) if after > end => start..after,
