@@ -46,7 +46,7 @@ pub fn for_session(tx: &Tx, session: SessionId, facts: &[Fact]) -> Result<Vec<Ne
                 return false;
             }
             EventKind::ToolResult { call_id, output, .. } if output.diff.is_some() && !output.is_error => {
-                drop(edits.insert(call_id))
+                edits.insert(call_id);
             }
             EventKind::Reply { blocks, .. } => {
                 let targets = Block::calls_of(&blocks).filter(|call| edits.remove(&call.id));

@@ -183,7 +183,7 @@ fn write(text: &str) {
             Ok(count) => rest = &rest[count..],
             Err(rustix::io::Errno::INTR) => {}
             Err(rustix::io::Errno::AGAIN) => {
-                drop(rustix::event::poll(&mut [PollFd::new(&stdout, PollFlags::OUT)], None))
+                let _ = rustix::event::poll(&mut [PollFd::new(&stdout, PollFlags::OUT)], None);
             }
             Err(_) => return,
         }
