@@ -1,6 +1,6 @@
 //! Mentions in a huge folder, keys beside huge content, and a pane's memory as its session grows.
 
-use crate::measure::{Samples, key_echo, memory, report};
+use crate::measure::{Samples, key_echo, own_memory, report};
 use crate::seed;
 use crate::support::screen::{ctrl, open};
 use crate::support::{Gate, Home, Mock, Reply, Terminal, json};
@@ -103,7 +103,7 @@ fn growth() {
             }
         }
         terminal.wait_for(&format!("turn-{}.", turns.end - 1));
-        memory(terminal.pid())
+        own_memory(terminal.pid())
     };
     let (early, late) = (after(0..200), after(200..5000));
     report("client memory after watching 200 turns", early, "MB", None);

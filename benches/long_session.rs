@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::measure::{Samples, key_echo, memory, report, time};
+use crate::measure::{Samples, key_echo, own_memory, report, time};
 use crate::seed;
 use crate::support::{Home, Terminal};
 
@@ -28,7 +28,7 @@ fn figures(turns: usize) -> [f64; 6] {
     let resize =
         Samples::take(40, |step| answer_to(&mut terminal, |terminal| terminal.resize([60, 120][step % 2], 40)));
     let scroll = Samples::take(100, |_| answer_to(&mut terminal, |terminal| terminal.send("\x1b[5~")));
-    let used = memory(terminal.pid());
+    let used = own_memory(terminal.pid());
     terminal.send("\x04");
     terminal.wait_exit();
     let mut rpc = seed::connect(&home);

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::measure::{Samples, command, memory, report};
+use crate::measure::{Samples, command, own_memory, report};
 use crate::seed;
 use crate::support::{Home, pid_of, wait_until};
 
@@ -28,7 +28,7 @@ pub fn run() {
                 home.processes().len() == 1
             });
         }
-        memory(service)
+        own_memory(service)
     };
     let one = after_turns(&sessions[..1]);
     report(

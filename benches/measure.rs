@@ -70,7 +70,16 @@ pub fn key_echo(terminal: &mut Terminal, keys: usize) -> Samples {
 
 /// A process's proportional share of memory, in MB. Linux only.
 pub fn memory(pid: u32) -> f64 {
+    rollup(pid, "Pss:")
+}
+
+/// What a process has allocated, in MB. Unlike its share, that does not move as others come and go.
+pub fn own_memory(pid: u32) -> f64 {
+    rollup(pid, "Anonymous:")
+}
+
+fn rollup(pid: u32, field: &str) -> f64 {
     let rollup = std::fs::read_to_string(format!("/proc/{pid}/smaps_rollup")).unwrap();
-    let line = rollup.lines().find_map(|line| line.strip_prefix("Pss:")).unwrap();
+    let line = rollup.lines().find_map(|line| line.strip_prefix(field)).unwrap();
     line.trim_end_matches("kB").trim().parse::<f64>().unwrap() / 1024.0
 }

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use salaam::protocol::*;
 
-use crate::measure::{memory, report};
+use crate::measure::{own_memory, report};
 use crate::seed;
 use crate::support::{Home, Rpc, pid_of};
 
@@ -43,7 +43,7 @@ pub fn run() {
             std::thread::sleep(Duration::from_secs(1));
         }
         let descriptors = std::fs::read_dir(format!("/proc/{service}/fd")).unwrap().count() as f64;
-        readings.push([memory(service), descriptors, memory(observer.pid())]);
+        readings.push([own_memory(service), descriptors, own_memory(observer.pid())]);
         println!(
             "  after {} turns: service MB, descriptors, client MB = {:.1?}",
             rounds * 2 * WORK.len(),

@@ -155,6 +155,7 @@ fn mentions_come_from_the_far_folder_and_images_from_this_machine() {
     terminal.send(" @only");
     terminal.wait_for("only-over-there.txt");
     terminal.send("\t");
+    terminal.wait_for("@only-over-there.txt");
     terminal.enter("compare");
     terminal.wait_for("got both");
 

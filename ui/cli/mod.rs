@@ -134,6 +134,10 @@ pub struct Cli {
 }
 
 pub fn main() -> ExitCode {
+    // Building the command tree takes longer than all the rest of this answer.
+    if std::env::args_os().skip(1).eq(["--version"]) {
+        return exit_code(write_out(&format!("salaam {}\n", salaam::protocol::VERSION)), false);
+    }
     completions::answer_shell();
     let cli = match parse() {
         Ok(cli) => cli,

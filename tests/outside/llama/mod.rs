@@ -32,18 +32,24 @@ fn serve(home: &Home) -> (Running, String) {
     (server, format!("http://{address}"))
 }
 
+/// A real model on a busy machine may take several times the usual deadline.
+fn turn(home: &Home, session: &str, instruction: &str) -> Value {
+    home.submit(session, instruction);
+    (0..10).find_map(|_| poll(|| (home.inspect(session)["state"] != "running").then_some(())));
+    home.wait_turn(session)
+}
+
 fn converse(home: &Home, provider: &str, url: &str) {
     let route = ["--provider", provider, "--base-url", url, "--model", "small"];
     let session = home.session(&[&route[..], &["--max-output-tokens", "128"]].concat());
 
-    let answer = home.turn(&session, "What is the capital of France?");
+    let answer = turn(home, &session, "What is the capital of France?");
     assert_eq!(answer["state"], "completed", "{provider}: {answer:#}");
     assert!(text(&answer["reply"]).contains("Paris"), "{provider}: {answer:#}");
 
-    home.submit(&session, "Open the file pet.txt");
+    let answer = turn(home, &session, "Open the file pet.txt");
     let read = home.tool_result(&session);
     assert!(text(&read["text"]).contains("Biscuit"), "{provider}: {read:#}");
-    let answer = home.wait_turn(&session);
     assert_eq!(answer["state"], "completed", "{provider}: {answer:#}");
 
     let usage = home.json(&["session", "usage", &session]);
