@@ -95,6 +95,9 @@ pub fn warm(service: &Arc<Service>, session: SessionId) -> Result<mpsc::Sender<O
             }
         }
         service.workers.slots.lock().remove(&session);
+        if service.workers.slots.lock().is_empty() {
+            return_free_memory();
+        }
         // An attempt that opened as this worker left was passed over.
         if !matches!(service.journal.read(|tx| attempt::open(tx, session)), Ok(None)) {
             service.journal.changes.publish(session);
@@ -106,6 +109,15 @@ pub fn warm(service: &Arc<Service>, session: SessionId) -> Result<mpsc::Sender<O
 fn has_agent(service: &Service, session: SessionId) -> Result<bool> {
     let session = service.journal.read(|tx| store::optional(tx, session))?;
     Ok(session.is_some_and(|session| session.route.agent().is_some()))
+}
+
+/// glibc keeps what a burst of work freed, in case of another.
+fn return_free_memory() {
+    // SAFETY: it takes no pointer and may be called from any thread. No safe wrapper exists.
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    unsafe {
+        libc::malloc_trim(0);
+    }
 }
 
 /// Finds a worker for each attempt that a commit has opened.

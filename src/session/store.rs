@@ -35,7 +35,7 @@ const SELECT: &str = "
         latest.id, latest.state, latest.error,
         (SELECT count(*) FROM operations WHERE session_id = s.id AND state = 'outcome_unknown'),
         s.unpriced, s.parent_id, s.context_window,
-        p.id AS plan, p.state AS plan_state, p.state = 'running' AND p.checking AS checking, p.resumable, p.schedule_id IS NOT NULL AS scheduled
+        p.id, p.state, p.state = 'running' AND p.checking, p.resumable, p.schedule_id IS NOT NULL
     FROM sessions s LEFT JOIN attempts latest ON latest.id = s.latest_attempt
         LEFT JOIN plans p ON p.id = latest.plan_id AND p.session_id = s.id";
 
@@ -51,13 +51,13 @@ fn session(row: &Row) -> rusqlite::Result<Session> {
         Some(id) => Some(Latest { id, state: row.get(14)?, error: row.get::<_, Json<_>>(15)?.0 }),
         None => None,
     };
-    let plan = match row.get("plan")? {
+    let plan = match row.get(20)? {
         Some(id) => Some(crate::protocol::PlanMark {
             id,
-            state: row.get("plan_state")?,
-            checking: row.get("checking")?,
-            resumable: row.get("resumable")?,
-            scheduled: row.get("scheduled")?,
+            state: row.get(21)?,
+            checking: row.get(22)?,
+            resumable: row.get(23)?,
+            scheduled: row.get(24)?,
         }),
         None => None,
     };
@@ -72,7 +72,7 @@ fn session(row: &Row) -> rusqlite::Result<Session> {
         created_at: row.get::<_, Time>(6)?.0,
         updated_at: row.get::<_, Time>(7)?.0,
         cost_usd: row.get(8)?,
-        unpriced: row.get("unpriced")?,
+        unpriced: row.get(17)?,
         context_tokens: row.get::<_, i64>(9)? as u64,
         cursor: Cursor(row.get(10)?),
         queued: row.get(11)?,
@@ -81,8 +81,8 @@ fn session(row: &Row) -> rusqlite::Result<Session> {
         latest,
         worker: None,
         controller: None,
-        parent: row.get("parent_id")?,
-        context_window: row.get::<_, Option<i64>>("context_window")?.map(i64::unsigned_abs),
+        parent: row.get(18)?,
+        context_window: row.get::<_, Option<i64>>(19)?.map(i64::unsigned_abs),
         attempts: None,
     })
 }
@@ -124,7 +124,7 @@ pub fn list(tx: &Tx, filter: &ListSessions) -> Result<Vec<Session>> {
     );
     let mut sessions =
         tx.all(&format!("{SELECT} WHERE s.rowid IN (SELECT * FROM ({chosen}) {unsettled})"), params, session)?;
-    sessions.sort_by_key(|session| std::cmp::Reverse((session.updated_at, session.cursor)));
+    sessions.sort_by_cached_key(|session| std::cmp::Reverse((session.updated_at, session.cursor)));
     Ok(sessions)
 }
 
