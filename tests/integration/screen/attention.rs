@@ -39,7 +39,10 @@ fn three_of_ten_need_a_person_one_count_one_notice_each_one_key_to_the_next() {
         terminal.send(CTRL_N);
         terminal.wait_for(&format!("{name}.txt"));
     }
-    assert_eq!(notifications(&terminal), waiting.map(|name| format!("Salaam: “{name}” needs an approval")));
+    // Changes reach the client in batches, and those of one batch have no order.
+    let mut told = notifications(&terminal);
+    told.sort();
+    assert_eq!(told, waiting.map(|name| format!("Salaam: “{name}” needs an approval")));
     home.decide(&approvals[1], "deny");
     terminal.wait_for("2 need you");
 }
