@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use reqwest::header::{HeaderName, HeaderValue};
+use tokio::time::{Instant, timeout_at};
 
 use super::offline::Script;
 use super::reply::{Draft, Reply};
@@ -87,6 +88,7 @@ impl Outgoing {
         route: &'a Route,
         auth: Auth,
         client: Option<reqwest::Client>,
+        patience: Duration,
     ) -> Result<Incoming<'a>, Refusal> {
         let source = match self.payload {
             Payload::Offline(script) => Source::Offline(script),
@@ -108,7 +110,7 @@ impl Outgoing {
                 Source::Http(Box::new((response, Decoder::new(wire))))
             }
         };
-        Ok(Incoming { route, source, draft: Draft::default() })
+        Ok(Incoming { route, source, draft: Draft::default(), patience, gives_up: Instant::now() + patience })
     }
 }
 
@@ -137,6 +139,9 @@ pub struct Incoming<'a> {
     route: &'a Route,
     source: Source,
     pub draft: Draft,
+    patience: Duration,
+    /// Moves on with the reply, and not with keep-alives, which a stuck server may send for ever.
+    gives_up: Instant,
 }
 
 enum Source {
@@ -154,12 +159,17 @@ impl Incoming<'_> {
             }
             Source::Http(stream) => &mut **stream,
         };
-        match response.chunk().await {
-            Ok(Some(bytes)) => decoder.feed(&bytes, self.route, &mut self.draft)?,
-            Err(cause) if self.draft.stop.is_none() => {
+        let progress = decoder.progress;
+        match timeout_at(self.gives_up, response.chunk()).await {
+            Ok(Ok(Some(bytes))) => decoder.feed(&bytes, self.route, &mut self.draft)?,
+            Ok(Err(cause)) if self.draft.stop.is_none() => {
                 return Err(failure::transport(response.url().as_str(), cause));
             }
-            Ok(None) | Err(_) => decoder.close(self.route, &mut self.draft)?,
+            Err(_) if self.draft.stop.is_none() => return Err(failure::silent(response.url().as_str())),
+            _ => decoder.close(self.route, &mut self.draft)?,
+        }
+        if decoder.progress != progress {
+            self.gives_up = Instant::now() + self.patience;
         }
         if self.draft.size() > LONGEST_REPLY {
             // Not `too_large`, which blames the request and takes its attachments out of the next.

@@ -167,14 +167,20 @@ pub fn transport(url: &str, cause: reqwest::Error) -> Error {
             "Check the address, the network or proxy, and that the server is running; then try again.",
         )
     } else if cause.is_timeout() {
-        (
-            format!("{origin} was silent for too long, so the request timed out"),
-            "Nothing was resent. Try again; for a slow server, raise stream_timeout_seconds in config.toml.",
-        )
+        return silent(url);
     } else {
         (format!("The connection to {origin} broke before the reply was complete"), TRY_AGAIN)
     };
     Error::new(Code::ProviderError, message, hint)
+}
+
+/// The server sent nothing, or nothing but keep-alives.
+pub fn silent(url: &str) -> Error {
+    Error::new(
+        Code::ProviderError,
+        format!("{} was silent for too long, so the request timed out", route::origin(url)),
+        "Nothing was resent. Try again; for a slow server, raise stream_timeout_seconds in config.toml.",
+    )
 }
 
 /// The body ended, or made no sense, before the provider said that the reply was whole.

@@ -82,7 +82,7 @@ impl Worker {
         let client = self.client_for(run, &outgoing.admit.url)?;
         let admitted = self.bridge.call(&outgoing.admit).await?;
         crate::fault::point("request before");
-        let mut incoming = match outgoing.send(&run.route, admitted.auth, client).await {
+        let mut incoming = match outgoing.send(&run.route, admitted.auth, client, run.patience).await {
             Ok(incoming) => incoming,
             Err(Refusal { definite: true, error, wait }) => return self.bridge.call(&Refused { error, wait }).await,
             Err(refusal) => return Err(refusal.error),

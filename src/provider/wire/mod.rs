@@ -84,11 +84,19 @@ pub struct Decoder {
     frames: Frames,
     chat: chat::State,
     had_events: bool,
+    /// How many events have shown the model at work, as a keep-alive does not.
+    pub progress: u64,
 }
 
 impl Decoder {
     pub fn new(wire: Wire) -> Self {
-        Self { wire, frames: Frames::new(wire == Wire::Bedrock), chat: chat::State::default(), had_events: false }
+        Self {
+            wire,
+            frames: Frames::new(wire == Wire::Bedrock),
+            chat: chat::State::default(),
+            had_events: false,
+            progress: 0,
+        }
     }
 
     pub fn feed(&mut self, bytes: &[u8], route: &Route, draft: &mut Draft) -> Result<()> {
@@ -129,6 +137,7 @@ impl Decoder {
             let error = event.get("response").map_or(event, |response| &response["error"]);
             return Err(failure::refusal(route, None, None, &error.to_string()));
         }
+        let size = draft.size();
         match self.wire {
             Wire::Anthropic => anthropic::decode(event, draft),
             Wire::Responses => responses::decode(event, draft),
@@ -136,6 +145,11 @@ impl Decoder {
             Wire::Gemini => gemini::decode(event, draft),
             Wire::Bedrock => bedrock::decode(event, draft),
         }
+        let is_idle = match self.wire {
+            Wire::Chat => draft.size() == size && items(&event["choices"][0]["delta"]["reasoning_details"]).is_empty(),
+            _ => matches!(text(&event["type"]), "ping" | "keepalive"),
+        };
+        self.progress += u64::from(!is_idle);
         Ok(())
     }
 

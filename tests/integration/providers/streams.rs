@@ -65,3 +65,27 @@ fn a_silent_server_times_out_and_is_not_asked_again() {
     assert_eq!(mock.requests().len(), 1);
     gate.open();
 }
+
+#[test]
+fn a_server_that_sends_only_keep_alives_times_out() {
+    use std::io::{Read, Write};
+
+    let chat = r#"{"choices": [{"index": 0, "delta": {"content": ""}}]}"#;
+    for (provider, event) in [("anthropic", r#"{"type": "ping"}"#), ("openai-compatible", chat)] {
+        let server = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let url = format!("http://{}", server.local_addr().unwrap());
+        std::thread::spawn(move || -> std::io::Result<()> {
+            let (mut stream, _) = server.accept()?;
+            stream.read_exact(&mut [0])?;
+            stream.write_all(b"HTTP/1.1 200 OK\r\nconnection: close\r\n\r\n")?;
+            loop {
+                write!(stream, ": still here\n\ndata: {event}\n\n")?;
+                std::thread::sleep(std::time::Duration::from_millis(20));
+            }
+        });
+        let home = Home::new().with_env("ANTHROPIC_API_KEY", "dummy");
+        home.config("stream_timeout_seconds = 1");
+        let session = home.session(&["--provider", provider, "--base-url", &url, "--model", "any"]);
+        assert_error(&home.turn(&session, "hi")["error"], "provider_error", "stream_timeout_seconds");
+    }
+}
