@@ -34,15 +34,21 @@ impl Env {
 
     /// The part that is held in memory only.
     pub fn only_secrets(&self) -> Self {
-        let mut secrets = self.clone();
-        secrets.0.retain(|name, value| is_secret(name, value));
-        secrets
+        self.split().0
     }
 
     /// The part that may be stored, or shown to a sandboxed command.
     pub fn without_secrets(&self) -> Self {
-        let public = self.0.iter().filter(|(name, value)| !is_secret(name, value));
-        Self(public.map(|(name, value)| (name.clone(), value.clone())).collect())
+        self.split().1
+    }
+
+    /// The secrets and the rest. A variable that the config takes a provider's key from is secret, whatever its name.
+    pub fn split(&self) -> (Self, Self) {
+        let providers = super::Config::load(self).unwrap_or_default().providers;
+        let is_key = |name: &String| providers.values().any(|provider| provider.key_variable.as_ref() == Some(name));
+        let (secret, public) =
+            self.0.clone().into_iter().partition(|(name, value)| is_secret(name, value) || is_key(name));
+        (Self(secret), Self(public))
     }
 }
 

@@ -14,7 +14,7 @@ pub struct Environments {
 
 impl Environments {
     pub fn lend(&self, tx: &Tx, session: SessionId, env: &Env) -> Result<()> {
-        let (public, secret) = (env.without_secrets(), env.only_secrets());
+        let (secret, public) = env.split();
         let sql = "INSERT INTO environments (session_id, variables) VALUES (?1, ?2)
                    ON CONFLICT DO UPDATE SET variables = ?2 WHERE variables != ?2";
         tx.run(sql, (session, Json(public)))?;

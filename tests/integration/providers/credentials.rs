@@ -172,3 +172,14 @@ fn a_planted_key_shows_in_no_file_and_no_output() {
         );
     }
 }
+
+#[test]
+fn a_key_variable_is_not_stored_whatever_its_name() {
+    let mock = Mock::start([]);
+    let home = Home::new().with_env("WORK_LLM", KEY);
+    let url = mock.url();
+    home.config(&format!("[providers.lab]\nwire = 'anthropic'\nbase_url = {url:?}\nkey_variable = 'WORK_LLM'"));
+    home.turn(&home.session(&["--provider", "lab", "--model", "own"]), "hi");
+    assert_eq!(last_key(&mock), KEY);
+    assert_eq!(files_holding(&home.state(), KEY), Vec::<PathBuf>::new());
+}
