@@ -2,6 +2,7 @@
 
 pub mod attachment;
 pub mod client;
+mod diff;
 pub mod fault;
 mod instructions;
 mod journal;

@@ -13,7 +13,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use super::image;
 use super::mention::{self, Reading};
 use crate::journal::Artifacts;
-use crate::protocol::{Attachment, Code, Env, Error, Image, MAX_ATTACHMENTS, MAX_INSTRUCTION, Result, Upload};
+use crate::protocol::{Attachment, Code, Env, Error, MAX_ATTACHMENTS, MAX_INSTRUCTION, Result, Upload};
 use crate::workspace::place::Place;
 use crate::workspace::{index, secret};
 
@@ -109,11 +109,7 @@ impl Capture<'_> {
             Content::Text(text) => {
                 Attachment::Text { label, artifact: self.artifacts.put(text.as_bytes())?, size: text.len() as u64 }
             }
-            Content::Image(image::Fitted { bytes, media_type, width, height }) => {
-                let artifact = self.artifacts.put(&bytes)?;
-                let image = Image { artifact, media_type: media_type.into(), width, height, size: bytes.len() as u64 };
-                Attachment::Image { label, image }
-            }
+            Content::Image(fitted) => Attachment::Image { label, image: fitted.store(self.artifacts)? },
         })
     }
 }
@@ -138,8 +134,7 @@ fn read(reading: &Reading, place: &Place) -> Result<(String, Content)> {
         return Ok((label, Content::Image(image::fit(bytes)?)));
     }
     let (text, note) = match head {
-        [0xff, 0xfe, ..] => text_of(from_utf16(file, u16::from_le_bytes)?.as_bytes(), &reading.lines)?,
-        [0xfe, 0xff, ..] => text_of(from_utf16(file, u16::from_be_bytes)?.as_bytes(), &reading.lines)?,
+        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => text_of(from_utf16(file)?.as_bytes(), &reading.lines)?,
         _ if head.contains(&0) => (format!("[A binary file of {size} bytes.]"), " (binary, not included)".into()),
         _ => text_of(file, &reading.lines)?,
     };
@@ -172,11 +167,11 @@ fn listing(folder: &Path) -> String {
     names.join("\n")
 }
 
-fn from_utf16(file: impl Read, unit: fn([u8; 2]) -> u16) -> Result<String> {
+fn from_utf16(file: impl Read) -> Result<String> {
     let mut bytes = Vec::new();
     file.take(image::MAX_SOURCE).read_to_end(&mut bytes)?;
-    let units: Vec<u16> = bytes.as_chunks().0.iter().map(|&pair| unit(pair)).collect();
-    Ok(String::from_utf16_lossy(&units))
+    // The byte order mark says which end comes first.
+    Ok(encoding_rs::UTF_16LE.decode(&bytes).0.into())
 }
 
 /// The wanted lines, and what to add to the label to say which they are.

@@ -6,7 +6,8 @@ use image::codecs::jpeg::JpegEncoder;
 use image::metadata::Orientation;
 use image::{DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader, Rgb, RgbImage};
 
-use crate::protocol::{Code, Error, Result};
+use crate::journal::Artifacts;
+use crate::protocol::{Code, Error, Image, Result};
 
 /// Anthropic's bound on a request with many images, and the tightest of any provider.
 pub const MAX_SIDE: u32 = 2000;
@@ -21,6 +22,19 @@ pub struct Fitted {
     pub media_type: &'static str,
     pub width: u32,
     pub height: u32,
+}
+
+impl Fitted {
+    pub(crate) fn store(self, artifacts: &Artifacts) -> Result<Image> {
+        let Self { bytes, media_type, width, height } = self;
+        Ok(Image {
+            artifact: artifacts.put(&bytes)?,
+            media_type: media_type.into(),
+            width,
+            height,
+            size: bytes.len() as u64,
+        })
+    }
 }
 
 fn format_of(bytes: &[u8]) -> Option<ImageFormat> {

@@ -2,12 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-
 use super::{Client, Pending};
 use crate::protocol::{
-    Attempt, AttemptState, Code, Cursor, Digest, Error, InspectAttempt, InspectPlan, InspectSession, ListSessions,
-    Page, Plan, PlanState, ReadArtifact, ReadEvents, Result, ServiceStatus, Session, SessionId, SessionState,
+    Attempt, AttemptState, Code, Cursor, Digest, Error, InspectAttempt, InspectPlan, InspectSession, ListAttempts,
+    ListSessions, Page, Plan, PlanState, ReadArtifact, ReadEvents, Result, ServiceStatus, Session, SessionId,
+    SessionState,
 };
 
 /// Enough events for a tall screen. Opening a session costs this much, however long it is.
@@ -45,14 +44,20 @@ impl Client {
         })
     }
 
-    pub async fn artifact(&self, artifact: Digest) -> Result<Vec<u8>> {
-        let (mut bytes, mut next) = (Vec::new(), Some(0));
-        while let Some(offset) = next {
-            let chunk = self.call(ReadArtifact { artifact: artifact.clone(), offset }).await?;
-            BASE64_STANDARD.decode_vec(chunk.base64, &mut bytes).map_err(Error::internal)?;
-            next = chunk.next;
+    /// The session with every attempt that it has had, however many pages those take.
+    pub async fn inspect(&self, session: String) -> Result<Session> {
+        let session = self.call(InspectSession { session, attempts: true }).await?;
+        let mut pages = Vec::from_iter(session.attempts);
+        while let Some(first) = pages.last().and_then(|page| page.first()) {
+            let earlier = self.call(ListAttempts { session: session.id.to_string(), before: Some(first.id) });
+            pages.push(earlier.await?);
         }
-        Ok(bytes)
+        Ok(Session { attempts: Some(pages.into_iter().rev().flatten().collect()), ..session })
+    }
+
+    pub async fn artifact(&self, artifact: Digest) -> Result<Vec<u8>> {
+        let client = self.clone();
+        ReadArtifact::whole(artifact, move |read| client.call(read)).await
     }
 
     /// A folder as the service names it. The default is the current one, or the home on another machine.

@@ -40,6 +40,12 @@ pub fn latest(tx: &Tx, session: SessionId) -> Result<Cursor> {
     tx.one("SELECT coalesce(max(cursor), 0) FROM events WHERE session_id = ?", (session,), |row| row.get(0).map(Cursor))
 }
 
+/// The cursors of a session's first event and its latest.
+pub fn span(tx: &Tx, session: SessionId) -> Result<(Cursor, Cursor)> {
+    let sql = "SELECT coalesce(min(cursor), 0) FROM events WHERE session_id = ?";
+    Ok((tx.one(sql, (session,), |row| row.get(0).map(Cursor))?, latest(tx, session)?))
+}
+
 pub fn after(tx: &Tx, session: SessionId, cursor: Cursor, limit: u32) -> Result<Page> {
     let sql = "SELECT cursor, at, body FROM events WHERE session_id = ? AND cursor > ? ORDER BY cursor";
     page(tx, sql, session, cursor, limit)

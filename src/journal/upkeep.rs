@@ -6,7 +6,7 @@ use std::path::Path;
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, OpenFlags};
 
-use super::{FILE, Journal, Tx, schema};
+use super::{FILE, Journal, Tx, schema, words};
 use crate::protocol::{Error, Result, StateDir};
 
 /// The SHA-256 digests that name artifacts and snapshot objects.
@@ -36,16 +36,23 @@ impl Journal {
         digests(&Tx::new(&Connection::open(&path)?, &self.artifacts))
     }
 
-    /// Gives the pages of deleted rows back to the disk, a few at a time so that commands get their turn.
-    pub async fn shrink(&self) -> Result<()> {
+    /// Erases what is left of deleted rows and gives their pages back, a few at a time so that commands get their turn.
+    ///
+    /// False if a reader kept the log, which still holds them, from being emptied.
+    pub async fn shrink(&self) -> Result<bool> {
+        let mut is_first = true;
+        while self.write(move |tx| words::merge(tx, is_first)).await? {
+            is_first = false;
+        }
         let step = |tx: &Tx| tx.all("PRAGMA incremental_vacuum(512)", (), |_| Ok(()));
         while !self.write(step).await?.is_empty() {}
         let path = self.readers.path.clone();
         let fold = move || {
+            let connection = Connection::open(path)?;
             // Emptying the log waits for readers while it holds the writer up, so it must not wait long.
-            let pragmas = "PRAGMA fullfsync = ON; PRAGMA wal_checkpoint(PASSIVE);
-                           PRAGMA busy_timeout = 50; PRAGMA wal_checkpoint(TRUNCATE);";
-            Connection::open(path)?.execute_batch(pragmas)
+            connection
+                .execute_batch("PRAGMA fullfsync = ON; PRAGMA wal_checkpoint(PASSIVE); PRAGMA busy_timeout = 50")?;
+            connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", (), |row| row.get(0).map(|busy: bool| !busy))
         };
         Ok(tokio::task::spawn_blocking(fold).await??)
     }
@@ -79,6 +86,6 @@ pub fn unswept(tx: &Tx) -> Result<Option<i64>> {
     tx.one("SELECT max(id) FROM deletions", (), |row| row.get(0))
 }
 
-pub fn swept(tx: &Tx, through: i64) -> Result<()> {
+pub fn swept(tx: &Tx, through: Option<i64>) -> Result<()> {
     tx.run("DELETE FROM deletions WHERE id <= ?", (through,)).map(drop)
 }

@@ -42,6 +42,16 @@ pub(super) fn index(tx: &Tx, cursor: Cursor, kind: &EventKind) -> Result<()> {
     Ok(())
 }
 
+/// One step of rewriting the index, which until then only marks the words of deleted events. Says whether more follow.
+pub(super) fn merge(tx: &Tx, is_first: bool) -> Result<bool> {
+    const PAGES: i64 = 256;
+    let changes = || tx.one("SELECT total_changes()", (), |row| row.get::<_, i64>(0));
+    let before = changes()?;
+    // A negative number begins a merge of every segment, and a positive one goes on with it.
+    tx.run("INSERT INTO words (words, rank) VALUES ('merge', ?)", (if is_first { -PAGES } else { PAGES },))?;
+    Ok(changes()? - before > 1)
+}
+
 /// The latest event of each session that holds all the words, latest first. The last word may be unfinished.
 pub fn find(tx: &Tx, query: &str, limit: usize) -> Result<Vec<Found>> {
     // Quoted, so that nothing in a query is an operator.

@@ -43,10 +43,6 @@ pub async fn vet(spec: &PlanSpec, session: &Session, state: &StateDir) -> Result
 }
 
 fn require_enforceable(spec: &PlanSpec, route: &Route) -> Result<()> {
-    if route.provider.starts_with("agent:") {
-        let hint = "Its requests and tools are its own, so no limit could be kept. Leave out --agent.";
-        return Err(Error::new(Code::InvalidInput, "An external agent cannot run a plan", hint));
-    }
     if !provider::limits(route).caps_output {
         let why = format!("cannot be kept to, as {} cannot cap a reply's length on this route", route.model);
         if spec.limits.token_units != TokenLimit::Lifted {

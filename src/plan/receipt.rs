@@ -6,7 +6,7 @@ use crate::journal::{Json, Time, Tx, events};
 use crate::protocol::{
     AttemptId, Check, CheckReceipt, Digest, EventKind, PlanId, Result, SessionId, ToolCall, ToolOutput,
 };
-use crate::tools::command::End;
+use crate::tools::command::{End, tail};
 use crate::workspace::{Snapshot, Step};
 
 const TAIL_BYTES: usize = 4 << 10;
@@ -50,7 +50,7 @@ pub(super) fn close(tx: &Tx, session: SessionId, id: i64, ending: Ending) -> Res
     let Ending { end, output, shown, disturbed } = ending;
     // The last line repeats how it ended.
     let printed = shown.text.rsplit_once('\n').map_or("", |(printed, _)| printed);
-    let tail = &printed[printed.ceil_char_boundary(printed.len().saturating_sub(TAIL_BYTES))..];
+    let tail = tail(printed, TAIL_BYTES);
     let sql = "UPDATE check_receipts SET ending = ?, output = ?, disturbed = ?, tail = ?, milliseconds = min(max(? - at, 0) / 1000, 4000000000) WHERE id = ?";
     tx.run(sql, (Json(end), output.0, Json(&disturbed[..disturbed.len().min(MAX_NAMED)]), tail, Time(tx.now), id))?;
     events::append(tx, session, &EventKind::CheckEnded { call_id: call_id(id), output: shown }).map(drop)

@@ -53,14 +53,18 @@ impl Config {
         parse_toml(&read_settings(&path)?.unwrap_or_default(), &path)
     }
 
-    /// Changes the text of a valid file, keeping its mode and any link into the user's dotfiles. Returns the file.
+    /// Changes the text of a valid file, keeping its mode, its line endings and any link into the user's dotfiles.
+    /// Returns the file.
     pub fn rewrite(env: &Env, change: impl FnOnce(&str) -> Result<String>) -> Result<PathBuf> {
         let folder = config_dir(env)?;
         let named = folder.join(FILE);
         let path = named.canonicalize().unwrap_or(named.clone());
         let old = read_settings(&path)?.unwrap_or_default();
         parse_toml::<Self>(&old, &path)?;
-        let new = change(old.trim_start_matches('\u{feff}'))?;
+        let mut new = change(old.trim_start_matches('\u{feff}'))?;
+        if old.split_once('\n').is_some_and(|(first, _)| first.ends_with('\r')) {
+            new = new.replace("\r\n", "\n").replace('\n', "\r\n");
+        }
         let original = path.metadata();
         create_private_dir(&folder)?;
         replace_file(&path, new.as_bytes())?;

@@ -4,13 +4,14 @@
 
 use std::path::PathBuf;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::rpc::calls;
 use super::{
-    AttemptId, ClientId, Cursor, Delta, Digest, Error, Event, RequestId, Route, RouteOptions, SessionId, ToolOutput,
-    states,
+    AttemptId, ClientId, Cursor, Delta, Digest, Error, Event, RequestId, Result, Route, RouteOptions, SessionId,
+    ToolOutput, states,
 };
 
 /// The longest instruction, in bytes.
@@ -86,7 +87,7 @@ pub struct Session {
     /// The size of the latest request and its reply.
     pub context_tokens: u64,
     pub context_window: Option<u64>,
-    /// Only `session.create`, `session.inspect` and `session.resume` fill this in.
+    /// The latest page of them, in the replies to `session.create`, `inspect`, `resume` and `fork`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub attempts: Option<Vec<Attempt>>,
 }
@@ -165,6 +166,13 @@ pub struct InspectSession {
     pub session: String,
     #[serde(default)]
     pub attempts: bool,
+}
+
+/// A page of attempts, oldest first: the latest, or those just ahead of `before`. Empty once there are no more.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ListAttempts {
+    pub session: String,
+    pub before: Option<AttemptId>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -327,6 +335,19 @@ pub struct ReadArtifact {
     pub offset: u64,
 }
 
+impl ReadArtifact {
+    /// All of an artifact, through as many of these calls as that takes.
+    pub async fn whole(artifact: Digest, mut call: impl AsyncFnMut(Self) -> Result<Chunk>) -> Result<Vec<u8>> {
+        let (mut bytes, mut next) = (Vec::new(), Some(0));
+        while let Some(offset) = next {
+            let chunk = call(Self { artifact: artifact.clone(), offset }).await?;
+            BASE64_STANDARD.decode_vec(chunk.base64, &mut bytes).map_err(Error::internal)?;
+            next = chunk.next;
+        }
+        Ok(bytes)
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Chunk {
     pub base64: String,
@@ -347,6 +368,7 @@ calls! { Method:
     PreviewSession = "session.preview" -> Session;
     ListSessions = "session.list" -> Vec<Session>;
     InspectSession = "session.inspect" -> Session;
+    ListAttempts = "attempt.list" -> Vec<Attempt>;
     InspectAttempt = "attempt.inspect" -> Attempt;
     Probe = "session.probe" -> Probed;
     Control = "lease.control" -> ();

@@ -1,4 +1,4 @@
-//! The files beside the journal: freeing those of deleted sessions, and backing everything up.
+//! The files beside the journal: freeing those that nothing needs, and backing everything up.
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
@@ -9,12 +9,14 @@ use tokio::sync::{Mutex, Notify};
 
 use super::connection::Peer;
 use super::{Service, log};
-use crate::journal::upkeep::{self, Digests};
-use crate::journal::{Tx, UNCOMMITTED_FOR};
+use crate::journal::UNCOMMITTED_FOR;
+use crate::journal::upkeep;
 use crate::protocol::{BackUp, BackedUp, Code, Error, Result, StateDir, create_private_dir};
 
 /// How often a sweep that had to spare something looks for a quiet moment.
 const RETRY: Duration = Duration::from_secs(2);
+/// How often a service in which nothing is deleted asks whether the snapshots are due a sweep.
+const ROUND: Duration = Duration::from_hours(24);
 
 #[derive(Default)]
 pub struct Storage {
@@ -30,31 +32,32 @@ pub struct Storage {
 pub async fn keep_swept(service: Arc<Service>) {
     loop {
         if let Err(error) = sweep(&service).await {
-            log("freeing a deleted session's files", &error);
+            log("freeing unneeded files", &error);
         }
-        service.storage.deleted.notified().await;
+        let _ = tokio::time::timeout(ROUND, service.storage.deleted.notified()).await;
     }
 }
 
 async fn sweep(service: &Arc<Service>) -> Result<()> {
-    while let Some(deletion) = service.journal.read(upkeep::unswept)? {
-        let began = Instant::now();
+    loop {
+        let (deletion, began) = (service.journal.read(upkeep::unswept)?, Instant::now());
+        if deletion.is_none() && !service.workspaces.is_due_a_sweep() {
+            return Ok(());
+        }
         let spared = free_files(service).await?;
-        service.journal.shrink().await?;
-        if !spared {
-            let swept = move |tx: &Tx| upkeep::swept(tx, deletion);
-            service.journal.write(swept).await?;
+        let is_erased = deletion.is_none() || service.journal.shrink().await?;
+        if is_erased && !spared {
+            service.journal.write(move |tx| upkeep::swept(tx, deletion)).await?;
             continue;
         }
         loop {
             tokio::time::sleep(RETRY).await;
-            let another = service.journal.read(upkeep::unswept)? != Some(deletion);
+            let another = service.journal.read(upkeep::unswept)? != deletion;
             if another || is_quiet(service)? || began.elapsed() > UNCOMMITTED_FOR {
                 break;
             }
         }
     }
-    Ok(())
 }
 
 /// Whether nothing can be between storing a file and committing its name.
@@ -94,7 +97,9 @@ fn write_backup(service: &Service, to: PathBuf) -> Result<BackedUp> {
     let copy = StateDir::locate(Some(partial.path().into()), &service.env)?;
     copy.create()?;
     let named = service.journal.copy_into(copy.path())?;
-    for file in files_to_keep(service, &named)? {
+    service.workspaces.copy_into(&copy, &named)?;
+    let options = Some(service.state.saved_options()).filter(|path| path.exists());
+    for file in service.journal.artifacts.named(&named)?.into_iter().chain(options) {
         let inside = file.strip_prefix(service.state.path()).unwrap_or(&file);
         let target = copy.join(inside);
         create_private_dir(target.parent().unwrap_or(copy.path()))?;
@@ -120,13 +125,6 @@ fn destination(to: &Path) -> Result<&Path> {
         format!("{} cannot hold the backup: {problem}", to.display()),
         "Name a new or empty folder, inside one that exists.",
     ))
-}
-
-fn files_to_keep(service: &Service, named: &Digests) -> Result<Vec<PathBuf>> {
-    let mut files = service.journal.artifacts.named(named)?;
-    files.extend(service.workspaces.named(named));
-    files.extend(Some(service.state.saved_options()).filter(|path| path.exists()));
-    Ok(files)
 }
 
 /// Returns the size of the files.

@@ -14,6 +14,10 @@ use crate::protocol::{
     SessionId, Stop, ToolCall, ToolOutput,
 };
 
+/// A page of attempts ends at this many, or with the one that takes its text past this many bytes.
+const PAGE: usize = 200;
+const PAGE_BYTES: usize = 1 << 20;
+
 const SELECT: &str = "SELECT id, session_id, request_id, state, text, error, continues, accepted_after, started, ended, open, plan_id FROM attempts";
 
 /// An attempt whose `reply` is still to be read from its span of events.
@@ -85,8 +89,25 @@ pub fn find_in(tx: &Tx, session: SessionId, typed: &str) -> Result<Attempt> {
 }
 
 pub fn list(tx: &Tx, session: SessionId) -> Result<Vec<Attempt>> {
-    let rows = tx.all(&format!("{SELECT} WHERE session_id = ? ORDER BY rowid"), (session,), stored)?;
-    rows.into_iter().map(|row| with_reply(tx, row)).collect()
+    list_before(tx, session, None)
+}
+
+/// One page, oldest first: the latest attempts, or those just ahead of `before`.
+pub fn list_before(tx: &Tx, session: SessionId, before: Option<AttemptId>) -> Result<Vec<Attempt>> {
+    let sql = format!(
+        "{SELECT} WHERE session_id = ? AND rowid < coalesce((SELECT rowid FROM attempts WHERE id = ?), 1 << 62)
+        ORDER BY rowid DESC LIMIT {PAGE}"
+    );
+    let (mut page, mut bytes) = (Vec::new(), 0);
+    for row in tx.all(&sql, (session, before), stored)? {
+        if bytes < PAGE_BYTES {
+            let attempt = with_reply(tx, row)?;
+            bytes += attempt.text.len() + attempt.reply.len();
+            page.push(attempt);
+        }
+    }
+    page.reverse();
+    Ok(page)
 }
 
 pub fn state(tx: &Tx, id: AttemptId) -> Result<AttemptState> {

@@ -264,6 +264,7 @@ pub fn delete(tx: &Tx, session: &Session) -> Result<()> {
     for child in super::child::list(tx, session.id)? {
         require_idle(&get(tx, child.id)?, "deleted")?;
         tx.touch(child.id);
+        commands::redact(tx, child.id)?;
     }
     tx.touch(session.id);
     tx.run("DELETE FROM sessions WHERE id = ?", (session.id,))?;

@@ -18,8 +18,15 @@ struct Target {
     path: String,
 }
 
-/// Covers what has happened since the last compaction.
-pub fn for_session(tx: &Tx, session: SessionId, facts: &[Fact]) -> Result<Vec<NewFact>> {
+/// What has happened since the last compaction, latest first.
+struct Recent {
+    /// Those that a compaction would drop, each with whether it was stopped before its end.
+    instructions: Vec<(String, bool)>,
+    files: Vec<String>,
+    reply: String,
+}
+
+fn recent(tx: &Tx, session: SessionId) -> Result<Recent> {
     let (mut instructions, mut reply) = (Vec::new(), String::new());
     let (mut edits, mut files, mut in_kept_turn) = (BTreeSet::new(), Vec::new(), true);
     let (mut stopped, mut latest_link) = (BTreeSet::new(), None);
@@ -63,7 +70,11 @@ pub fn for_session(tx: &Tx, session: SessionId, facts: &[Fact]) -> Result<Vec<Ne
         }
         true
     })?;
+    Ok(Recent { instructions, files, reply })
+}
 
+pub fn for_session(tx: &Tx, session: SessionId, facts: &[Fact]) -> Result<Vec<NewFact>> {
+    let Recent { mut instructions, files, reply } = recent(tx, session)?;
     let mut suggestions = Vec::new();
     let mut suggest = |kind, text: String, replaces: Option<&Fact>| {
         if !facts.iter().any(|fact| fact.text == text) && !suggestions.iter().any(|other: &NewFact| other.text == text)

@@ -57,11 +57,6 @@ impl Call {
         self.live.push(self.session.id, Delta { source: Source::Output(self.id.clone()), text: text.into() });
     }
 
-    /// Resolves when the call must wind down.
-    pub async fn cancelled(&self) {
-        self.stopped().await;
-    }
-
     /// Notes that the model has read this file as it is now, which lets `write` replace it.
     pub async fn saw(&self, real: &Path) {
         let (session, real, journal) = (self.session.id, real.to_owned(), self.journal.clone());
@@ -129,7 +124,7 @@ impl Call {
         tokio::select! {
                    biased;
                    before = self.workspaces.look(&self.journal, &self.session, reach) => before,
-                   () = self.cancelled() => Err(operation::withdrawn()),
+                   () = self.stopped() => Err(operation::withdrawn()),
         never = explain => never,
                }
     }

@@ -5,9 +5,9 @@ use std::path::Path;
 use tokio::task::spawn_blocking;
 
 use super::{Call, Outcome};
+use crate::diff::Diff;
 use crate::operation::seen;
 use crate::protocol::{Action, Code, Digest, Error, Result, ToolOutput};
-use crate::workspace::diff::Diff;
 use crate::workspace::file;
 use crate::workspace::place::Place;
 

@@ -91,7 +91,7 @@ impl Tool for Consume {
         });
         let (child, result) = tokio::select! {
             biased;
-            () = call.cancelled() => return Err(Error::new(Code::Cancelled, "The wait was stopped", "Any result stays in the inbox.")),
+            () = call.stopped() => return Err(Error::new(Code::Cancelled, "The wait was stopped", "Any result stays in the inbox.")),
             ended = ended => ended?,
         };
         call.journal.write(move |tx| report(tx, &child::acknowledge(tx, &child, &result.to_string())?)).await

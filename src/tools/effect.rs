@@ -60,7 +60,7 @@ impl Tool for Effect {
         crate::fault::point("operation before");
         let written = tokio::select! {
             biased;
-            () = call.cancelled() => Written::Unknown("the attempt was stopped before it answered".into()),
+            () = call.stopped() => Written::Unknown("the attempt was stopped before it answered".into()),
             written = connector::write(&connector, &operation, &target, &version) => written,
         };
         let (outcome, receipt) = match written {
@@ -83,6 +83,6 @@ impl Tool for Effect {
 async fn version(call: &Call, connector: &Connector, target: &str) -> Result<String> {
     tokio::select! {
         version = connector::version(connector, target) => version,
-        () = call.cancelled() => Err(withdrawn()),
+        () = call.stopped() => Err(withdrawn()),
     }
 }

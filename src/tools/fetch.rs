@@ -40,7 +40,7 @@ impl Tool for Fetch {
             call.permit(Action::Fetch { url: url.to_string() }).await?;
             let answer = tokio::select! {
                 answer = tokio::time::timeout(PATIENCE, get(Network::of(&call.env), &url)) => answer,
-                () = call.cancelled() => return Err(Error::new(Code::Cancelled, "Cancelled", "Nothing was changed.")),
+                () = call.stopped() => return Err(Error::new(Code::Cancelled, "Cancelled", "Nothing was changed.")),
             };
             match answer.map_err(|_| failed(&url, format!("no whole answer in {} seconds", PATIENCE.as_secs())))?? {
                 Answer::Redirect(location) => url = checked(url.join(&location))?,

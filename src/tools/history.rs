@@ -1,6 +1,7 @@
 //! `salaam_history`: searching and paging the whole conversation, compacted parts included.
 
 use std::fmt::Write;
+use std::ops::Range;
 
 use regex::{Regex, RegexBuilder};
 use schemars::JsonSchema;
@@ -13,10 +14,12 @@ use crate::protocol::{Block, Code, Cursor, Error, EventKind, Result, SessionId, 
 const MAX_PAGE: usize = 24 << 10;
 const MAX_WORDS: usize = 16;
 const EXCERPT: usize = 800;
-/// One call looks at no more than this, so that its cost does not grow with the session.
+/// Each half of a call looks at no more than this, so that its cost does not grow with the session.
 const MAX_SCAN: usize = 64 << 20;
 /// Begins each answer, by which a search leaves out the results of earlier ones.
 const HEADING: &str = "History, newest first:";
+/// Follows a word in JSON unless it is part of a key, as `error` is in nearly every event.
+const NOT_A_KEY: &str = r#"(?-i)[a-z_]*(?:[^a-z_"]|"[^:])"#;
 
 #[derive(Deserialize, JsonSchema)]
 pub struct History {
@@ -35,52 +38,98 @@ impl Tool for History {
     async fn run(self, call: &Call) -> Result<ToolOutput> {
         // In bytes, half of the window's tokens is about an eighth of the window.
         let room = call.session.context_window.map_or(MAX_PAGE, |window| MAX_PAGE.min(window as usize / 2));
-        let session = call.session.id;
-        call.journal.scan(move |tx| self.page(tx, session, room)).await
+        let search = Search::new(call.session.id, self.query.as_deref().unwrap_or_default(), room)?;
+        let (first, last) = call.journal.read(|tx| events::span(tx, search.session))?;
+        let end = self.before.unwrap_or(i64::MAX).clamp(first.0, last.0 + 1);
+        // Nearly all of the cost is SQLite's reading, which two threads halve.
+        let [newer, older] = [first.0.midpoint(end)..end, first.0..first.0.midpoint(end)].map(|cursors| {
+            let search = search.clone();
+            call.journal.scan(move |tx| search.scan(tx, cursors))
+        });
+        let (mut found, older) = tokio::try_join!(newer, older)?;
+        if found.next.is_none() {
+            found.entries.extend(older.entries);
+            found.next = older.next;
+        }
+        Ok(search.page(found))
     }
 }
 
-fn matcher(word: &str) -> Result<Regex> {
-    let too_long = |_| Error::new(Code::TooLarge, "The query is too long", "Give a few words.");
-    RegexBuilder::new(&regex::escape(word)).case_insensitive(true).build().map_err(too_long)
+#[derive(Clone)]
+struct Search {
+    session: SessionId,
+    in_text: Vec<Regex>,
+    /// The same words in an event's JSON, which rule most events out without parsing them.
+    in_json: Vec<Regex>,
+    room: usize,
 }
 
-impl History {
-    fn page(&self, tx: &Tx, session: SessionId, room: usize) -> Result<ToolOutput> {
-        let words: Vec<_> = self.query.iter().flat_map(|query| query.split_whitespace()).take(MAX_WORDS).collect();
-        let in_text = words.iter().map(|word| matcher(word)).collect::<Result<Vec<_>>>()?;
-        let in_json = words
-            .iter()
-            .map(|word| matcher(serde_json::to_string(word)?.trim_matches('"').trim_end_matches('\\')))
-            .collect::<Result<Vec<_>>>()?;
-        let (mut text, mut found, mut scanned, mut next) = (HEADING.to_owned(), 0, 0, None);
-        events::each_body_back(tx, session, self.before.map_or(events::END, Cursor), |cursor, body| {
-            let entry = in_json
-                .iter()
-                .all(|word| word.is_match(body))
-                .then(|| serde_json::from_str(body).ok().and_then(describe))
-                .flatten();
-            if let Some((who, said)) = entry.filter(|(_, said)| in_text.iter().all(|word| word.is_match(said))) {
-                let shown = match in_text.first().and_then(|word| word.find(&said)) {
-                    Some(hit) => cut(&said, hit.start().saturating_sub(EXCERPT / 2), EXCERPT),
-                    None => cut(&said, 0, room),
-                };
-                if found > 0 && text.len() + shown.len() > room {
-                    next = Some(cursor.0 + 1);
-                    return false;
-                }
-                let _ = write!(text, "\n\n#{} {who}: {shown}", cursor.0);
-                found += 1;
+#[derive(Default)]
+struct Found {
+    /// Each with its cursor, newest first.
+    entries: Vec<(i64, String)>,
+    /// Set if the entries before this cursor were not looked at.
+    next: Option<i64>,
+}
+
+impl Search {
+    fn new(session: SessionId, query: &str, room: usize) -> Result<Self> {
+        let matcher = |word: &str, then: &str| {
+            let pattern = RegexBuilder::new(&(regex::escape(word) + then)).case_insensitive(true).build();
+            pattern.map_err(|_| Error::new(Code::TooLarge, "The query is too long", "Give a few words."))
+        };
+        let mut search = Self { session, in_text: Vec::new(), in_json: Vec::new(), room };
+        for word in query.split_whitespace().take(MAX_WORDS) {
+            search.in_text.push(matcher(word, "")?);
+            let quoted = serde_json::to_string(word)?;
+            search.in_json.push(matcher(&quoted[1..quoted.len() - 1], NOT_A_KEY)?);
+        }
+        Ok(search)
+    }
+
+    fn scan(&self, tx: &Tx, cursors: Range<i64>) -> Result<Found> {
+        let (mut found, mut size, mut scanned) = (Found::default(), 0, 0);
+        events::each_body_back(tx, self.session, Cursor(cursors.end), |Cursor(cursor), body| {
+            if cursor < cursors.start {
+                return false;
+            }
+            if let Some(entry) = self.entry(body) {
+                size += entry.len();
+                found.entries.push((cursor, entry));
             }
             scanned += body.len();
-            next = (scanned > MAX_SCAN).then_some(cursor.0);
-            next.is_none()
+            found.next = (size > self.room || scanned > MAX_SCAN).then_some(cursor);
+            found.next.is_none()
         })?;
+        Ok(found)
+    }
+
+    fn entry(&self, body: &str) -> Option<String> {
+        let body = Some(body).filter(|body| self.in_json.iter().all(|word| word.is_match(body)))?;
+        let (who, said) = describe(serde_json::from_str(body).ok()?)?;
+        let hits: Vec<_> = self.in_text.iter().map(|word| word.find(&said)).collect::<Option<_>>()?;
+        let shown = match hits.first() {
+            Some(hit) => cut(&said, hit.start().saturating_sub(EXCERPT / 2), EXCERPT),
+            None => cut(&said, 0, self.room),
+        };
+        Some(format!("{who}: {shown}"))
+    }
+
+    fn page(&self, Found { entries, mut next }: Found) -> ToolOutput {
+        let (mut text, mut count) = (HEADING.to_owned(), 0);
+        for (cursor, entry) in entries {
+            if count > 0 && text.len() + entry.len() > self.room {
+                next = Some(cursor + 1);
+                break;
+            }
+            let _ = write!(text, "\n\n#{cursor} {entry}");
+            count += 1;
+        }
         let _ = match next {
             Some(before) => write!(text, "\n\nFor older entries, call again with before={before}."),
-            None => write!(text, "\n\nNothing older{}.", if words.is_empty() { "" } else { " matches" }),
+            None => write!(text, "\n\nNothing older{}.", if self.in_text.is_empty() { "" } else { " matches" }),
         };
-        Ok(ToolOutput::new(text, format!("{found} found")))
+        ToolOutput::new(text, format!("{count} found"))
     }
 }
 

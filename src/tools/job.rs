@@ -65,7 +65,7 @@ impl Tool for Job {
         tokio::select! {
             _ = ended.wait_for(Option::is_some) => {}
             () = tokio::time::sleep(Duration::from_secs(seconds)) => {}
-            () = call.cancelled() => {}
+            () = call.stopped() => {}
         }
         let output = std::mem::take(&mut *job.unread.lock());
         Ok(match job.ended.borrow().clone() {

@@ -135,11 +135,5 @@ fn picture(place: &Place, reader: BufReader<File>, artifacts: &Artifacts) -> Res
 pub(super) fn stored_image(bytes: Vec<u8>, artifacts: &Artifacts) -> Result<Image> {
     let fitted = image::fit(bytes)
         .map_err(|error| Error { hint: "Tell the user that the image is damaged.".into(), ..error })?;
-    Ok(Image {
-        artifact: artifacts.put(&fitted.bytes)?,
-        media_type: fitted.media_type.into(),
-        width: fitted.width,
-        height: fitted.height,
-        size: fitted.bytes.len() as u64,
-    })
+    fitted.store(artifacts)
 }

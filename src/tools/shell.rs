@@ -118,7 +118,7 @@ impl Shell {
 }
 
 async fn to_its_end(call: &Call, command: Command) -> Result<Outcome> {
-    let finished = command.run(|text| call.output(&text), call.cancelled()).await?;
+    let finished = command.run(|text| call.output(&text), call.stopped()).await?;
     let report = finished.report();
     Ok(match finished.end {
         End::Exited(_) | End::Signalled(_) => Outcome::Succeeded(report),

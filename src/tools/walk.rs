@@ -100,7 +100,7 @@ impl Walk {
         let stopped = self.stopped.clone();
         tokio::select! {
             done = tokio::task::spawn_blocking(move || work(&self)) => Ok(done?),
-            () = call.cancelled() => {
+            () = call.stopped() => {
                 stopped.store(true, Ordering::Relaxed);
                 Err(Error::new(Code::Cancelled, "Cancelled", "Nothing was changed."))
             }

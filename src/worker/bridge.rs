@@ -3,8 +3,6 @@
 use std::collections::VecDeque;
 use std::os::fd::AsFd;
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
 use tokio::io::AsyncWriteExt;
 use tokio::net::UnixStream;
 use tokio::net::unix::OwnedWriteHalf;
@@ -68,13 +66,7 @@ impl Bridge {
     }
 
     pub async fn artifact(&mut self, artifact: &Digest) -> Result<Vec<u8>> {
-        let (mut bytes, mut next) = (Vec::new(), Some(0));
-        while let Some(offset) = next {
-            let chunk = self.call(&ReadArtifact { artifact: artifact.clone(), offset }).await?;
-            BASE64_STANDARD.decode_vec(chunk.base64, &mut bytes).map_err(Error::internal)?;
-            next = chunk.next;
-        }
-        Ok(bytes)
+        ReadArtifact::whole(artifact.clone(), async |read| self.call(&read).await).await
     }
 
     async fn send(&mut self, message: Message) -> Result<()> {

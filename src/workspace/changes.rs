@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use super::diff::Diff;
 use super::snapshot::is_stand_in;
-use super::store::{Entry, Step, Store};
+use super::store::Store;
+use super::tree::{Entry, Step};
 use super::{Folder, RelPath};
+use crate::diff::Diff;
 use crate::protocol::{ChangeStatus, Digest, FileChange, Result};
 
 const MAX_DIFF: usize = 8 << 20;

@@ -4,7 +4,6 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Once};
 use std::time::SystemTime;
 
@@ -14,7 +13,8 @@ use tokio::sync::{Notify, watch};
 
 use super::listing::{Freshness, Listing};
 use super::snapshot::{self, Contents, Origin};
-use super::store::{Entry, ObjectId, Step, Store};
+use super::store::Store;
+use super::tree::{Entry, ObjectId, Step};
 use super::watch::Dirty;
 use super::{RelPath, git};
 use crate::protocol::{Code, Error, Result, SessionId};
@@ -52,7 +52,7 @@ pub struct Folder {
     included: Mutex<HashSet<SessionId>>,
     /// Adds the ignored files that Git tracks to `written`.
     tracked: Once,
-    warmed: AtomicBool,
+    warmed: Mutex<Option<u64>>,
     failure: Mutex<Option<Error>>,
 }
 
@@ -66,7 +66,7 @@ impl Folder {
             written: Mutex::default(),
             included: Mutex::default(),
             tracked: Once::new(),
-            warmed: AtomicBool::new(false),
+            warmed: Mutex::default(),
             failure: Mutex::default(),
             root,
             store,
@@ -100,17 +100,10 @@ impl Folder {
         self.changed.subscribe()
     }
 
-    /// Has the next snapshot read and store every file afresh.
-    pub(super) fn forget_contents(&self) {
-        let mut contents = self.contents.lock();
-        *contents = Contents::default();
-        self.listing.lock().touched = Dirty::everything();
-        self.warmed.store(false, Ordering::Relaxed);
-    }
-
-    /// True the first time that it is asked.
+    /// True the first time that it is asked, and the first after each sweep.
     pub fn needs_warming(&self) -> bool {
-        !self.warmed.swap(true, Ordering::Relaxed)
+        let sweeps = Some(self.store.sweeps());
+        std::mem::replace(&mut *self.warmed.lock(), sweeps) != sweeps
     }
 
     /// Why the latest snapshot failed, if it did.
@@ -135,13 +128,16 @@ impl Folder {
 
     fn update(&self, freshness: Freshness) -> Result<Snapshot> {
         let mut contents = self.contents.lock();
+        if contents.expire(&self.store) {
+            self.listing.lock().touched = Dirty::everything();
+        }
         for (path, files) in self.touched(freshness)? {
             if let Err(error) = contents.update(&self.store, &self.root, &path, files) {
                 self.listing.lock().touched = Dirty::everything();
                 return Err(error);
             }
         }
-        contents.tree(&self.store, &RelPath::default())
+        contents.snapshot(&self.store)
     }
 
     /// Each path that may have changed since the last snapshot, with the files that it now holds.

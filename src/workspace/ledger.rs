@@ -1,11 +1,11 @@
 //! The `steps` and `recordings` tables: which attempt changed which file, from what and to what.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use rusqlite::Row;
 
-use super::store::{Entry, ObjectId, Step};
+use super::tree::Step;
 use super::{Baseline, RelPath};
 use crate::journal::{Json, Tx};
 use crate::protocol::{AttemptId, RequestId, Result, SessionId, Writer};
@@ -67,10 +67,12 @@ pub fn steps(tx: &Tx, session: SessionId, span: Span) -> Result<Vec<Step>> {
         ),
     };
     let sql = format!("SELECT path, before, after FROM steps WHERE session_id = ?1 AND {filter} ORDER BY id");
-    tx.all(&sql, (session, attempt), |row| {
-        let entry = |column| row.get::<_, Json<_>>(column).map(|json| json.0);
-        Ok(Step { path: RelPath(row.get(0)?), before: entry(1)?, after: entry(2)? })
-    })
+    tx.all(&sql, (session, attempt), step)
+}
+
+fn step(row: &Row) -> rusqlite::Result<Step> {
+    let entry = |column| row.get::<_, Json<_>>(column).map(|json| json.0);
+    Ok(Step { path: RelPath(row.get(0)?), before: entry(1)?, after: entry(2)? })
 }
 
 /// The latest attempts that changed a file, oldest first.
@@ -82,11 +84,24 @@ pub fn writers(tx: &Tx, session: SessionId) -> Result<Vec<Writer>> {
     tx.all(sql, (session,), |row| Ok(Writer { attempt: row.get(0)?, text: row.get(1)? }))
 }
 
-/// Every content that an undo could need.
-pub fn contents(tx: &Tx) -> Result<HashSet<ObjectId>> {
-    let sql = "SELECT before FROM steps UNION SELECT after FROM steps";
-    let entries = tx.all(sql, (), |row| Ok(row.get::<_, Json<Option<Entry>>>(0)?.0))?;
-    Ok(entries.into_iter().flatten().map(|entry| entry.id).collect())
+/// Strikes out the steps of an undo that were not `taken`. For a redo, also those that were, each with the step that it
+/// reversed exactly: the next redo then reaches the undo before.
+pub fn settle_undo(tx: &Tx, session: SessionId, undo: RequestId, is_redo: bool, taken: &[Step]) -> Result<()> {
+    let steps_of = |condition: &str| {
+        let sql = format!("SELECT path, before, after, id FROM steps WHERE session_id = ?1 AND undo = {condition}");
+        tx.all(&sql, (session, undo), |row| Ok((step(row)?, row.get::<_, i64>(3)?)))
+    };
+    let previous = "(SELECT undo FROM steps WHERE session_id = ?1 AND undo != ?2 ORDER BY id DESC)";
+    let earlier: HashMap<_, _> = if is_redo { steps_of(previous)?.into_iter().collect() } else { HashMap::new() };
+    let taken: HashSet<_> = taken.iter().collect();
+    for (step, id) in steps_of("?2")? {
+        let was_taken = taken.contains(&step);
+        let reversed = earlier.get(&step.reversed()).filter(|_| was_taken);
+        if !was_taken || reversed.is_some() {
+            tx.run("DELETE FROM steps WHERE id IN (?, ?)", (id, reversed.copied()))?;
+        }
+    }
+    Ok(())
 }
 
 /// Every file that the session's file tools wrote.

@@ -1,7 +1,6 @@
 //! The folders that sessions work in: their files, snapshots, changes and worktrees.
 
 pub mod changes;
-pub mod diff;
 pub mod file;
 mod folder;
 pub mod git;
@@ -18,6 +17,7 @@ mod store;
 mod sweep;
 #[cfg(test)]
 mod tests;
+mod tree;
 mod watch;
 pub mod worktree;
 
@@ -29,11 +29,12 @@ use parking_lot::Mutex;
 pub use folder::{Baseline, Folder, Snapshot};
 pub use listing::is_cache;
 pub use path::RelPath;
-pub use store::Step;
 use store::Store;
+pub use tree::Step;
 
 use crate::protocol::StateDir;
 
+const STORE: &str = "snapshots";
 /// How many folders stay watched while nothing uses them.
 const IDLE_FOLDERS: usize = 16;
 
@@ -47,11 +48,7 @@ pub struct Workspaces {
 
 impl Workspaces {
     pub fn new(state: &StateDir) -> Self {
-        Self {
-            state: state.path().into(),
-            store: Arc::new(Store::new(state.join("snapshots"))),
-            folders: Arc::default(),
-        }
+        Self { state: state.path().into(), store: Arc::new(Store::new(state.join(STORE))), folders: Arc::default() }
     }
 
     /// Reads nothing yet: a folder is walked and watched from its first listing or snapshot.

@@ -37,10 +37,7 @@ impl Place {
                 "The user has to restore the folder, or give the session another.",
             )
         })?;
-        let written = match (Path::new(given).strip_prefix("~"), env.get("HOME")) {
-            (Ok(rest), Some(home)) => Path::new(home).join(rest),
-            _ => PathBuf::from(given),
-        };
+        let written = env.expand_home(given);
         let mut real = folder.clone();
         let mut links = 0;
         follow(&mut real, &written, &mut links)?;

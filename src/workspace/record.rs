@@ -111,7 +111,7 @@ impl Workspaces {
         looked.await?
     }
 
-    /// Closes the recordings that the last service left open, then prunes the store. Call it before any new one starts.
+    /// Closes the recordings that the last service left open. Call it before any new one starts.
     pub fn recover(&self, journal: &Journal) -> Result<()> {
         let _ = std::fs::remove_dir_all(self.state.join(super::listing::WATCHERS));
         let last_beat = self.state.join(PULSE).metadata().and_then(|pulse| pulse.modified()).ok();
@@ -122,12 +122,8 @@ impl Workspaces {
             let life = Life::Ended(last_beat.map(|at| at + AFTERLIFE));
             open.push(Recorder { folder, recording, life }.finish(journal.clone()));
         }
-        let (store, journal) = (self.store.clone(), journal.clone());
         // What fails here is left as it is, for the next start.
-        tokio::spawn(async move {
-            futures::future::try_join_all(open).await?;
-            spawn_blocking(move || store.prune(|| journal.read(ledger::contents))).await?
-        });
+        tokio::spawn(futures::future::try_join_all(open));
         Ok(())
     }
 }

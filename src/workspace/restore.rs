@@ -9,7 +9,7 @@ use std::path::Path;
 
 use super::changes::Change;
 use super::file::copy_attributes;
-use super::store::{Mode, Step};
+use super::tree::{Mode, Step};
 use super::{Folder, place};
 use crate::protocol::{ChangeStatus, FileChange};
 
@@ -23,12 +23,12 @@ impl Reversal {
             if file.reason.is_some() {
                 file.status = ChangeStatus::Skipped;
             }
-            let Step { path, before, after } = change.step;
-            (Step { path, before: after, after: before }, file)
+            (change.step.reversed(), file)
         };
         Self(changes.into_iter().map(plan).collect())
     }
 
+    /// Those that are not skipped.
     pub fn steps(&self) -> Vec<Step> {
         let taken = self.0.iter().filter(|(_, file)| file.reason.is_none());
         taken.map(|(step, _)| step.clone()).collect()

@@ -9,7 +9,8 @@ use std::path::Path;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use super::RelPath;
-use super::store::{Entry, Mode, ObjectId, Store, TreeBuilder};
+use super::store::{Batch, Store};
+use super::tree::{Entry, Mode, ObjectId, TreeBuilder};
 use crate::protocol::{Code, Error, Result};
 
 const MAX_FILE: u64 = super::file::MAX_FILE as u64;
@@ -21,7 +22,7 @@ const FILES_PER_THREAD: usize = 256;
 const NOT_KEPT: &[u8] = b"\0salaam: not kept\0";
 
 pub fn stand_in_for(store: &Store, entry: Entry) -> Result<Entry> {
-    Ok(Entry { id: store.put_blob(NOT_KEPT)?, ..entry })
+    Ok(Entry { id: store.batch(|batch| batch.put_blob(NOT_KEPT))?, ..entry })
 }
 
 pub fn is_stand_in(blob: &[u8]) -> bool {
@@ -83,12 +84,12 @@ pub fn changed_after(file: &Path, moment: SystemTime) -> bool {
 /// Stores the file at a path. Folders, sockets and devices count as absent.
 pub fn capture(store: &Store, file: &Path) -> Result<Option<Entry>> {
     match file.symlink_metadata() {
-        Ok(metadata) => capture_known(store, file, &metadata),
+        Ok(metadata) => store.batch(|batch| capture_known(batch, file, &metadata)),
         Err(_) => Ok(None),
     }
 }
 
-fn capture_known(store: &Store, file: &Path, metadata: &Metadata) -> Result<Option<Entry>> {
+fn capture_known(batch: &mut Batch, file: &Path, metadata: &Metadata) -> Result<Option<Entry>> {
     let (mode, content) = if metadata.is_symlink() {
         let target = file.read_link().ok();
         (Mode::Link, target.map(|target| target.into_os_string().into_vec()))
@@ -98,13 +99,15 @@ fn capture_known(store: &Store, file: &Path, metadata: &Metadata) -> Result<Opti
         (Mode::File(metadata.mode() & 0o777), read(file, metadata.size()))
     };
     let stand_in = || [NOT_KEPT, format!("{:?}", Stat::of(metadata)).as_bytes()].concat();
-    let id = store.put_blob(&content.unwrap_or_else(stand_in))?;
+    let id = batch.put_blob(&content.unwrap_or_else(stand_in))?;
     Ok(Some(Entry { mode, id }))
 }
 
 fn capture_all(store: &Store, root: &Path, files: &[(RelPath, Metadata)]) -> Result<Vec<Option<Entry>>> {
     let capture = |share: &[(RelPath, Metadata)]| -> Result<Vec<_>> {
-        share.iter().map(|(file, metadata)| capture_known(store, &root.join(file.as_path()), metadata)).collect()
+        store.batch(|batch| {
+            share.iter().map(|(file, metadata)| capture_known(batch, &root.join(file.as_path()), metadata)).collect()
+        })
     };
     if files.len() <= FILES_PER_THREAD {
         return capture(files);
@@ -156,6 +159,8 @@ struct Known {
 /// The content of a folder's files as of its last snapshot.
 #[derive(Default)]
 pub struct Contents {
+    /// [`Store::sweeps`] when these were stored.
+    sweeps: u64,
     files: BTreeMap<RelPath, Known>,
     trees: HashMap<RelPath, ObjectId>,
     /// The inodes that were last seen to leave their paths, oldest first.
@@ -163,6 +168,16 @@ pub struct Contents {
 }
 
 impl Contents {
+    /// Forgets everything if a sweep may have removed some of it, and says whether it did.
+    pub fn expire(&mut self, store: &Store) -> bool {
+        let sweeps = store.sweeps();
+        let is_stale = self.sweeps != sweeps;
+        if is_stale {
+            *self = Self { sweeps, ..Self::default() };
+        }
+        is_stale
+    }
+
     /// Makes `files` the only ones at or inside `path`.
     pub fn update(&mut self, store: &Store, root: &Path, path: &RelPath, files: BTreeSet<RelPath>) -> Result<()> {
         let now = SystemTime::now();
@@ -224,7 +239,11 @@ impl Contents {
         };
     }
 
-    pub fn tree(&mut self, store: &Store, folder: &RelPath) -> Result<ObjectId> {
+    pub fn snapshot(&mut self, store: &Store) -> Result<ObjectId> {
+        store.batch(|batch| self.tree(batch, &RelPath::default())).inspect_err(|_| self.trees.clear())
+    }
+
+    fn tree(&mut self, batch: &mut Batch, folder: &RelPath) -> Result<ObjectId> {
         if let Some(&id) = self.trees.get(folder) {
             return Ok(id);
         }
@@ -241,11 +260,11 @@ impl Contents {
                 slash.map(|slash| RelPath(file.0[..prefix + slash].to_vec()))
             });
             let Some(subfolder) = subfolder else { break };
-            let id = self.tree(store, &subfolder)?;
+            let id = self.tree(batch, &subfolder)?;
             tree.push(subfolder.name(), Entry { mode: Mode::Tree, id });
             rest.start = subfolder.below().end;
         }
-        let id = store.put_tree(&tree)?;
+        let id = batch.put_tree(&tree)?;
         self.trees.insert(folder.clone(), id);
         Ok(id)
     }

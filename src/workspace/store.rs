@@ -1,318 +1,239 @@
-//! The private object store: a bare SHA-256 Git repository in the state folder, written without Git.
+//! The private object store: Git's blobs and trees, as rows of one SQLite database in the state folder.
+//!
+//! A file for each object would cost several times what reading the folder does.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 use std::fs::File;
-use std::io::{Read, Write};
-use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::io::Read;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
 use flate2::Compression;
-use flate2::read::ZlibDecoder;
-use flate2::write::ZlibEncoder;
-use parking_lot::{Mutex, RwLock};
-use serde::{Deserialize, Serialize};
+use flate2::bufread::{DeflateDecoder, DeflateEncoder};
+use parking_lot::Mutex;
+use rusqlite::{Connection, OptionalExtension};
 use sha2::{Digest as _, Sha256};
 
-use super::RelPath;
+use super::tree::{ObjectId, TreeBuilder};
 use crate::protocol::{Code, Error, Result, create_private_dir};
 
-const CONFIG: &str = "[core]\nrepositoryformatversion = 1\nbare = true\n[extensions]\nobjectformat = sha256\n";
-
-/// Below one disk block, compressing saves nothing.
+const DATABASE: &str = "objects.db";
+/// An empty file, last written when the store was made or swept.
+const SWEPT: &str = "swept";
+/// A commit is not flushed: a power cut may take the latest objects, and leaves the rest whole.
+const SETUP: &str = "
+    PRAGMA auto_vacuum = FULL; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA secure_delete = FAST;
+    PRAGMA cache_size = -1024; PRAGMA journal_size_limit = 8388608;
+    CREATE TABLE IF NOT EXISTS objects (
+        id BLOB NOT NULL UNIQUE, is_tree INTEGER NOT NULL, deflated INTEGER NOT NULL, bytes BLOB NOT NULL
+    ) STRICT;";
+/// Below this, setting up the compressor costs more than it saves.
 const WORTH_COMPRESSING: usize = 4096;
-const DAY: Duration = Duration::from_hours(24);
-/// How long a content that no session changed stays after the last snapshot that read it.
-const UNUSED: Duration = Duration::from_hours(14 * 24);
+/// These bound one transaction, and so how long an edit waits behind a first snapshot or a sweep.
+const BATCH_BYTES: usize = 4 << 20;
+const BATCH_REMOVALS: usize = 2000;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(into = "String", try_from = "String")]
-pub struct ObjectId(pub(super) [u8; 32]);
-
-impl From<ObjectId> for String {
-    fn from(id: ObjectId) -> Self {
-        id.to_string()
-    }
+struct Object {
+    id: ObjectId,
+    is_tree: bool,
+    deflated: bool,
+    bytes: Vec<u8>,
 }
 
-impl TryFrom<String> for ObjectId {
-    type Error = hex::FromHexError;
-    fn try_from(text: String) -> Result<Self, Self::Error> {
-        hex::FromHex::from_hex(text).map(Self)
-    }
+fn id_of(is_tree: bool, bytes: &[u8]) -> ObjectId {
+    let header = format!("{} {}\0", if is_tree { "tree" } else { "blob" }, bytes.len());
+    ObjectId(Sha256::new().chain_update(header).chain_update(bytes).finalize().into())
 }
 
-impl std::fmt::Display for ObjectId {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&hex::encode(self.0))
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Mode {
-    /// With all of its permissions, where Git keeps one, so that an undo does not publish a private file.
-    File(u32),
-    Link,
-    Tree,
-}
-
-const FILE: u32 = 0o100_000;
-const LINK: u32 = 0o120_000;
-const TREE: u32 = 0o40_000;
-
-impl Mode {
-    pub fn bits(self) -> u32 {
-        match self {
-            Self::File(permissions) => FILE | permissions,
-            Self::Link => LINK,
-            Self::Tree => TREE,
+impl Object {
+    /// `None` if it is not what its ID says.
+    fn content(self) -> Option<Vec<u8>> {
+        let mut inflated = Vec::new();
+        if self.deflated {
+            DeflateDecoder::new(&self.bytes[..]).read_to_end(&mut inflated).ok()?;
         }
-    }
-
-    /// As Git would have it.
-    pub fn usual(self) -> Self {
-        match self {
-            Self::File(permissions) => Self::File(if permissions & 0o100 == 0 { 0o644 } else { 0o755 }),
-            other => other,
-        }
-    }
-}
-
-/// What a name in a tree stands for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Entry {
-    pub mode: Mode,
-    pub id: ObjectId,
-}
-
-/// One file that differs between two moments. `None` is a file that does not exist.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Step {
-    pub path: RelPath,
-    pub before: Option<Entry>,
-    pub after: Option<Entry>,
-}
-
-/// The bytes of a tree object. Names must be pushed in Git's order.
-#[derive(Default)]
-pub struct TreeBuilder(Vec<u8>);
-
-impl TreeBuilder {
-    pub fn push(&mut self, name: &[u8], entry: Entry) {
-        for part in [format!("{:o}", entry.mode.bits()).as_bytes(), b" ", name, b"\0", &entry.id.0] {
-            self.0.extend_from_slice(part);
-        }
+        Some(if self.deflated { inflated } else { self.bytes }).filter(|bytes| id_of(self.is_tree, bytes) == self.id)
     }
 }
 
 pub struct Store {
-    root: PathBuf,
-    /// Keeps pruning from removing an object between the look that finds it and the touch that renews it.
-    pruning: RwLock<()>,
+    folder: PathBuf,
+    /// Opened, and made, on first use.
+    database: Mutex<Option<Connection>>,
+    sweeps: AtomicU64,
     /// During a sweep, what has been stored since it began.
     fresh: Mutex<Option<HashSet<ObjectId>>>,
 }
 
-impl Store {
-    pub fn new(root: PathBuf) -> Self {
-        Self { root, pruning: RwLock::new(()), fresh: Mutex::default() }
+/// Objects on their way into the store.
+pub struct Batch<'a> {
+    store: &'a Store,
+    objects: Vec<Object>,
+    size: usize,
+}
+
+impl Batch<'_> {
+    pub fn put_blob(&mut self, bytes: &[u8]) -> Result<ObjectId> {
+        self.put(false, bytes)
     }
 
-    pub fn put_blob(&self, bytes: &[u8]) -> Result<ObjectId> {
-        self.put("blob", bytes, bytes.len() > WORTH_COMPRESSING)
+    pub fn put_tree(&mut self, tree: &TreeBuilder) -> Result<ObjectId> {
+        self.put(true, &tree.0)
     }
 
-    pub fn put_tree(&self, tree: &TreeBuilder) -> Result<ObjectId> {
-        self.put("tree", &tree.0, false)
-    }
-
-    pub(super) fn path_of(&self, id: ObjectId) -> PathBuf {
-        let name = id.to_string();
-        self.root.join("objects").join(&name[..2]).join(&name[2..])
-    }
-
-    /// Objects are not flushed, which would cost a sync for each file; `read` checks them instead.
-    fn put(&self, kind: &str, bytes: &[u8], compress: bool) -> Result<ObjectId> {
-        let header = format!("{kind} {}\0", bytes.len());
-        let hash = Sha256::new().chain_update(&header).chain_update(bytes);
-        let id = ObjectId(hash.finalize().into());
-        if let Some(fresh) = &mut *self.fresh.lock() {
+    fn put(&mut self, is_tree: bool, content: &[u8]) -> Result<ObjectId> {
+        let id = id_of(is_tree, content);
+        if let Some(fresh) = &mut *self.store.fresh.lock() {
             fresh.insert(id);
         }
-        let path = self.path_of(id);
-        if self.renew(&path) {
+        let (deflated, mut bytes) = (!is_tree && content.len() > WORTH_COMPRESSING, Vec::new());
+        if !deflated {
+            bytes.extend_from_slice(content);
+        } else if self.store.is_tree(id)?.is_some() {
             return Ok(id);
+        } else {
+            DeflateEncoder::new(content, Compression::fast()).read_to_end(&mut bytes)?;
         }
-        let folder = path.parent().unwrap_or(&self.root);
-        if !folder.exists() {
-            self.create()?;
-            create_private_dir(folder)?;
-        }
-        let level = Compression::new(compress.into());
-        let write = || {
-            let mut encoder = ZlibEncoder::new(tempfile::NamedTempFile::new_in(folder)?, level);
-            encoder.write_all(header.as_bytes())?;
-            encoder.write_all(bytes)?;
-            encoder.finish()?.persist(&path)?;
-            Ok(id)
-        };
-        write().map_err(Error::at(&path))
+        self.push(Object { id, is_tree, deflated, bytes }).map(|()| id)
     }
 
-    /// Whether the object is stored. It then has at least half of its time left.
-    fn renew(&self, path: &Path) -> bool {
-        let _kept = self.pruning.read();
-        let touch = || File::open(path)?.set_modified(SystemTime::now());
-        path.metadata().is_ok_and(|stored| stored.len() > 0) && (!is_older(path, UNUSED / 2) || touch().is_ok())
+    fn push(&mut self, object: Object) -> Result<()> {
+        self.size += size_of::<Object>() + object.bytes.len();
+        self.objects.push(object);
+        if self.size > BATCH_BYTES { self.commit() } else { Ok(()) }
     }
 
-    /// Removes the contents that no snapshot has held for a while, except those that `needed` lists. Trees stay.
-    ///
-    /// It looks at most once a day. Run it soon after the start: a folder remembers files that it read long ago.
-    pub fn prune(&self, needed: impl FnOnce() -> Result<HashSet<ObjectId>>) -> Result<()> {
-        let mark = self.root.join("HEAD");
-        if !is_older(&mark, DAY) {
+    fn commit(&mut self) -> Result<()> {
+        if std::mem::take(&mut self.size) == 0 {
             return Ok(());
         }
-        let needed: HashSet<_> = needed()?.into_iter().map(|id| self.path_of(id)).collect();
-        let inside = |folder: PathBuf| folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
-        for path in inside(self.root.join("objects")).flat_map(inside).filter(|path| !needed.contains(path)) {
-            let _alone = self.pruning.write();
-            let mut kind = [0; 4];
-            if is_older(&path, UNUSED) {
-                let _ = ZlibDecoder::new(File::open(&path)?).read_exact(&mut kind);
-                if kind != *b"tree" {
-                    std::fs::remove_file(path)?;
+        // In the order of the index, each of its pages is written once.
+        self.objects.sort_unstable_by_key(|object| object.id.0);
+        self.store.with(|database| {
+            let tx = database.unchecked_transaction()?;
+            let mut insert = database.prepare_cached("INSERT OR IGNORE INTO objects VALUES (?, ?, ?, ?)")?;
+            for Object { id, is_tree, deflated, bytes } in self.objects.drain(..) {
+                insert.execute((&id.0[..], is_tree, deflated, &bytes[..]))?;
+            }
+            tx.commit()
+        })
+    }
+}
+
+impl Store {
+    pub fn new(folder: PathBuf) -> Self {
+        Self { folder, database: Mutex::default(), sweeps: AtomicU64::new(0), fresh: Mutex::default() }
+    }
+
+    pub(super) fn exists(&self) -> bool {
+        self.folder.join(DATABASE).exists()
+    }
+
+    fn with<T>(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
+        let failed = |cause: rusqlite::Error| {
+            let hint = "Check the disk's free space. If the store is damaged, run `salaam service stop` and move \
+                that folder aside: only undoing earlier changes needs it.";
+            Error::new(Code::Storage, format!("The snapshots in {} failed: {cause}", self.folder.display()), hint)
+        };
+        match &mut *self.database.lock() {
+            Some(database) => work(database).map_err(failed),
+            unopened => {
+                if !self.exists() {
+                    create_private_dir(&self.folder)?;
+                    self.mark_swept()?;
                 }
+                let database = Connection::open(self.folder.join(DATABASE)).map_err(failed)?;
+                database.execute_batch(SETUP).map_err(failed)?;
+                work(unopened.insert(database)).map_err(failed)
             }
         }
-        Ok(File::open(mark)?.set_modified(SystemTime::now())?)
     }
 
-    fn create(&self) -> Result<()> {
-        if !self.root.join("HEAD").exists() {
-            create_private_dir(&self.root.join("refs"))?;
-            std::fs::write(self.root.join("config"), CONFIG)?;
-            std::fs::write(self.root.join("HEAD"), "ref: refs/heads/main\n")?;
-        }
-        Ok(())
+    /// What `fill` puts is stored once this has succeeded.
+    pub fn batch<T>(&self, fill: impl FnOnce(&mut Batch) -> Result<T>) -> Result<T> {
+        let mut batch = Batch { store: self, objects: Vec::new(), size: 0 };
+        let filled = fill(&mut batch)?;
+        batch.commit().map(|()| filled)
     }
 
-    pub(super) fn fixed_files(&self) -> [PathBuf; 2] {
-        ["config", "HEAD"].map(|name| self.root.join(name))
+    /// `None` if there is no such object.
+    pub(super) fn is_tree(&self, id: ObjectId) -> Result<Option<bool>> {
+        let sql = "SELECT is_tree FROM objects WHERE id = ?";
+        self.with(|database| database.prepare_cached(sql)?.query_row((&id.0[..],), |row| row.get(0)).optional())
     }
 
-    pub(super) fn note_puts(&self) {
-        *self.fresh.lock() = Some(HashSet::new());
-    }
-
-    pub(super) fn objects(&self) -> Result<Vec<ObjectId>> {
-        let mut ids = Vec::new();
-        for folder in self.root.join("objects").read_dir().into_iter().flatten() {
-            let folder = folder?;
-            for file in folder.path().read_dir().into_iter().flatten() {
-                let name = format!("{}{}", folder.file_name().display(), file?.file_name().display());
-                ids.extend(ObjectId::try_from(name));
-            }
-        }
-        Ok(ids)
-    }
-
-    /// Leaves those that were stored since [`Self::note_puts`].
-    pub(super) fn remove(&self, mut ids: impl Iterator<Item = ObjectId>) -> Result<()> {
-        let removed = ids.try_for_each(|id| match &*self.fresh.lock() {
-            Some(fresh) if !fresh.contains(&id) => std::fs::remove_file(self.path_of(id)),
-            _ => Ok(()),
-        });
-        *self.fresh.lock() = None;
-        removed.map_err(Error::at(&self.root))
-    }
-
-    pub(super) fn is_tree(&self, id: ObjectId) -> bool {
-        let mut kind = [0; 5];
-        let file = File::open(self.path_of(id));
-        let read = file.and_then(|file| ZlibDecoder::new(file).read_exact(&mut kind));
-        read.is_ok() && &kind == b"tree "
+    fn get(&self, id: ObjectId) -> Result<Option<Object>> {
+        let sql = "SELECT is_tree, deflated, bytes FROM objects WHERE id = ?";
+        let object =
+            |row: &rusqlite::Row| Ok(Object { id, is_tree: row.get(0)?, deflated: row.get(1)?, bytes: row.get(2)? });
+        self.with(|database| database.prepare_cached(sql)?.query_row((&id.0[..],), object).optional())
     }
 
     pub fn read(&self, id: ObjectId) -> Result<Vec<u8>> {
-        let path = self.path_of(id);
-        let file = File::open(&path).map_err(|_| damaged(id))?;
-        let mut bytes = Vec::new();
-        let whole = ZlibDecoder::new(file).read_to_end(&mut bytes).is_ok() && Sha256::digest(&bytes)[..] == id.0;
-        let header = bytes.iter().position(|&byte| byte == 0);
-        let Some(header) = header.filter(|_| whole) else {
+        self.get(id)?.ok_or_else(|| damaged(id))?.content().ok_or_else(|| {
             // Out of the way, so that the next snapshot of the same content writes it afresh.
-            let _ = std::fs::remove_file(path);
-            return Err(damaged(id));
-        };
-        bytes.drain(..=header);
-        Ok(bytes)
+            let _ = self.delete([id]);
+            damaged(id)
+        })
     }
 
-    /// A folder's name ends in a slash, so that it differs from a file of the same name.
-    pub fn read_tree(&self, id: ObjectId) -> Result<BTreeMap<Vec<u8>, Entry>> {
-        let bytes = self.read(id)?;
-        let mut rest = &bytes[..];
-        let mut entries = BTreeMap::new();
-        while !rest.is_empty() {
-            let (name, entry, after) = parse_entry(rest).ok_or_else(|| damaged(id))?;
-            let slash: &[u8] = if entry.mode == Mode::Tree { b"/" } else { b"" };
-            entries.insert([name, slash].concat(), entry);
-            rest = after;
-        }
-        Ok(entries)
+    fn delete(&self, ids: impl IntoIterator<Item = ObjectId>) -> Result<()> {
+        self.with(|database| {
+            let tx = database.unchecked_transaction()?;
+            let mut delete = database.prepare_cached("DELETE FROM objects WHERE id = ?")?;
+            ids.into_iter().try_for_each(|id| delete.execute((&id.0[..],)).map(drop))?;
+            tx.commit()
+        })
     }
 
-    /// The files that differ between two trees, by path. Equal subtrees are never opened.
-    pub fn diff(&self, before: ObjectId, after: ObjectId) -> Result<Vec<Step>> {
-        let mut steps = Vec::new();
-        let mut pending = vec![(Vec::new(), Some(before), Some(after))];
-        while let Some((folder, before, after)) = pending.pop() {
-            if before == after {
-                continue;
-            }
-            let open = |id: Option<_>| id.map_or(Ok(BTreeMap::new()), |id| self.read_tree(id));
-            let (before, after) = (open(before)?, open(after)?);
-            let added = after.keys().filter(|name| !before.contains_key(*name));
-            for name in before.keys().chain(added) {
-                let (before, after) = (before.get(name).copied(), after.get(name).copied());
-                if before == after {
-                    continue;
-                }
-                let path = [&folder[..], name].concat();
-                if name.ends_with(b"/") {
-                    pending.push((path, before.map(|tree| tree.id), after.map(|tree| tree.id)));
-                } else {
-                    let path = RelPath(path);
-                    steps.push(Step { path, before, after });
+    /// Passes over those that this store lacks.
+    pub(super) fn copy_into(&self, other: &Self, mut ids: impl Iterator<Item = ObjectId>) -> Result<()> {
+        other.batch(|batch| ids.try_for_each(|id| self.get(id)?.map_or(Ok(()), |object| batch.push(object))))
+    }
+
+    /// How many sweeps have begun. An object is sure to be there only until the next one does.
+    pub(super) fn sweeps(&self) -> u64 {
+        self.sweeps.load(Ordering::SeqCst)
+    }
+
+    pub(super) fn begin_sweep(&self) {
+        *self.fresh.lock() = Some(HashSet::new());
+        self.sweeps.fetch_add(1, Ordering::SeqCst);
+    }
+
+    /// Leaves no byte of any object that is neither `kept` nor stored since the sweep began.
+    pub(super) fn finish_sweep(&self, kept: impl Fn(&ObjectId) -> bool) -> Result<()> {
+        if self.exists() {
+            let mut all: Vec<_> = self.with(|database| {
+                let mut ids = database.prepare("SELECT id FROM objects ORDER BY rowid")?;
+                ids.query_map((), |row| row.get(0).map(ObjectId))?.collect()
+            })?;
+            all.retain(|id| !kept(id));
+            // From the end, so that shrinking the file moves few pages.
+            for unkept in all.rchunks(BATCH_REMOVALS) {
+                if let Some(fresh) = &*self.fresh.lock() {
+                    self.delete(unkept.iter().copied().filter(|id| !fresh.contains(id)))?;
                 }
             }
+            self.with(|database| database.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)"))?;
+            self.mark_swept()?;
         }
-        steps.sort_by(|a, b| a.path.cmp(&b.path));
-        Ok(steps)
+        *self.fresh.lock() = None;
+        Ok(())
+    }
+
+    fn mark_swept(&self) -> Result<()> {
+        let mark = self.folder.join(SWEPT);
+        File::create(&mark).and_then(|file| file.set_modified(std::time::SystemTime::now())).map_err(Error::at(&mark))
+    }
+
+    pub(super) fn unswept_for(&self) -> Option<Duration> {
+        self.folder.join(SWEPT).metadata().ok()?.modified().ok().filter(|_| self.exists())?.elapsed().ok()
     }
 }
 
-fn is_older(path: &Path, age: Duration) -> bool {
-    let modified = path.metadata().and_then(|metadata| metadata.modified());
-    modified.is_ok_and(|at| at.elapsed().is_ok_and(|elapsed| elapsed > age))
-}
-
-fn parse_entry(bytes: &[u8]) -> Option<(&[u8], Entry, &[u8])> {
-    let space = bytes.iter().position(|&byte| byte == b' ')?;
-    let end = bytes.iter().position(|&byte| byte == 0)?;
-    let mode = match u32::from_str_radix(str::from_utf8(&bytes[..space]).ok()?, 8).ok()? {
-        LINK => Mode::Link,
-        TREE => Mode::Tree,
-        file => Mode::File(file & 0o777),
-    };
-    let (id, rest) = bytes[end + 1..].split_first_chunk()?;
-    let id = ObjectId(*id);
-    Some((bytes.get(space + 1..end)?, Entry { mode, id }, rest))
-}
-
-fn damaged(id: ObjectId) -> Error {
+pub(super) fn damaged(id: ObjectId) -> Error {
     Error::new(
         Code::Storage,
         format!("The saved copy {:.12} is missing or damaged", id.to_string()),

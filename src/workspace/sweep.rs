@@ -1,41 +1,50 @@
-//! Which objects of the snapshot store the journal still leads to, and freeing the rest.
+//! Which objects of the snapshot store the journal still leads to: keeping those, and freeing the rest.
 //!
 //! Every method blocks on the disk.
 
-use std::path::PathBuf;
+use std::time::Duration;
 
-use super::Workspaces;
-use super::store::{Mode, ObjectId};
+use super::store::Store;
+use super::tree::{Mode, ObjectId};
+use super::{STORE, Workspaces};
 use crate::journal::upkeep::Digests;
-use crate::protocol::Result;
+use crate::protocol::{Result, StateDir};
+
+/// After a sweep each folder is stored anew, so one is not made for its own sake more often than this.
+const SWEEP_EVERY: Duration = Duration::from_hours(7 * 24);
 
 impl Workspaces {
+    pub fn is_due_a_sweep(&self) -> bool {
+        self.store.unswept_for().is_some_and(|age| age > SWEEP_EVERY)
+    }
+
     /// Call it while no operation holds a snapshot that it has yet to commit, and then [`Self::sweep`].
     pub fn begin_sweep(&self) {
-        self.store.note_puts();
+        self.store.begin_sweep();
     }
 
     /// Removes every object that `named` does not lead to, unless it was stored since the sweep began.
     pub fn sweep(&self, named: &Digests) -> Result<()> {
-        let folders = self.folders.lock().clone();
-        // A folder assumes that what it stored once is still there.
-        folders.iter().for_each(|folder| folder.forget_contents());
-        let (all, kept) = (self.store.objects()?, self.reachable(named));
-        self.store.remove(all.into_iter().filter(|id| !kept.contains(&id.0)))
+        let kept = self.reachable(named)?;
+        self.store.finish_sweep(|id| kept.contains(&id.0))
     }
 
-    /// The files of the store that a copy of the journal needs.
-    pub fn named(&self, named: &Digests) -> Vec<PathBuf> {
-        let ids = self.reachable(named).into_iter().map(ObjectId);
-        let files = ids.map(|id| self.store.path_of(id));
-        let files = files.chain(self.store.fixed_files());
-        files.filter(|file| file.exists()).collect()
+    /// Gives a copy of the journal the objects that it needs.
+    pub fn copy_into(&self, state: &StateDir, named: &Digests) -> Result<()> {
+        self.store.copy_into(&Store::new(state.join(STORE)), self.reachable(named)?.into_iter().map(ObjectId))
     }
 
-    fn reachable(&self, named: &Digests) -> Digests {
-        let ids = named.iter().copied().map(ObjectId);
-        let mut trees: Vec<_> = ids.filter(|id| self.store.is_tree(*id)).collect();
-        let mut reached = named.clone();
+    fn reachable(&self, named: &Digests) -> Result<Digests> {
+        let (mut reached, mut trees) = (Digests::new(), Vec::new());
+        if !self.store.exists() {
+            return Ok(reached);
+        }
+        for id in named.iter().copied().map(ObjectId) {
+            if let Some(is_tree) = self.store.is_tree(id)? {
+                reached.insert(id.0);
+                trees.extend(is_tree.then_some(id));
+            }
+        }
         while let Some(tree) = trees.pop() {
             // Nothing below a damaged tree can be reached by anyone.
             for entry in self.store.read_tree(tree).unwrap_or_default().values() {
@@ -44,6 +53,6 @@ impl Workspaces {
                 }
             }
         }
-        reached
+        Ok(reached)
     }
 }

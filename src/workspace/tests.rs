@@ -41,21 +41,40 @@ impl Fixture {
 }
 
 #[test]
-fn git_reads_a_snapshot_and_finds_no_fault() {
+fn a_snapshot_has_the_id_that_git_gives_the_same_files() {
     let fixture = Fixture::new();
     for path in ["a.b", "a/b", "a0", "a-/c d"] {
         fixture.write(path, &path.repeat(3000));
+        fs::set_permissions(fixture.at(path), fs::Permissions::from_mode(0o644)).unwrap();
     }
-    let snapshot = fixture.folder.snapshot().unwrap().to_string();
+    let snapshot = fixture.folder.snapshot().unwrap();
     let git = |arguments: &[&str]| {
         let mut git = std::process::Command::new("git");
-        git.arg("--git-dir").arg(fixture.home.path().join("state/snapshots"));
-        let output = git.args(arguments).output().unwrap();
+        git.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+        let output = git.current_dir(fixture.folder.root()).args(arguments).output().unwrap();
         assert!(output.status.success(), "{output:?}");
         String::from_utf8(output.stdout).unwrap()
     };
-    assert_eq!(git(&["ls-tree", "-r", "--name-only", &snapshot]), "a-/c d\na.b\na/b\na0\n");
-    git(&["fsck", "--strict", &snapshot]);
+    git(&["init", "--object-format=sha256"]);
+    git(&["add", "."]);
+    assert_eq!(git(&["write-tree"]), format!("{snapshot}\n"));
+    let store = fixture.folder.store();
+    assert_eq!(store.read(store.read_tree(snapshot).unwrap()[&b"a0"[..]].id).unwrap(), "a0".repeat(3000).as_bytes());
+}
+
+#[test]
+fn a_snapshot_taken_while_a_sweep_reads_the_journal_outlasts_the_sweep() {
+    let fixture = Fixture::new();
+    fixture.write("a", "kept");
+    fixture.write("b", "gone");
+    let store = fixture.folder.store();
+    let files = store.read_tree(fixture.folder.snapshot().unwrap()).unwrap();
+    fs::remove_file(fixture.at("b")).unwrap();
+    store.begin_sweep();
+    fixture.folder.snapshot().unwrap();
+    store.finish_sweep(|_| false).unwrap();
+    assert_eq!(store.read(files[&b"a"[..]].id).unwrap(), b"kept");
+    assert!(store.read(files[&b"b"[..]].id).is_err());
 }
 
 #[test]

@@ -196,26 +196,45 @@ fn a_home_folder_is_never_copied_and_the_list_says_what_it_lacks() {
 }
 
 #[test]
-fn old_copies_are_pruned_except_those_that_an_undo_needs() {
+fn old_copies_are_freed_except_those_that_an_undo_needs() {
     let (home, session) = working();
     home.write("a.txt", "needed\n");
-    let unneeded = home.write("b.txt", "not needed\n");
+    home.write("b.txt", "only ever looked at\n");
     shell(&home, &session, "echo changed > a.txt");
     home.json(&["service", "stop"]);
-    fs::remove_file(unneeded).unwrap();
     let store = home.state().join("snapshots");
-    let inside = |folder: std::path::PathBuf| folder.read_dir().unwrap().map(|entry| entry.unwrap().path());
-    let objects = || inside(store.join("objects")).flat_map(inside);
-    for path in objects().chain([store.join("HEAD")]) {
-        fs::File::open(path).unwrap().set_modified(UNIX_EPOCH).unwrap();
-    }
-    let before = objects().count();
+    let has = |bytes: Vec<u8>| memchr::memmem::find(&bytes, b"only ever looked at").is_some();
+    let is_stored = || files_under(&store).iter().flat_map(fs::read).any(has);
+    assert!(is_stored());
+    let mark = fs::File::open(store.join("swept")).unwrap();
+    mark.set_modified(UNIX_EPOCH).unwrap();
 
     home.json(&["service", "start"]);
-    wait_until("pruning to end", || store.join("HEAD").metadata().unwrap().modified().unwrap() > UNIX_EPOCH);
-    assert_eq!(objects().count(), before - 1);
+    wait_until("the sweep to end", || mark.metadata().unwrap().modified().unwrap() > UNIX_EPOCH);
+    assert!(!is_stored());
     listed(&home, "undo", &session, &[]);
     assert_eq!(home.read("a.txt"), "needed\n");
+}
+
+#[test]
+fn what_the_user_saved_during_a_command_is_shown_by_undo_and_comes_back_after_several_undos() {
+    let (home, session) = working();
+    home.write("mine.txt", "draft\n");
+    shell(&home, &session, "echo a > a.txt");
+    home.start_tool(&session, "shell", json!({"command": "touch began; until [ -e go ]; do sleep 0.02; done"}));
+    wait_until("the command to begin", || home.project().join("began").exists());
+    home.write("mine.txt", "an hour's work\n");
+    home.write("go", "");
+    home.wait_turn(&session);
+    assert!(listed(&home, "undo", &session, &["--dry-run"]).contains(&"modified mine.txt +1 -1".into()));
+
+    listed(&home, "undo", &session, &[]);
+    assert_eq!(listed(&home, "undo", &session, &["--all"]), ["added a.txt +1 -0"]);
+    listed(&home, "undo", &session, &["--redo"]);
+    assert_eq!(home.read("a.txt") + &home.read("mine.txt"), "a\ndraft\n");
+    listed(&home, "undo", &session, &["--redo"]);
+    assert_eq!(home.read("a.txt") + &home.read("mine.txt"), "a\nan hour's work\n");
+    assert!(listed(&home, "undo", &session, &["--redo"]).is_empty());
 }
 
 #[test]

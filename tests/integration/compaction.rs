@@ -157,3 +157,33 @@ fn suggested_facts_stay_few_however_often_a_session_is_compacted() {
     assert_eq!((items(&facts).len(), &facts[0]["text"]), (10, &json!("wish 0")));
     assert!(facts.to_string().contains("Asked earlier: wish 18"));
 }
+
+#[test]
+fn a_history_search_finds_quotes_and_words_that_are_also_keys_of_events() {
+    let home = Home::new();
+    let session = home.session(&[]);
+    for instruction in [r#"it said "error": none"#, "unrelated", "an ERROR"] {
+        home.turn(&session, instruction);
+    }
+    let before = home.inspect(&session)["cursor"].as_i64().unwrap() + 1;
+    for (query, found) in [("error", "4 found"), (r#""error":"#, "2 found")] {
+        let output = home.tool(&session, "salaam_history", json!({"query": query, "before": before}));
+        assert_eq!(output["summary"], found, "{output}");
+    }
+}
+
+#[test]
+fn inspect_lists_every_attempt_of_a_session_that_takes_several_pages() {
+    let home = Home::new();
+    let session = home.session(&[]);
+    home.submit(&session, "[slow] 600");
+    let mut rpc = Rpc::to(&home);
+    for number in 1..=3 {
+        let text = number.to_string().repeat(600_000);
+        rpc.command(salaam::protocol::Submit { session: session.clone(), text, ..Default::default() }).unwrap();
+    }
+    let page = rpc.call(salaam::protocol::ListAttempts { session: session.clone(), before: None }).unwrap();
+    assert_eq!(page.len(), 2);
+    let starts: String = home.attempts(&session, "text").iter().map(|text| &text[..1]).collect();
+    assert_eq!(starts, "[123");
+}

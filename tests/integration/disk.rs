@@ -161,6 +161,24 @@ fn deleting_a_session_frees_what_only_it_had() {
 }
 
 #[test]
+fn no_word_of_a_deleted_session_stays_in_the_journal_or_its_index() {
+    let home = Home::new();
+    let (kept, doomed) = (home.session(&[]), home.session(&[]));
+    home.turn(&kept, "walrus");
+    // In capitals, so that the lower-case word can only be the index's.
+    home.turn(&doomed, "QUETZALCOATLUS");
+    let holds = |word: &str| {
+        let has = |bytes: Vec<u8>| memchr::memmem::find(&bytes, word.as_bytes()).is_some();
+        files_under(&home.state()).iter().flat_map(fs::read).any(has)
+    };
+    assert!(holds("etzalcoatlus"));
+    home.json(&["session", "delete", &doomed]);
+    wait_until("its words to go", || !holds("etzalcoatlus") && !holds("QUETZALCOATLUS"));
+    let search = salaam::protocol::SearchSessions { query: "walrus".into(), limit: 5 };
+    assert_eq!(Rpc::to(&home).call(search).unwrap().said.len(), 1);
+}
+
+#[test]
 fn a_sweep_that_a_crash_cut_short_is_finished_by_the_next_service() {
     let home = Home::new();
     let (busy, doomed) = (home.session(&[]), home.session(&[]));

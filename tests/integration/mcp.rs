@@ -235,3 +235,23 @@ fn a_call_whose_http_session_expires_before_the_reply_is_unknown() {
     assert_has(&call(&home, &session, "pay"), "Session expired");
     assert_eq!(home.json(&["operations", "list"])[0]["state"], "outcome_unknown");
 }
+
+#[test]
+fn a_config_with_windows_line_endings_keeps_them() {
+    let home = Home::new();
+    home.config("# mine\r\nretries = 1\r\n");
+    home.json(&["mcp", "add", "fix", "--", "true"]);
+    let config = home.read("../.config/salaam/config.toml");
+    assert_has(&config, "[mcp.fix]\r\n");
+    assert!(!config.replace("\r\n", "").contains('\n'), "{config:?}");
+}
+
+#[test]
+fn a_key_in_a_servers_address_is_in_no_error() {
+    let server = TcpListener::bind("127.0.0.1:0").unwrap();
+    let home = Home::new().with_env("MY_TOKEN", "planted-key");
+    home.config(&format!("[mcp.far]\nurl = 'http://{}/mcp?key=${{MY_TOKEN}}'", server.local_addr().unwrap()));
+    std::thread::spawn(move || server.incoming().for_each(drop));
+    let listed = home.json(&["mcp", "list"]).to_string();
+    assert!(listed.contains("did not start") && !listed.contains("planted-key"), "{listed}");
+}

@@ -1,5 +1,6 @@
 //! Hosts an external agent in a session's worker slot. Its bridge is the Agent Client Protocol.
 
+mod outcome;
 mod process;
 mod prompt;
 mod turn;

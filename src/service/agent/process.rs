@@ -2,14 +2,10 @@
 
 use std::time::Duration;
 
-use tokio::sync::oneshot;
-use tokio::task::JoinHandle;
-
-use crate::protocol::{Config, Env, Error, Result, Session, StateDir, Worker};
-use crate::tools::command::{Command, End, Finished, tail};
+use crate::protocol::{Config, Env, Result, Session, StateDir, Worker};
+use crate::tools::command::{Daemon, End, tail};
 use crate::worker::agent::{Conversation, Link};
 
-const NO_DEADLINE: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
 /// How long an agent that has closed its output gets to exit by itself, so that its status can be told.
 const EXIT_PATIENCE: Duration = Duration::from_millis(500);
 const LAST_WORDS: usize = 600;
@@ -21,53 +17,29 @@ pub struct Agent {
     pub link: Link,
     /// `None` until its first attempt.
     pub conversation: Option<Conversation>,
-    finished: JoinHandle<Finished>,
-    stop: oneshot::Sender<()>,
+    process: Daemon,
 }
 
 impl Agent {
     /// It gets the session's whole environment, keys included: it makes its own model requests.
     pub async fn start(session: &Session, name: &str, env: &Env, state: &StateDir, epoch: u64) -> Result<Self> {
         let (name, config) = crate::provider::agent::find(name, &Config::load(env)?, env)?;
-        let words = shlex::try_join(config.command.iter().map(String::as_str)).map_err(Error::internal)?;
         let mut env = env.clone();
         env.0.extend(config.env);
-        let command = Command {
-            text: format!("exec {words}"),
-            folder: session.cwd.clone(),
-            env,
-            state: state.clone(),
-            timeout: NO_DEADLINE,
-            sandbox: None,
-        };
-        let (running, stream) = command.start_connected().await?;
-        let (stop, stopped) = oneshot::channel();
-        Ok(Self {
-            worker: Worker { pid: running.pid(), epoch },
-            folder: session.cwd.clone(),
-            link: Link::new(name, stream),
-            conversation: None,
-            finished: tokio::spawn(running.finish(|_| {}, async { stopped.await.unwrap_or(()) })),
-            stop,
-        })
+        let (process, stream) = Daemon::start(&config.command, session.cwd.clone(), env, state.clone()).await?;
+        let (worker, link) = (Worker { pid: process.pid, epoch }, Link::new(name, stream));
+        Ok(Self { worker, folder: session.cwd.clone(), link, conversation: None, process })
     }
 
     /// Returns whether every process is known to be gone.
     pub async fn kill(self) -> bool {
-        drop((self.stop, self.link));
-        self.finished.await.is_ok_and(|finished| finished.end != End::Lost)
+        drop(self.link);
+        self.process.end(Duration::ZERO).await.is_some_and(|finished| finished.end != End::Lost)
     }
 
     /// For an agent that has hung up: how it ended, and the last that it wrote to standard error.
-    pub async fn autopsy(mut self) -> String {
-        let finished = match tokio::time::timeout(EXIT_PATIENCE, &mut self.finished).await {
-            Ok(finished) => finished,
-            Err(_) => {
-                drop((self.stop, self.link));
-                self.finished.await
-            }
-        };
-        let Ok(finished) = finished else {
+    pub async fn autopsy(self) -> String {
+        let Some(finished) = self.process.end(EXIT_PATIENCE).await else {
             return End::Lost.summary();
         };
         match tail(finished.output.text().trim(), LAST_WORDS) {

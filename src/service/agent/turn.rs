@@ -9,19 +9,20 @@ use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use tokio::time::{Instant, sleep_until};
 
+use super::outcome::{Outcome, account, end_call};
 use super::process::Agent;
 use super::prompt::{self, Prompt};
-use crate::journal::{Tx, events};
+use crate::journal::events;
 use crate::operation;
 use crate::protocol::bridge::Replied;
 use crate::protocol::{
-    Action, AdmissionId, AttemptId, AttemptState, Basis, Block, Code, Delta, Error, EventKind, Resolution, Result,
-    SessionId, Source, Stop, ToolCall, ToolOutput,
+    Action, AdmissionId, AttemptId, Block, Code, Delta, Error, EventKind, Result, SessionId, Source, ToolCall,
+    ToolOutput,
 };
 use crate::service::Service;
 use crate::service::checkpoint::Checkpoints;
-use crate::service::turn::{end, stop};
-use crate::session::{Scope, admission, agent, attempt, store};
+use crate::service::turn::end;
+use crate::session::{Scope, admission, attempt};
 use crate::tools::{self, Call};
 use crate::worker::agent::{AgentCall, Ending, Heard, Link, Permission, words};
 use crate::workspace::place::Place;
@@ -74,123 +75,27 @@ pub async fn drive(service: &Service, session: SessionId, id: AttemptId, mut age
         Some(Ok(prompt)) => turn.follow(&mut agent, prompt).await.transpose(),
         unsent => unsent.and_then(Result::err).map(Err),
     };
-    let name = agent.link.name.clone();
     let was_stopped = scope.journal.read(|tx| attempt::state(tx, id))?.is_final();
-    let (stopped, tokens) = match &answer {
-        // Some agents call a cancelled turn finished.
-        Some(Ok(ending)) if was_stopped => (Err(None), ending.tokens()),
-        Some(Ok(ending)) => (ending.stop(&name).map_err(Some), ending.tokens()),
-        Some(Err(error)) => (Err(Some(error.clone())), None),
-        None => (Err(None), None),
+    let mut outcome = Outcome::of(&answer, was_stopped, &agent.link.name);
+    let kept = if is_fit(&agent, &answer) {
+        Some(agent)
+    } else {
+        outcome.dismiss(agent, turn.reply.is_some()).await;
+        None
     };
-    let (why, mut error) = stopped.map_or_else(|error| (Stop::Incomplete, error), |why| (why, None));
+    turn.close(service, outcome).await;
+    Ok(kept)
+}
 
-    // What its unfinished calls came to, if anyone can tell.
-    let mut resolution = Some(if why == Stop::Incomplete { Resolution::FailedDefinite } else { Resolution::Succeeded });
-    let stays = agent.conversation.as_ref().is_some_and(|conversation| match &answer {
+fn is_fit(agent: &Agent, answer: &Option<Result<Ending>>) -> bool {
+    agent.conversation.as_ref().is_some_and(|conversation| match answer {
         Some(Ok(_)) => true,
         // A fresh process reads the credentials and settings that the user corrects meanwhile.
         Some(Err(error)) => {
             matches!(error.code, Code::ProviderError | Code::InvalidInput) && !conversation.can_reopen()
         }
         None => false,
-    });
-    let kept = match &mut error {
-        _ if stays => Some(agent),
-        Some(error) if error.code == Code::Interrupted => {
-            let how = agent.autopsy().await;
-            (error.message, resolution) = (format!("{} ({how})", error.message), None);
-            if turn.reply.is_none() {
-                // It was sent nothing, so nothing is uncertain.
-                *error = Error::new(
-                    Code::InvalidConfig,
-                    format!("{name} did not start ({how})"),
-                    "Run its command by itself to see more, then try again.",
-                );
-            }
-            None
-        }
-        _ => {
-            let is_gone = agent.kill().await;
-            resolution = resolution.filter(|_| is_gone);
-            None
-        }
-    };
-    if let Some(recorder) = turn.recorder.take()
-        && let Err(error) = recorder.finish(scope.journal.clone()).await
-    {
-        crate::service::log("recording an agent's changes", &error);
-    }
-    let (blocks, unsaved) = (turn.take_text(), turn.checkpoints.take_unsaved(&turn.scope));
-    let reply = turn.reply.map(|id| Replied { id, blocks, stop: why, tokens });
-    let (unfinished, usage, failure) = (turn.unfinished(), turn.usage.take(), error.clone());
-    drop(turn);
-    let closed = scope.journal.write(move |tx| {
-        if let Some(resolution) = resolution {
-            for call_id in unfinished {
-                let output = ToolOutput::new(
-                    "The agent's turn ended with no result for this call.",
-                    if why == Stop::Incomplete { "stopped" } else { "no result" },
-                );
-                end_call(
-                    tx,
-                    session,
-                    id,
-                    call_id,
-                    resolution,
-                    ToolOutput { is_error: why == Stop::Incomplete, ..output },
-                )?;
-            }
-        }
-        if let Some(reply) = reply {
-            account(tx, session, id, reply, usage)?;
-        }
-        match failure {
-            Some(error) if error.code == Code::Cancelled => {
-                attempt::stop(tx, id, AttemptState::Cancelled, Some(error))?
-            }
-            None => attempt::stop(tx, id, AttemptState::Completed, None)?,
-            error => stop(tx, session, id, error)?,
-        }
-        attempt::settle(tx, id)
-    });
-    match closed.await {
-        Ok(()) => scope.live.close(session, |_| true),
-        Err(failure) => end(service, session, id, unsaved, error.or(Some(failure))).await,
-    }
-    Ok(kept)
-}
-
-fn end_call(
-    tx: &Tx,
-    session: SessionId,
-    attempt: AttemptId,
-    call_id: String,
-    resolution: Resolution,
-    output: ToolOutput,
-) -> Result<()> {
-    operation::conclude(tx, session, &call_id, Some((resolution, &output.summary)))?;
-    attempt::answer(tx, session, attempt, call_id, output)
-}
-
-/// Commits the last reply, with whatever usage the agent reported.
-fn account(
-    tx: &Tx,
-    session: SessionId,
-    attempt: AttemptId,
-    reply: Replied,
-    usage: Option<acp::UsageUpdate>,
-) -> Result<()> {
-    let total = usage.as_ref().and_then(|usage| usage.cost.as_ref());
-    let total = total.filter(|cost| cost.currency.eq_ignore_ascii_case("USD") && cost.amount > 0.0);
-    let spent = total.map(|total| agent::spend(tx, session, total.amount)).transpose()?;
-    let before = store::get(tx, session)?;
-    admission::answer(tx, session, attempt, reply, spent.map(|usd| (usd, Basis::Estimated)))?;
-    let (used, window) =
-        usage.map_or((before.context_tokens, before.context_window), |usage| (usage.used, Some(usage.size)));
-    let plausible = |tokens: u64| tokens.min(u32::MAX.into());
-    store::set_context_window(tx, session, window.map(plausible))?;
-    store::add_usage(tx, session, Some(0.0), Some(plausible(used)))
+    })
 }
 
 impl Turn {
@@ -259,6 +164,29 @@ impl Turn {
                 }
                 Heard::Answer(answer) => return link.read(answer).map(Some),
             }
+        }
+    }
+
+    async fn close(mut self, service: &Service, outcome: Outcome) {
+        let scope = self.scope.clone();
+        let (session, attempt, error) = (scope.session.id, scope.attempt, outcome.error.clone());
+        if let Some(recorder) = self.recorder.take()
+            && let Err(error) = recorder.finish(scope.journal.clone()).await
+        {
+            crate::service::log("recording an agent's changes", &error);
+        }
+        let (blocks, unsaved) = (self.take_text(), self.checkpoints.take_unsaved(&scope));
+        let reply = self.reply.map(|id| Replied { id, blocks, stop: outcome.why, tokens: outcome.tokens });
+        let (unfinished, usage) = (self.unfinished(), self.usage.take());
+        drop(self);
+        let closed = scope.journal.write(move |tx| {
+            unfinished.into_iter().try_for_each(|call_id| outcome.end_unfinished(tx, session, attempt, call_id))?;
+            reply.map_or(Ok(()), |reply| account(tx, session, attempt, reply, usage))?;
+            outcome.settle(tx, session, attempt)
+        });
+        match closed.await {
+            Ok(()) => scope.live.close(session, |_| true),
+            Err(failure) => end(service, session, attempt, unsaved, error.or(Some(failure))).await,
         }
     }
 
@@ -355,8 +283,7 @@ impl Turn {
         let (session, attempt, source) = (self.scope.session.id, self.scope.attempt, Source::Output(id.clone()));
         tools::clip(&self.scope, &mut output).await;
         output.diff = output.diff.as_deref().map(tools::kept_diff);
-        let resolution = if output.is_error { Resolution::FailedDefinite } else { Resolution::Succeeded };
-        self.scope.journal.write(move |tx| end_call(tx, session, attempt, id, resolution, output)).await?;
+        self.scope.journal.write(move |tx| end_call(tx, session, attempt, id, output)).await?;
         self.scope.live.close(session, |open| *open == source);
         Ok(())
     }

@@ -9,8 +9,8 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::journal::{Journal, Tx, events};
 use crate::protocol::{
-    ChangeScope, ChangeStatus, Changes, Code, CommitChanges, Committed, Digest, Error, EventKind, PreviewUndo,
-    ReadChanges, ReadDiff, Result, Session, Undo, Undone,
+    ChangeScope, Changes, Code, CommitChanges, Committed, Digest, Error, EventKind, PreviewUndo, ReadChanges, ReadDiff,
+    Result, Session, Undo, Undone,
 };
 use crate::service::Service;
 use crate::service::command::Request;
@@ -161,19 +161,19 @@ pub async fn undo(request: Request<Undo>) -> Result<Undone> {
     selection.journal.write(move |tx| ledger::append(tx, session.id, author, &steps)).await?;
     let applied = selection.run(move |selection| {
         reversal.apply(&selection.folder);
-        Ok(reversal.into_files())
+        Ok((reversal.steps(), reversal.into_files()))
     });
-    let files = applied.await?;
+    let (taken, files) = applied.await?;
     let answered = request.commit(move |cx, command| {
         cx.session(&command.session)?;
-        let restored: Vec<_> =
-            files.iter().filter(|file| file.status != ChangeStatus::Skipped).map(|file| &file.path[..]).collect();
-        if !restored.is_empty() {
-            let verb = if command.scope == ChangeScope::LastUndo { "Brought back" } else { "Undid" };
-            let more = restored.len().saturating_sub(NAMED_IN_HISTORY);
+        let is_redo = command.scope == ChangeScope::LastUndo;
+        ledger::settle_undo(cx, session.id, cx.request_id, is_redo, &taken)?;
+        if !taken.is_empty() {
+            let verb = if is_redo { "Brought back" } else { "Undid" };
+            let named: Vec<_> = taken.iter().take(NAMED_IN_HISTORY).map(|step| step.path.to_string()).collect();
+            let more = taken.len() - named.len();
             let more = if more > 0 { format!(" and {more} more files") } else { String::new() };
-            let text =
-                format!("{verb} the changes to {}{more}", restored[..restored.len().min(NAMED_IN_HISTORY)].join(", "));
+            let text = format!("{verb} the changes to {}{more}", named.join(", "));
             events::append(cx, session.id, &EventKind::WorkspaceChanged { text })?;
         }
         Ok(Undone { files, version })

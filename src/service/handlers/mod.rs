@@ -64,6 +64,7 @@ table! {
         PreviewSession => session::preview,
         ListSessions => session::list,
         InspectSession => session::inspect,
+        ListAttempts => session::attempts,
         ReadEvents => session::events,
         SessionUsage => usage::of_session,
         SumUsage => usage::sum,

@@ -6,14 +6,15 @@ use tokio::sync::oneshot;
 
 use crate::journal::events;
 use crate::protocol::{
-    Access, Code, Config, CreateSession, DeleteSession, Env, Error, InspectSession, ListSessions, NewSession, Page,
-    PreviewSession, Probe, Probed, ReadEvents, Result, Session, SessionId, UpdateSession, Warm,
+    Access, Attempt, Code, Config, CreateSession, DeleteSession, Env, Error, InspectSession, ListAttempts,
+    ListSessions, NewSession, Page, PreviewSession, Probe, Probed, ReadEvents, Result, Session, SessionId,
+    UpdateSession, Warm,
 };
 use crate::provider;
 use crate::service::command::Request;
 use crate::service::connection::Peer;
 use crate::service::supervisor::{self, Order};
-use crate::session::store;
+use crate::session::{attempt, store};
 
 /// Resolves a new session's folder and route in this client's environment.
 pub fn draft(peer: &Peer, id: SessionId, new: &NewSession) -> Result<Session> {
@@ -99,6 +100,10 @@ pub async fn inspect(peer: Peer, InspectSession { session, attempts }: InspectSe
     }
 }
 
+pub async fn attempts(peer: Peer, ListAttempts { session, before }: ListAttempts) -> Result<Vec<Attempt>> {
+    peer.service.journal.scan(move |tx| attempt::list_before(tx, store::find(tx, &session)?.id, before)).await
+}
+
 pub async fn events(peer: Peer, read: ReadEvents) -> Result<Page> {
     peer.service.journal.read(|tx| {
         let id = store::find(tx, &read.session)?.id;
@@ -160,7 +165,8 @@ pub async fn delete(request: Request<DeleteSession>) -> Result<Session> {
     let deleted = request.commit(|cx, command| {
         let session = cx.control(&command.session)?;
         store::delete(cx, &session)?;
-        Ok(session)
+        // This answer is kept for good, and a name is often the start of an instruction.
+        Ok(Session { name: String::new(), latest: None, ..session })
     });
     let session = deleted.await?;
     peer.service.environments.forget(session.id);

@@ -3,6 +3,7 @@
 //! Each command runs under a [`supervisor`], which holds one end of a socket. When the other end closes,
 //! for a stop or because the service died, the supervisor kills the tree.
 
+mod daemon;
 mod output;
 pub mod supervisor;
 
@@ -16,6 +17,7 @@ use tokio::net::UnixStream;
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf, pipe};
 use tokio::time::{Instant, sleep_until};
 
+pub use self::daemon::Daemon;
 use self::output::Decoder;
 pub use self::output::{Output, tail};
 use self::supervisor::{Launch, Report};
@@ -114,12 +116,6 @@ impl Command {
         self.spawn(None).await
     }
 
-    /// Starts it with a socket for its standard input and output, so that only its errors count as output.
-    pub async fn start_connected(self) -> Result<(Running, UnixStream)> {
-        let (ours, theirs) = socket_pair()?;
-        Ok((self.spawn(Some(theirs)).await?, ours))
-    }
-
     async fn spawn(self, stdout: Option<OwnedFd>) -> Result<Running> {
         Self::check_text(&self.text)?;
         let (timeout, connected) = (self.timeout, stdout.is_some());
@@ -167,11 +163,6 @@ impl Command {
 }
 
 impl Running {
-    /// Of the supervisor, under which the whole tree runs.
-    pub fn pid(&self) -> u32 {
-        self.supervisor.id().unwrap_or_default()
-    }
-
     /// `sink` gets all of the output, as it arrives.
     pub async fn finish(mut self, mut sink: impl FnMut(&str), stop: impl Future<Output = ()>) -> Finished {
         let mut output = Output::default();

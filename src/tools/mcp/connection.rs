@@ -10,14 +10,13 @@ use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::common::client_side_sse::FixedInterval;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
 use rmcp::{ClientHandler, Peer, RoleClient, ServiceExt};
-use tokio::sync::{Notify, oneshot};
-use tokio::task::JoinHandle;
+use tokio::sync::Notify;
 use tokio::time::timeout;
 
 use crate::protocol::bridge::Network;
 use crate::protocol::{Code, Env, Error, McpServer, Result, StateDir, VERSION};
 use crate::provider::http;
-use crate::tools::command::{Command, Finished};
+use crate::tools::command::{Daemon, End, Finished};
 
 /// Long enough for `npx` to download a server.
 const START_PATIENCE: Duration = Duration::from_secs(60);
@@ -38,13 +37,8 @@ pub struct Launch {
 /// Dropping it ends the server's process, or its HTTP session.
 pub struct Connection {
     service: RunningService<RoleClient, Listener>,
-    process: Option<Process>,
+    process: Option<Daemon>,
     pub tools: Vec<Tool>,
-}
-
-struct Process {
-    finished: JoinHandle<Finished>,
-    _stop_on_drop: oneshot::Sender<()>,
 }
 
 struct Listener(Arc<Notify>);
@@ -70,7 +64,7 @@ impl Launch {
             let service = match (&self.server.url, self.server.command.is_empty()) {
                 (Some(url), true) => listener.serve(self.over_http(url).await?).await,
                 (None, false) => {
-                    let (socket, started) = self.spawn().await?;
+                    let (started, socket) = self.spawn().await?;
                     process = Some(started);
                     listener.serve(socket).await
                 }
@@ -91,30 +85,18 @@ impl Launch {
     }
 
     fn failure(&self, what: &str, cause: String) -> Error {
-        let message = format!("The MCP server {} {what}: {cause}", self.name);
+        let message = format!("The MCP server {} {what}: {}", self.name, without_url(&cause));
         Error::new(Code::InvalidConfig, message, "Once it is mended, /mcp or `salaam mcp list` tries it again.")
     }
 
     /// The server gets no secret variable but those that its definition names.
-    async fn spawn(&self) -> Result<(tokio::net::UnixStream, Process), String> {
+    async fn spawn(&self) -> Result<(Daemon, tokio::net::UnixStream), String> {
         let mut env = self.env.without_secrets();
         for (name, value) in &self.server.env {
             env.0.insert(name.clone(), expand(value, &self.env)?);
         }
-        let command = self.server.command.iter().map(|word| expand(word, &self.env)).collect::<Result<_, _>>()?;
-        let text = format!("exec {}", McpServer { command, ..McpServer::default() }.target());
-        let command = Command {
-            text,
-            folder: self.folder.clone(),
-            env,
-            state: self.state.clone(),
-            timeout: NO_DEADLINE,
-            sandbox: None,
-        };
-        let (running, socket) = command.start_connected().await.map_err(|error| error.message)?;
-        let (stop, stopped) = oneshot::channel();
-        let finished = tokio::spawn(running.finish(|_| {}, async { stopped.await.unwrap_or(()) }));
-        Ok((socket, Process { finished, _stop_on_drop: stop }))
+        let words: Vec<_> = self.server.command.iter().map(|word| expand(word, &self.env)).collect::<Result<_, _>>()?;
+        Daemon::start(&words, self.folder.clone(), env, self.state.clone()).await.map_err(|error| error.message)
     }
 
     async fn over_http(&self, url: &str) -> Result<StreamableHttpClientTransport<reqwest::Client>, String> {
@@ -167,10 +149,17 @@ async fn list(peer: &Peer<RoleClient>) -> Result<Vec<Tool>, String> {
     listed.map(|list| list.items).map_err(|cause| cause.to_string())
 }
 
+/// A transport's error with the address taken out, as that may hold a key.
+pub fn without_url(cause: &str) -> String {
+    let mut pieces = cause.split(" for url (");
+    let first = pieces.next().unwrap_or_default().to_owned();
+    // An address holds no space, but may hold a bracket.
+    pieces.fold(first, |kept, piece| kept + piece.find(' ').map_or("", |space| &piece[space..]))
+}
+
 /// How a server's process ended and what it said last, if it has ended.
-async fn last_words(process: Option<Process>) -> Option<String> {
-    let mut process = process?;
-    let Finished { end, output, .. } = timeout(LAST_WORDS_PATIENCE, &mut process.finished).await.ok()?.ok()?;
+async fn last_words(process: Option<Daemon>) -> Option<String> {
+    let Finished { end, output, .. } = process?.end(LAST_WORDS_PATIENCE).await.filter(|it| it.end != End::Stopped)?;
     let said = crate::tools::command::tail(output.recent(), 1000);
     Some(format!("{}. {said}", end.summary()).trim_end().into())
 }

@@ -136,7 +136,7 @@ pub async fn run(call: &Call) -> Result<ToolOutput> {
     prepare(call).await;
     let (server, tool) = tokio::select! {
         found = find(call, &call.tool) => found?,
-        () = call.cancelled() => return Err(not_sent()),
+        () = call.stopped() => return Err(not_sent()),
     };
     let action = Action::Mcp {
         server: server.launch.name.clone(),
@@ -175,11 +175,11 @@ async fn find(scope: &Scope, name: &str) -> Result<(Arc<Server>, String)> {
 async fn send(call: &Call, server: &Server, request: CallToolRequestParams) -> Result<Outcome> {
     let peer = tokio::select! {
         peer = server.peer() => peer?,
-        () = call.cancelled() => return Err(not_sent()),
+        () = call.stopped() => return Err(not_sent()),
     };
     let answer = tokio::select! {
         answer = tokio::time::timeout(CALL_PATIENCE, peer.call_tool_once(request)) => answer,
-        () = call.cancelled() => return Ok(unknown("it was cancelled")),
+        () = call.stopped() => return Ok(unknown("it was cancelled")),
     };
     Ok(match answer {
         Ok(Ok(CallToolResponse::Complete(result))) => {
@@ -204,7 +204,7 @@ async fn send(call: &Call, server: &Server, request: CallToolRequestParams) -> R
             if server.launch.server.url.is_some() {
                 server.reconnect();
             }
-            unknown(cause)
+            unknown(connection::without_url(&cause.to_string()))
         }
         Err(_) => unknown(format!("{} minutes passed", CALL_PATIENCE.as_secs() / 60)),
     })

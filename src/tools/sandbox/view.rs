@@ -49,18 +49,7 @@ impl View {
         view.show_toolchains(folder, store, env, home.as_deref())?;
 
         view.show_skills(folder, env)?;
-        // A rule names a real path. One that now leads elsewhere may have been bent by a command.
-        let readable = grants.readable.iter().filter(|path| {
-            path.canonicalize().is_ok_and(|real| real == **path)
-                && (path.starts_with(folder) || check_grant(path, store).is_ok())
-        });
-        let (read_files, read_folders): (Vec<_>, Vec<_>) = readable.partition(|path| path.is_file());
-        for path in read_folders {
-            let is_apart = !path.starts_with(folder) && !is_broad(path, folder, home.as_deref());
-            if is_apart && path.is_dir() && !secret::is_secret(path) {
-                view.show_without_secrets(path)?;
-            }
-        }
+        let read_files = view.show_readable(folder, &grants.readable, store, home.as_deref())?;
 
         let repository = Repository::around(folder, env);
         let mut granted = grants.write_paths.clone();
@@ -82,19 +71,8 @@ impl View {
             view.show_tree(path, Entry::Write);
         }
         view.entries.extend(repository.git.iter().map(|path| (path.clone(), Entry::Read)));
-        for root in outside
-            .iter()
-            .copied()
-            .filter(|path| !repository.git.iter().any(|git| git == path))
-            .chain([repository.top.as_path()])
-        {
-            for found in scan::find(root)? {
-                match found.kind {
-                    Kind::Secret => view.hide(&found.path),
-                    Kind::RunsLater => view.protect(&found.path),
-                }
-            }
-        }
+        let searched = outside.iter().copied().filter(|path| !repository.git.iter().any(|git| git == path));
+        searched.chain([repository.top.as_path()]).try_for_each(|root| view.guard(root))?;
         for path in read_files {
             if !view.is_real(path) {
                 view.entries.insert(path.clone(), Entry::Read);
@@ -105,20 +83,7 @@ impl View {
         }) {
             view.entries.insert(path.clone(), Entry::Write);
         }
-        let marker = repository.top.join(".git");
-        if marker.is_file() {
-            view.protect(&marker);
-        }
-        for path in repository
-            .git
-            .iter()
-            .flat_map(|git| if changes_git { with_submodules(git) } else { vec![git.clone()] })
-            .flat_map(|git| ["hooks", "config", "config.worktree", "commondir", "gitdir"].map(|name| git.join(name)))
-        {
-            if !granted.contains(&path) {
-                view.protect(&path);
-            }
-        }
+        view.protect_git(&repository, changes_git, &granted);
         for path in store.private.iter().cloned().chain(view.listening_sockets()) {
             view.hide(&path);
         }
@@ -130,6 +95,58 @@ impl View {
             view.entries.entry(parent.into()).or_insert(Entry::Sealed);
         }
         Ok(view)
+    }
+
+    /// Shows the folders that rules allow to be read. The files are returned, to be shown once secrets are hidden.
+    fn show_readable<'a>(
+        &mut self,
+        folder: &Path,
+        allowed: &'a [PathBuf],
+        store: &Store,
+        home: Option<&Path>,
+    ) -> Result<Vec<&'a PathBuf>> {
+        // A rule names a real path. One that now leads elsewhere may have been bent by a command.
+        let readable = allowed.iter().filter(|path| {
+            path.canonicalize().is_ok_and(|real| real == **path)
+                && (path.starts_with(folder) || check_grant(path, store).is_ok())
+        });
+        let (read_files, read_folders): (Vec<_>, Vec<_>) = readable.partition(|path| path.is_file());
+        for path in read_folders {
+            let is_apart = !path.starts_with(folder) && !is_broad(path, folder, home);
+            if is_apart && path.is_dir() && !secret::is_secret(path) {
+                self.show_without_secrets(path)?;
+            }
+        }
+        Ok(read_files)
+    }
+
+    /// Hides the secrets under `root`, and makes what runs later read-only.
+    fn guard(&mut self, root: &Path) -> Result<()> {
+        for found in scan::find(root)? {
+            match found.kind {
+                Kind::Secret => self.hide(&found.path),
+                Kind::RunsLater => self.protect(&found.path),
+            }
+        }
+        Ok(())
+    }
+
+    /// Keeps read-only what tells Git which programs to run, unless it was granted by name.
+    fn protect_git(&mut self, repository: &Repository, changes_git: bool, granted: &[PathBuf]) {
+        let marker = repository.top.join(".git");
+        if marker.is_file() {
+            self.protect(&marker);
+        }
+        for path in repository
+            .git
+            .iter()
+            .flat_map(|git| if changes_git { with_submodules(git) } else { vec![git.clone()] })
+            .flat_map(|git| ["hooks", "config", "config.worktree", "commondir", "gitdir"].map(|name| git.join(name)))
+        {
+            if !granted.contains(&path) {
+                self.protect(&path);
+            }
+        }
     }
 
     fn show_system(&mut self, store: &Store, home: Option<&Path>) -> Result<()> {

@@ -1,13 +1,12 @@
 //! One tool call of an agent, gathered from its updates and put in the transcript's terms.
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use agent_client_protocol_schema::v1 as acp;
 use serde_json::{Value, json};
-use similar::{ChangeTag, TextDiff};
 
 use super::words;
+use crate::diff::Diff;
 use crate::protocol::{Action, Confinement, ToolCall, ToolOutput};
 
 pub struct AgentCall {
@@ -177,12 +176,11 @@ impl AgentCall {
                 if text.is_empty() || text.ends_with('\n') { text.to_owned() } else { format!("{text}\n") }
             };
             let (old, new) = (ended(diff.old_text.as_deref().unwrap_or_default()), ended(&diff.new_text));
-            let lines = TextDiff::configure().timeout(Duration::from_millis(100)).diff_lines(&*old, &*new);
-            let count = |tag| lines.iter_all_changes().filter(|change| change.tag() == tag).count();
-            added += count(ChangeTag::Insert);
-            removed += count(ChangeTag::Delete);
+            let lines = Diff::of(&old, &new);
+            let counts = lines.counts();
+            (added, removed) = (added + counts.0, removed + counts.1);
             let label = near(&diff.path, folder).replace(['\n', '\r'], " ");
-            whole += &lines.unified_diff().header(&format!("a/{label}"), &format!("b/{label}")).to_string();
+            whole += &lines.unified(&format!("a/{label}"), &format!("b/{label}"));
         }
         (!whole.is_empty()).then(|| (whole, format!("+{added} −{removed}")))
     }

@@ -1,7 +1,7 @@
 //! `salaam session inspect`.
 
 use salaam::client::hold_on;
-use salaam::protocol::{InspectSession, Result, Session};
+use salaam::protocol::{Result, Session};
 
 use crate::cli::Context;
 use crate::cli::print::describe_route;
@@ -15,8 +15,7 @@ pub struct Args {
 
 pub async fn run(Args { session }: Args, cx: &Context) -> Result<()> {
     let client = cx.connect().await?;
-    let attempts = true;
-    let session = client.call(InspectSession { session, attempts }).await?;
+    let session = client.inspect(session).await?;
     cx.out.show(&session, || {
         let mut lines = vec![summary(&session)];
         for attempt in session.attempts.iter().flatten() {

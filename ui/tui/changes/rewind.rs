@@ -1,6 +1,6 @@
 //! Going back to an earlier instruction: a fork that ends before it, and the files as they were then.
 
-use salaam::protocol::{Attempt, AttemptState, ChangeScope, Fork, InspectSession, SessionId, Undo};
+use salaam::protocol::{Attempt, AttemptState, ChangeScope, Fork, SessionId, Undo};
 
 use super::undo::{self, Offer};
 use crate::text;
@@ -10,8 +10,8 @@ use crate::tui::picker::{Item, Picker};
 use crate::tui::question::Confirm;
 
 pub fn open(session: SessionId, cx: &Cx) {
-    let inspect = cx.client.call(InspectSession { session: session.to_string(), attempts: true });
-    cx.task(inspect, |app, session| {
+    let client = cx.client.clone();
+    cx.task(async move { client.inspect(session.to_string()).await }, |app, session| {
         let ran = session.attempts.into_iter().flatten().filter(|attempt| attempt.state != AttemptState::Queued);
         let item = |(attempt, number): (Attempt, usize)| {
             let label = text::fit(&attempt.text, 200);
