@@ -350,6 +350,41 @@ fn the_editors_mcp_servers_are_used_and_come_back_after_a_restart() {
 }
 
 #[test]
+fn an_editors_mcp_server_is_reached_over_http_with_its_headers() {
+    let server = Mock::with(|request| {
+        let result = match request.body["method"].as_str() {
+            Some("initialize") => {
+                let info = json!({"name": "near", "version": "1"});
+                json!({"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": info})
+            }
+            Some("tools/list") => json!({"tools": [{"name": "greet", "inputSchema": {"type": "object"}}]}),
+            Some("tools/call") => {
+                let greeting = format!("hello {}", text(&request.body["params"]["arguments"]["who"]));
+                json!({"content": [{"type": "text", "text": greeting}]})
+            }
+            Some(_) => return Reply::status(202, ""),
+            None => return Reply::status(405, ""),
+        };
+        Reply::raw(format!("data: {}\n\n", json!({"jsonrpc": "2.0", "id": request.body["id"], "result": result})))
+    });
+    let home = Home::new();
+    let mut editor = Editor::start(&home, &["--access", "ask"]);
+    assert_eq!(editor.response(1)["result"]["agentCapabilities"]["mcpCapabilities"]["http"], true);
+    let headers = json!([{"name": "Authorization", "value": "Bearer editors-token"}]);
+    let servers = json!([{"type": "http", "name": "near", "url": server.url(), "headers": headers}]);
+    let created = editor.call("session/new", json!({"cwd": home.project(), "mcpServers": servers}));
+    let prompt = editor.prompt(text(&created["result"]["sessionId"]), r#"[tool] mcp__near__greet {"who": "you"}"#);
+    let question = editor.question();
+    let calls = || server.requests().iter().filter(|request| request.body["method"] == "tools/call").count();
+    assert_eq!(calls(), 0);
+    editor.choose(&question, "allow_once");
+    assert_eq!(editor.stop_reason(prompt), "end_turn");
+    assert_has(&editor.chunks("agent_message_chunk"), "hello you");
+    assert_eq!(calls(), 1);
+    assert!(server.requests().iter().all(|request| request.header("authorization") == Some("Bearer editors-token")));
+}
+
+#[test]
 fn prompt_files_are_the_editors_commands() {
     let home = Home::new();
     home.write(".claude/commands/greet.md", "Say hello to $ARGUMENTS");

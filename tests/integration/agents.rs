@@ -34,10 +34,6 @@ fn operation_states(home: &Home) -> Vec<String> {
     items(&operations).iter().map(|operation| text(&operation["state"]).into()).collect()
 }
 
-fn wait_reply(home: &Home, session: &str, part: &str) {
-    wait_until("the partial reply", || home.inspect(session)["attempts"].to_string().contains(part));
-}
-
 fn go_on(home: &Home, session: &str, attempt: &Value, words: &str) -> Value {
     home.json(&["session", "continue", session, "--attempt", text(&attempt["id"]), "--text", words, "--wait"])
 }
@@ -153,7 +149,7 @@ fn cancel_keeps_the_partial_reply_and_an_agent_that_obeys() {
     let home = home_with(&mock.flags(), "");
     let session = home.session(&["--agent", "inner"]);
     home.submit(&session, "Speak");
-    wait_reply(&home, &session, "so far");
+    home.wait_reply(&session, "so far");
     home.json(&["session", "cancel", &session]);
     let attempt = home.wait_turn(&session);
     assert_eq!((text(&attempt["state"]), text(&attempt["reply"])), ("cancelled", "so far"));
@@ -165,7 +161,7 @@ fn cancel_keeps_the_partial_reply_and_an_agent_that_obeys() {
 fn an_agent_that_ignores_a_cancel_is_killed_and_the_next_one_is_briefed() {
     let (home, session) = scripted(&[]);
     home.submit(&session, "stubborn");
-    wait_reply(&home, &session, "not stopping");
+    home.wait_reply(&session, "not stopping");
     let pid = script_pid(&home);
     home.json(&["session", "cancel", &session]);
     assert!(!is_alive(pid));
@@ -196,7 +192,7 @@ fn an_allowed_call_whose_end_nobody_saw_is_unknown() {
 fn the_agent_dies_with_the_service_and_each_open_call_gets_a_result() {
     let (home, session) = scripted(&[]);
     home.submit(&session, "stubborn");
-    wait_reply(&home, &session, "not stopping");
+    home.wait_reply(&session, "not stopping");
     home.kill_service();
     wait_until("the agent is gone", || !is_alive(script_pid(&home)));
     let attempt = home.wait_turn(&session);
@@ -252,6 +248,45 @@ fn reported_usage_is_counted_once_and_a_model_is_chosen_from_the_agents() {
 }
 
 #[test]
+fn an_effort_is_chosen_from_those_of_the_agents_model() {
+    let (home, session) = scripted(&["--model", "large", "--effort", "Deep"]);
+    assert_eq!(home.turn(&session, "hi")["reply"], "Scripted reply");
+    let chosen = heard(&home, "set_config_option").into_iter().map(|line| {
+        let params = &serde_json::from_str::<Value>(&line).unwrap()["params"];
+        json!([params["configId"], params["value"]])
+    });
+    assert_eq!(chosen.collect::<Value>(), json!([["m", "large"], ["e", "deep"]]));
+
+    for (model, hint) in [(&["--model", "large"][..], "brief, deep"), (&[], "without --effort")] {
+        let wrong = home.session(&[&["--agent", "script", "--effort", "high"], model].concat());
+        assert_has(text(&home.turn(&wrong, "hi")["error"]["hint"]), hint);
+    }
+    assert_eq!(heard(&home, "session/prompt").len(), 1);
+}
+
+#[test]
+fn no_plan_or_schedule_is_given_to_an_agent() {
+    let home = home_with(&[], "");
+    home.write("plan.toml", "objective = 'hi'\n[[acceptance]]\nkey = 'a'\ncommand = 'true'\n");
+    for command in [
+        &["run", "--check", "true", "hi"][..],
+        &["plans", "run", "plan.toml"],
+        &["schedules", "create", "--every", "1h", "--plan", "plan.toml"],
+    ] {
+        let error = home.error(&[command, &["--agent", "script"]].concat());
+        assert_has(text(&error["message"]), "held to a plan");
+        assert_has(text(&error["hint"]), "without --agent");
+    }
+    assert_eq!(home.json(&["session", "list"]), json!([]));
+
+    let mut terminal = home.terminal(&["attach", &home.session(&["--agent", "script"])], 140, 30);
+    terminal.wait_for("no sandbox");
+    terminal.enter("/check true");
+    terminal.wait_for("held to a plan");
+    assert_eq!([home.json(&["plans", "list"]), home.json(&["schedules", "list"])], [json!([]), json!([])]);
+}
+
+#[test]
 fn what_cannot_work_is_refused_with_a_next_step() {
     let more = "[agents.broken]\ncommand = [\"sh\", \"-c\", \"echo bad flag >&2; exit 2\"]\n\
                 [agents.pi]\nenv = { PATH = \"/nowhere\" }";
@@ -269,7 +304,6 @@ fn what_cannot_work_is_refused_with_a_next_step() {
     for verb in ["compact", "probe"] {
         assert!(text(&home.error(&["session", verb, &session])["message"]).contains("its own tools"));
     }
-    assert!(home.run(&["run", "--agent", "script", "--check", "true", "hi"]).stderr.contains("held to a plan"));
     home.set_env("SIGNED_OUT", "1");
     assert_eq!(home.turn(&home.session(&["--agent", "script"]), "hi")["error"]["code"], "no_credential");
 }

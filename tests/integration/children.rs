@@ -171,7 +171,8 @@ fn children_outlive_the_parents_worker_but_not_a_restart_and_never_run_again() {
     let quick = ended(&home, &parent).remove(0);
     spawn(&home, &parent, slow("long"));
     home.submit(&parent, "[slow] 600");
-    kill(wait_for("the parent's worker", || home.inspect(&parent)["worker"]["pid"].as_u64()) as u32);
+    home.wait_reply(&parent, "Offline reply");
+    kill(pid_of(&home.inspect(&parent)["worker"]));
     home.wait_state(&parent, "blocked");
     assert_eq!(children(&home, &parent)[1]["state"], "running");
 

@@ -109,7 +109,7 @@ fn commands_and_jobs_die_with_a_killed_service() {
 fn endless_output_is_capped_and_ends_at_the_deadline() {
     let home = Home::new();
     let session = home.session(&["--access", "auto"]);
-    let output = home.tool(&session, "shell", json!({"command": "echo first; yes", "timeout_seconds": 1}));
+    let output = home.tool(&session, "shell", json!({"command": "echo first; yes", "timeout_seconds": 3}));
     let shown = text(&output["text"]);
     assert!(shown.starts_with("first\ny\n") && shown.contains("[timed out") && shown.len() < 40_000);
     assert_eq!(last_operation(&home, &session)["state"], "failed_definite");

@@ -219,6 +219,7 @@ fn a_queued_instruction_is_recalled_with_its_image_and_runs_only_as_edited() {
     let gate = Gate::new();
     mock.push(Reply::text("working").wait(&gate));
     terminal.enter("first");
+    mock.wait_for(1);
     terminal.paste(home.write("a.png", picture::png(3, 2)).to_str().unwrap());
     let pasted = "@a.png\n".repeat(20);
     terminal.paste(&pasted);
@@ -241,6 +242,7 @@ fn steering_is_delivered_at_the_next_tool_boundary_ahead_of_the_queue() {
     let gate = Gate::new();
     mock.push(Reply::text("looking").wait(&gate).and_tool("list", json!({})));
     terminal.enter("first");
+    terminal.wait_for("looking");
     terminal.enter("later");
     terminal.wait_for("↳ queued");
     terminal.send(format!("change course{}", ctrl('s')));

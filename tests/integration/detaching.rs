@@ -103,6 +103,7 @@ fn a_service_stopped_on_purpose_stays_stopped_until_the_next_instruction() {
 
     terminal.send("wake up\r");
     terminal.wait_for("Offline reply: wake up");
+    home.wait_turn(&session);
     assert_eq!(home.attempts(&session, "state"), ["completed"]);
 }
 

@@ -25,23 +25,6 @@ fn reconcile(home: &Home, approval: &Value) -> Value {
     home.json(&["operations", "reconcile", text(&approval["operation_id"])])
 }
 
-fn resolve(home: &Home, operation: &Value, revision: &Value, evidence: &str) -> Output {
-    let (id, digest, revision) = (text(&operation["id"]), text(&operation["digest"]), revision.to_string());
-    home.run(&[
-        "operations",
-        "resolve",
-        id,
-        "--digest",
-        digest,
-        "--revision",
-        &revision,
-        "--outcome",
-        "succeeded",
-        "--evidence",
-        evidence,
-    ])
-}
-
 #[test]
 fn an_approved_effect_is_written_once_and_has_a_receipt() {
     let (home, connector, session, approval) = pending(&[]);
@@ -125,9 +108,11 @@ fn an_opaque_outcome_needs_an_attestation_which_is_no_receipt() {
     assert_eq!(unknown["state"], "outcome_unknown");
     assert_eq!(connector.write_requests(), [None]);
 
-    assert_eq!(resolve(&home, &unknown, &json!(99), "seen").error()["code"], "revision_conflict");
-    assert_eq!(resolve(&home, &unknown, &unknown["revision"], " ").error()["code"], "invalid_input");
-    let resolved = resolve(&home, &unknown, &unknown["revision"], "Seen in the store").json();
+    let mut outdated = unknown.clone();
+    outdated["revision"] = 99.into();
+    assert_eq!(home.resolve(&outdated, "succeeded", "seen").error()["code"], "revision_conflict");
+    assert_eq!(home.resolve(&unknown, "succeeded", " ").error()["code"], "invalid_input");
+    let resolved = home.resolve(&unknown, "succeeded", "Seen in the store").json();
     assert_eq!((&resolved["state"], &resolved["receipt"]), (&json!("succeeded"), &Value::Null));
     assert_eq!(resolved["attestation"]["evidence"], "Seen in the store");
     assert_eq!(home.turn(&session, "next")["state"], "completed");
@@ -168,7 +153,7 @@ fn a_crash_at_any_step_never_repeats_a_write() {
             let operation = settled(&home, &approval, state);
             connector.release();
             if state == "outcome_unknown" {
-                resolve(&home, &operation, &operation["revision"], "checked").json();
+                home.resolve(&operation, "succeeded", "checked").json();
             }
             let attempt = text(&approval["attempt_id"]);
             home.json(&["session", "continue", &session, "--attempt", attempt, "--text", "go on", "--wait"]);

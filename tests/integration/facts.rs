@@ -24,8 +24,8 @@ fn the_task_has_a_version_of_its_own_and_refuses_a_stale_one() {
 
 #[test]
 fn requests_carry_the_current_facts_and_not_the_superseded() {
-    let (mock, mut home) = (Mock::start([]), Home::new());
-    mock.anthropic_env().into_iter().for_each(|(name, value)| home.set_env(name, value));
+    let mock = Mock::start([]);
+    let home = Home::with_anthropic(&mock);
     let session = home.session(&["--provider", "anthropic"]);
     let first = update(&home, &session, "constraint", "Use tabs", &[]).json();
     update(&home, &session, "objective", "Fix the lexer", &[]).json();

@@ -1,14 +1,13 @@
 //! `--host`, with a script in OpenSSH's place that runs the remote command as another user of the test.
 
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::fs::symlink;
 
 use crate::support::*;
 
 /// A user whose `ssh` is `script`, with the remote command in `$command`.
 fn with_ssh(script: &str) -> Home {
     let home = Home::new();
-    let ssh = home.write("../bin/ssh", format!("#!/bin/sh\nfor command; do :; done\n{script}\n"));
-    std::fs::set_permissions(ssh, std::fs::Permissions::from_mode(0o755)).unwrap();
+    home.executable("../bin/ssh", format!("#!/bin/sh\nfor command; do :; done\n{script}\n"));
     let path = format!("{}/bin:/usr/bin:/bin", home.path().display());
     home.with_env("PATH", path)
 }
@@ -86,7 +85,7 @@ fn the_screen_mentions_far_files_sends_near_images_and_outlasts_its_link() {
     assert!(request.text().contains("kept over there"));
     assert_eq!(picture::sizes(request), [(3, 2)]);
 
-    near.write("../bin/ssh", "#!/bin/sh\nexit 255\n");
+    near.executable("../bin/ssh", "#!/bin/sh\nexit 255\n");
     far.kill_service();
     terminal.wait_for("Reconnecting");
     terminal.send(screen::ctrl('c'));

@@ -1,7 +1,5 @@
 //! A session outlasts crashes, time and its folder, and has an environment of its own.
 
-use std::os::unix::fs::PermissionsExt;
-
 use crate::support::*;
 
 #[test]
@@ -75,8 +73,7 @@ fn a_session_has_its_own_variables_path_proxy_and_key_and_an_observer_changes_no
     let mut home = Home::with_anthropic(&direct).with_env("FOO", "service's");
     home.json(&["service", "start"]);
 
-    let program = home.write("../bin/only-here", "#!/bin/sh\necho \"FOO is $FOO\"\n");
-    std::fs::set_permissions(&program, std::fs::Permissions::from_mode(0o755)).unwrap();
+    home.executable("../bin/only-here", "#!/bin/sh\necho \"FOO is $FOO\"\n");
     let path = format!("{}/bin:/usr/bin:/bin", home.path().display());
     home.set_env("PATH", path);
     home.set_env("FOO", "session's");

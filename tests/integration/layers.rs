@@ -6,15 +6,15 @@ use regex::Regex;
 
 use crate::support::files_under;
 
-fn captured<'a>(pattern: &str, text: &'a str) -> Vec<&'a str> {
-    let pattern = Regex::new(pattern).unwrap();
+fn captured<'a>(pattern: &Regex, text: &'a str) -> Vec<&'a str> {
     let found = pattern.captures_iter(text);
     found.map(|it| it.get(1).unwrap().as_str()).collect()
 }
 
 fn assert_one_way(tree: &str) {
     let page = include_str!("../../docs/architecture.md");
-    let order = captured(&format!(r"[|,] `{tree}/(\w+)(?:\.rs)?`"), page);
+    let order = captured(&Regex::new(&format!(r"[|,] `{tree}/(\w+)(?:\.rs)?`")).unwrap(), page);
+    let import = Regex::new(r"crate::(\w+|\{[^;]*)").unwrap();
     let rank = |module: &str| order.iter().position(|listed| *listed == module);
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join(tree);
     let mut imports = 0;
@@ -26,7 +26,7 @@ fn assert_one_way(tree: &str) {
         let module = name.split(['/', '.']).next().unwrap();
         let own = rank(module).unwrap_or_else(|| panic!("the table lacks {tree}/{module}"));
         let source = std::fs::read_to_string(&file).unwrap();
-        let paths = captured(r"crate::(\w+|\{[^;]*)", &source);
+        let paths = captured(&import, &source);
         let words = paths.iter().flat_map(|path| path.split(['{', '}', ',']));
         for used in words.filter_map(|word| word.trim().split([':', ' ']).next()) {
             if let Some(theirs) = rank(used).filter(|_| used != module) {

@@ -91,7 +91,7 @@ fn a_reply_lost_after_acceptance_does_not_create_a_second_attempt() {
     let attempts = attempts(&home, &session);
     assert_eq!(attempts.len(), 1);
     assert_eq!(attempts[0]["request_id"], sent.recv().unwrap()["request_id"]);
-    assert!(files_ending(&home, ".json").is_empty());
+    wait_until("the outbox to be empty", || files_ending(&home, ".json").is_empty());
 }
 
 #[test]
@@ -161,7 +161,7 @@ fn an_old_record_is_offered_and_not_sent_unless_it_was_accepted() {
     terminal.wait_for("Offline reply: wanted");
 
     assert_eq!(attempts(&home, &session).len(), 2);
-    assert!(files_ending(&home, ".json").is_empty());
+    wait_until("the outbox to be empty", || files_ending(&home, ".json").is_empty());
 }
 
 #[test]

@@ -8,7 +8,7 @@ use std::time::Duration;
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::RngSeed;
-use salaam::protocol::{ClientId, PROTOCOL, RequestId};
+use salaam::protocol::{ClientId, Method, PROTOCOL, ReadChanges, RequestId};
 
 use crate::support::*;
 
@@ -58,9 +58,17 @@ impl Raw {
         raw
     }
 
-    /// Sends a line, and returns the next message that is no notification.
-    fn exchange(&mut self, line: &[u8]) -> Value {
+    fn send(&mut self, line: &[u8]) {
         self.0.get_mut().write_all(&[line, b"\n"].concat()).unwrap();
+    }
+
+    fn exchange(&mut self, line: &[u8]) -> Value {
+        self.send(line);
+        self.answer()
+    }
+
+    /// The next message that is no notification.
+    fn answer(&mut self) -> Value {
         let lines = (&mut self.0).lines();
         let mut messages = lines.map(|line| serde_json::from_str::<Value>(&line.unwrap()).unwrap());
         messages.find(|message| message["method"].is_null()).expect("an answer")
@@ -114,6 +122,25 @@ fn any_line_that_is_no_call_gets_an_error_and_the_connection_goes_on() {
         prop_assert_eq!(&answer["error"]["data"]["code"], "invalid_input");
     });
     assert!(raw.borrow_mut().call("service.status", json!({}))["result"].is_object());
+}
+
+#[test]
+fn a_call_behind_128_in_flight_waits_for_one_of_them() {
+    let home = Home::new();
+    let session = home.session(&["--access", "auto"]);
+    let mut raw = Raw::greeting(&home, PROTOCOL);
+    let version = raw.call(ReadChanges::NAME, json!({"session": session}))["result"]["version"].clone();
+    // This call is answered once the session has changed a file.
+    let held = json!({"id": 2, "method": ReadChanges::NAME, "params": {"session": session, "unless": version}});
+    let quick = json!({"id": 3, "method": "service.status", "params": {}}).to_string();
+    (0..127).for_each(|_| raw.send(held.to_string().as_bytes()));
+    assert_eq!(raw.exchange(quick.as_bytes())["id"], 3);
+
+    raw.send(format!("{held}\n{quick}").as_bytes());
+    home.tool(&session, "write", json!({"path": "a.txt", "content": "x"}));
+    let answers: Vec<_> = (0..129).map(|_| raw.answer()).collect();
+    assert!(answers.iter().all(|answer| answer["result"].is_object()), "{answers:?}");
+    assert!(matches!(answers.iter().position(|answer| answer["id"] == 3), Some(1..)));
 }
 
 /// Each call in the manual: its name, whether it is a command, and its fields.

@@ -66,6 +66,7 @@ fn a_copy_is_the_source_with_no_wraps_or_borders() {
     let command = format!("curl {}--end", "--flag value ".repeat(23));
     let reply = format!("Run **this**:\n\n```sh\n{command}\n```\nDone.");
     let (_home, _mock, mut terminal) = replying(Reply::text(&reply), 60);
+    terminal.wait_answered("Done.");
     let (end, start) = (terminal.find("Done."), terminal.find("curl"));
     terminal.send(ctrl('x') + "y");
     terminal.wait_copied(&reply);
@@ -82,7 +83,7 @@ fn reasoning_and_calls_are_one_line_until_they_are_clicked() {
     home.write("a.txt", "inside the file\n");
     let mut terminal = open(&home, &mock, 80, 24);
     terminal.enter("go");
-    let screen = terminal.wait_for("Mock reply");
+    let screen = terminal.wait_answered("Mock reply");
     assert!(!screen.contains("Second thought") && !screen.contains("inside the file"));
     let call = terminal.find("read  a.txt");
     terminal.select(call, call);
@@ -94,6 +95,7 @@ fn reasoning_and_calls_are_one_line_until_they_are_clicked() {
 #[test]
 fn code_is_highlighted() {
     let (_home, _mock, terminal) = replying(Reply::text("```rust\nfn main() { \"text\" }\n```\nplain"), 80);
+    terminal.wait_answered("plain");
     let places = ["fn main", "text", "plain"].map(|text| terminal.find(text));
     terminal.wait_screen("three colours", |_| {
         let colour =
@@ -147,7 +149,7 @@ fn keys_are_taken_beside_a_huge_line_a_huge_diff_and_code_that_still_streams() {
 #[test]
 fn export_writes_a_new_markdown_file_each_time() {
     let (home, _mock, mut terminal) = replying(Reply::text("**The** answer"), 80);
-    terminal.wait_for("The answer");
+    terminal.wait_answered("The answer");
     terminal.enter("/export notes.md");
     terminal.wait_for("Wrote notes.md");
     assert!(home.read("notes.md").contains("> go\n\n## Assistant\n\n**The** answer"));

@@ -160,8 +160,10 @@ fn a_wrong_key_or_a_dead_endpoint_fails_the_run_and_keeps_the_instruction() {
     assert_refused(&home.error(&["run", "wrong key"]), "unauthorized", "");
     assert_eq!(home.inspect("wrong key")["attempts"][0]["state"], "failed");
 
-    let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
-    let url = format!("http://{closed}/v1");
+    // Bound, so that no other test's server gets the port, but not listening.
+    let closed = tokio::net::TcpSocket::new_v4().unwrap();
+    closed.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let url = format!("http://{}/v1", closed.local_addr().unwrap());
     let route = ["--provider", "openai-compatible", "--model", "any", "--base-url", &url];
     assert_refused(&home.error(&[&["run", "dead end"], &route[..]].concat()), "provider_error", "127.0.0.1");
     assert_eq!(home.inspect("dead end")["attempts"][0]["text"], "dead end");
@@ -210,4 +212,18 @@ fn run_says_when_it_is_waiting_for_input_that_does_not_come() {
     let run = home.spawn(&["run", "hi"]);
     run.stderr_has("</dev/null");
     assert_eq!(run.finish().stdout, "Offline reply: hi\n");
+}
+
+/// Other tests read these from the socket.
+#[test]
+fn the_commands_that_read_print_what_the_service_answers() {
+    let home = Home::new();
+    let session = home.session(&[]);
+    home.submit(&session, "[review] alpha");
+    let approval = home.approval(&session);
+    assert_eq!(home.json(&["approvals", "list", "--session", &session]), json!([approval]));
+    assert_eq!(home.json(&["session", "inspect", &session]), home.inspect(&session));
+    let lines = home.run(&["session", "events", &session]).stdout;
+    let events: Vec<Value> = lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    assert_eq!(events, home.events(&session));
 }

@@ -1,6 +1,6 @@
 //! The executable is replaced while work runs. The older release is this one with another version in it.
 
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::fs::symlink;
 use std::path::PathBuf;
 
 use crate::support::*;
@@ -13,13 +13,7 @@ fn install_older(home: &Home) -> (PathBuf, String) {
     for at in memchr::memmem::find_iter(&bytes, VERSION).collect::<Vec<_>>() {
         bytes[at..at + older.len()].copy_from_slice(older.as_bytes());
     }
-    // Another process writes it: one forked from this one meanwhile would keep it open, and so busy.
-    let staged = home.write("../staged", bytes);
-    let installed = home.path().join("salaam");
-    let copy = ["../staged", "../salaam"];
-    std::fs::set_permissions(staged, std::fs::Permissions::from_mode(0o755)).unwrap();
-    assert_eq!(Running::start(home.program("cp", &copy)).finish().code, 0);
-    (installed, older)
+    (home.executable(home.path().join("salaam"), bytes), older)
 }
 
 #[test]

@@ -64,7 +64,7 @@ fn a_copied_reply_is_on_the_clipboard() {
     let ((home, _display), mock) = (on_a_display(), Mock::start([Reply::text("**Ünïcode** reply")]));
     let mut terminal = open(&home, &mock, 80, 24);
     terminal.enter("go");
-    terminal.wait_for("code reply");
+    terminal.wait_answered("code reply");
     terminal.send(ctrl('x') + "y");
     wait_until("the copy", || read(&home, "UTF8_STRING") == "**Ünïcode** reply");
 }

@@ -158,9 +158,7 @@ fn a_reply_that_meets_a_full_disk_is_kept_once_there_is_room_and_not_asked_for_a
     let reply = Reply::text("early").wait(&gate).and_text(" and");
     let mock = Mock::start([reply.wait(&last).and_text(" late")]);
     let mut disk = SmallDisk::new();
-    for (name, value) in mock.anthropic_env() {
-        disk.home.set_env(name, value);
-    }
+    disk.home.set_anthropic(&mock);
     let mut run = Running::start(disk.inside(&[SALAAM, "run", "work"]));
     run.close_input();
     run.stdout_has("early");

@@ -75,20 +75,7 @@ fn assert_unknown_then_recovers(home: &Home, session: &str, revive: impl FnOnce(
     let lost = items(&operations).last().unwrap();
     assert_eq!(lost["state"], "outcome_unknown");
     revive();
-    let (id, digest, revision) = (text(&lost["id"]), text(&lost["digest"]), lost["revision"].to_string());
-    home.json(&[
-        "operations",
-        "resolve",
-        id,
-        "--digest",
-        digest,
-        "--revision",
-        &revision,
-        "--outcome",
-        "failed_definite",
-        "--evidence",
-        "It was killed",
-    ]);
+    home.resolve(lost, "failed_definite", "It was killed").json();
     assert_eq!(home.tool(session, "mcp__all__echo", json!({"message": "back"}))["text"], "Echo: back");
 }
 

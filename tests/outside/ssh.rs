@@ -2,7 +2,7 @@
 
 use std::io::{Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::fs::symlink;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
@@ -96,8 +96,7 @@ fn machines(mock: &Mock) -> Machines {
     // OpenSSH finds its config through the password file, not through HOME.
     let path = std::env::var("PATH").unwrap();
     let wrapper = format!("#!/bin/sh\nPATH='{path}' exec ssh -F '{}' \"$@\"\n", config.display());
-    let wrapper = near.write("../bin/ssh", wrapper);
-    std::fs::set_permissions(wrapper, std::fs::Permissions::from_mode(0o755)).unwrap();
+    near.executable("../bin/ssh", wrapper);
     near.set_env("PATH", format!("{}/bin:{path}", near.path().display()));
     Machines { near, far, link, _sshd: sshd }
 }

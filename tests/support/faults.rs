@@ -1,5 +1,6 @@
 //! Orders to the fault points of a home's processes, and finding those processes.
 
+use std::fs::File;
 use std::path::PathBuf;
 
 use super::Home;
@@ -21,10 +22,7 @@ impl Faults {
 
     /// The name of the point at which a process died, if one has.
     pub fn hit(&self) -> Option<String> {
-        let mut file = std::fs::File::open(self.0.join("countdown")).ok()?;
-        file.lock().unwrap();
-        let order = std::io::read_to_string(&mut file).unwrap();
-        order.strip_prefix("0 ").map(String::from)
+        hit_in(&self.countdown()?)
     }
 
     /// For the full-screen client, after its next frame.
@@ -32,8 +30,19 @@ impl Faults {
         self.replace("panic", "");
     }
 
-    pub fn disarm(&self) {
-        self.replace("countdown", "");
+    /// Returns what [`Self::hit`] would. No process dies after that.
+    pub fn disarm(&self) -> Option<String> {
+        let file = self.countdown()?;
+        let hit = hit_in(&file);
+        file.set_len(0).unwrap();
+        hit
+    }
+
+    /// A process holds its lock while it counts, and until it is dead.
+    fn countdown(&self) -> Option<File> {
+        let file = File::options().read(true).write(true).open(self.0.join("countdown")).ok()?;
+        file.lock().unwrap();
+        Some(file)
     }
 
     pub fn shift_clock(&self, seconds: i64) {
@@ -45,6 +54,10 @@ impl Faults {
         std::fs::write(&next, content).unwrap();
         std::fs::rename(next, self.0.join(name)).unwrap();
     }
+}
+
+fn hit_in(countdown: &File) -> Option<String> {
+    std::io::read_to_string(countdown).unwrap().strip_prefix("0 ").map(String::from)
 }
 
 impl Home {

@@ -2,12 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
+use std::fs::{File, Permissions};
+use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use salaam::protocol::{Cursor, InspectSession, ListApprovals, Method, ReadEvents};
 use tempfile::TempDir;
 
-use super::{Output, Running, Terminal, Value, items, kill, pid_of, text, wait_for};
+use super::{Output, Rpc, Running, Terminal, Value, items, kill, pid_of, text, wait_for, wait_until};
 
 pub const SALAAM: &str = env!("CARGO_BIN_EXE_salaam");
 
@@ -39,8 +43,13 @@ impl Home {
 
     /// A user whose Anthropic key and endpoint lead to the mock.
     pub fn with_anthropic(mock: &super::Mock) -> Self {
-        let env = mock.anthropic_env().into_iter();
-        env.fold(Self::new(), |home, (name, value)| home.with_env(name, value))
+        let mut home = Self::new();
+        home.set_anthropic(mock);
+        home
+    }
+
+    pub fn set_anthropic(&mut self, mock: &super::Mock) {
+        mock.anthropic_env().into_iter().for_each(|(name, value)| self.set_env(name, value));
     }
 
     pub fn with_env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
@@ -71,6 +80,20 @@ impl Home {
         let path = self.project().join(path);
         std::fs::create_dir_all(path.parent().unwrap()).unwrap();
         std::fs::write(&path, content).unwrap();
+        path
+    }
+
+    /// Writes a program, and returns once it can be run.
+    pub fn executable(&self, path: impl AsRef<Path>, content: impl AsRef<[u8]>) -> PathBuf {
+        let path = self.project().join(path);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        let mut file = File::create(&path).unwrap();
+        file.write_all(content.as_ref()).unwrap();
+        file.set_permissions(Permissions::from_mode(0o755)).unwrap();
+        // A process that another test forked meanwhile has it open for writing, and so busy. It shares the lock too.
+        file.lock().unwrap();
+        drop(file);
+        File::open(&path).unwrap().lock_shared().unwrap();
         path
     }
 
@@ -160,9 +183,18 @@ impl Home {
         attempts.map(|it| text(&it[field]).into()).collect()
     }
 
+    /// Reads from the socket, as a command for each look would take most of the tests' time.
+    /// Where that fails, the caller's command starts the service or shows the error.
+    fn look(&self, method: impl Method) -> Option<Value> {
+        Rpc::connect(self).ok()?.answer(&method).ok()?.outcome().ok()
+    }
+
     #[track_caller]
     pub fn inspect(&self, session: &str) -> Value {
-        self.json(&["session", "inspect", session])
+        match self.look(InspectSession { session: session.into(), attempts: true }) {
+            Some(session) => session,
+            None => self.json(&["session", "inspect", session]),
+        }
     }
 
     /// Returns the attempt as soon as it is accepted.
@@ -187,6 +219,12 @@ impl Home {
         })
     }
 
+    /// Waits until the attempt that was accepted last has said this.
+    #[track_caller]
+    pub fn wait_reply(&self, session: &str, part: &str) {
+        wait_until(part, || self.attempts(session, "reply").last().is_some_and(|reply| reply.contains(part)));
+    }
+
     #[track_caller]
     pub fn wait_state(&self, session: &str, state: &str) -> Value {
         wait_for(&format!("the session to be {state}"), || {
@@ -196,6 +234,10 @@ impl Home {
 
     #[track_caller]
     pub fn events(&self, session: &str) -> Vec<Value> {
+        let all = ReadEvents { session: session.into(), after: Some(Cursor(0)), before: None, limit: 1000 };
+        if let Some(page) = self.look(all).filter(|page| page["more"] == false) {
+            return items(&page["events"]).to_vec();
+        }
         let output = self.run(&["session", "events", session]);
         assert_eq!(output.code, 0, "{output:#?}");
         output.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
@@ -234,7 +276,10 @@ impl Home {
     /// Waits for a pending approval.
     #[track_caller]
     pub fn approval(&self, session: &str) -> Value {
-        wait_for("an approval", || items(&self.json(&["approvals", "list", "--session", session])).first().cloned())
+        wait_for("an approval", || {
+            let pending = self.look(ListApprovals { session: Some(session.into()), ..ListApprovals::default() });
+            items(&pending.unwrap_or_else(|| self.json(&["approvals", "list", "--session", session]))).first().cloned()
+        })
     }
 
     /// `verb` is `approve` or `deny`.
@@ -245,9 +290,19 @@ impl Home {
 
     #[track_caller]
     pub fn decide_with(&self, approval: &Value, verb: &str, flags: &[&str]) -> Output {
-        let revision = approval["revision"].to_string();
-        let (id, digest) = (text(&approval["id"]), text(&approval["digest"]));
-        self.run(&[&["approvals", verb, id, "--digest", digest, "--revision", &revision], flags].concat())
+        self.run_on_reviewed(&["approvals", verb], approval, flags)
+    }
+
+    /// States how an operation of unknown outcome ended.
+    #[track_caller]
+    pub fn resolve(&self, operation: &Value, outcome: &str, evidence: &str) -> Output {
+        self.run_on_reviewed(&["operations", "resolve"], operation, &["--outcome", outcome, "--evidence", evidence])
+    }
+
+    #[track_caller]
+    fn run_on_reviewed(&self, command: &[&str], subject: &Value, flags: &[&str]) -> Output {
+        let (id, digest, revision) = (text(&subject["id"]), text(&subject["digest"]), subject["revision"].to_string());
+        self.run(&[command, &[id, "--digest", digest, "--revision", &revision], flags].concat())
     }
 }
 

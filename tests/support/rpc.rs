@@ -24,7 +24,7 @@ impl Rpc {
         })
     }
 
-    fn connect(home: &Home) -> Result<Self> {
+    pub(super) fn connect(home: &Home) -> Result<Self> {
         let command = home.command(&[]);
         let variables =
             command.get_envs().filter_map(|(name, value)| Some((name.to_str()?.into(), value?.to_str()?.into())));
@@ -41,14 +41,18 @@ impl Rpc {
         Ok(rpc)
     }
 
-    /// Notifications that come before the answer are dropped.
     pub fn call<M: Method>(&mut self, method: M) -> Result<M::Reply> {
-        let line = Message::call(Some(1), &method)?.to_line()?;
+        self.answer(&method)?.outcome()
+    }
+
+    /// Notifications that come before the answer are dropped.
+    pub(super) fn answer(&mut self, method: &impl Method) -> Result<Message> {
+        let line = Message::call(Some(1), method)?.to_line()?;
         self.0.get_mut().write_all(&line).map_err(lost)?;
         loop {
             let message = self.receive()?;
             if message.method.is_none() {
-                return message.outcome();
+                return Ok(message);
             }
         }
     }

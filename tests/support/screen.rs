@@ -26,6 +26,13 @@ impl Terminal {
         self.send(format!("\x1b[200~{text}\x1b[201~"));
     }
 
+    /// Waits for a reply and for the end of its turn: text shows before it is committed.
+    #[track_caller]
+    pub fn wait_answered(&self, text: &str) -> String {
+        self.wait_for(text);
+        self.wait_gone("Working")
+    }
+
     /// Whether the modes that the full-screen client sets are off.
     pub fn is_restored(&self) -> bool {
         self.with_screen(|screen| {

@@ -6,9 +6,13 @@ use std::sync::{Arc, Mutex, mpsc};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
+use memchr::memmem;
 use portable_pty::{Child, CommandBuilder, MasterPty, PtySize, native_pty_system};
 
 use super::poll;
+
+const BEGIN_FRAME: &[u8] = b"\x1b[?2026h";
+const END_FRAME: &[u8] = b"\x1b[?2026l";
 
 /// Answers to the queries that every real terminal answers: its kind and the cursor's place.
 #[derive(Default)]
@@ -35,6 +39,8 @@ impl vt100::Callbacks for Answers {
 struct Emulator {
     parser: vt100::Parser<Answers>,
     raw: Vec<u8>,
+    /// How much of `raw` is on the screen.
+    shown: usize,
     /// When the latest output was read.
     read_at: Instant,
     watch: Option<Watch>,
@@ -44,6 +50,20 @@ struct Emulator {
 type Watch = (Box<dyn Fn(&str) -> bool + Send>, mpsc::Sender<Instant>);
 
 impl Emulator {
+    /// Holds back a frame until it is whole, as a real terminal does, so that no test sees half of one.
+    fn show_whole_frames(&mut self) {
+        let from = self.shown.saturating_sub(BEGIN_FRAME.len());
+        let begun = memmem::rfind(&self.raw[from..], BEGIN_FRAME).map(|at| from + at);
+        let open = begun.filter(|at| memmem::find(&self.raw[*at..], END_FRAME).is_none());
+        self.show(open.unwrap_or(self.raw.len()).max(self.shown));
+    }
+
+    fn show(&mut self, end: usize) {
+        self.parser.process(&self.raw[self.shown..end]);
+        self.shown = end;
+        self.look();
+    }
+
     fn look(&mut self) {
         if let Some((_, met)) = self.watch.take_if(|(holds, _)| holds(&self.parser.screen().contents())) {
             let _ = met.send(self.read_at);
@@ -85,7 +105,8 @@ impl Terminal {
         let child = pty.slave.spawn_command(builder).unwrap();
         let keyboard = Arc::new(Mutex::new(pty.master.take_writer().unwrap()));
         let parser = vt100::Parser::new_with_callbacks(cells(rows), cells(columns), 0, Answers::default());
-        let emulator = Arc::new(Mutex::new(Emulator { parser, raw: Vec::new(), read_at: started, watch: None }));
+        let emulator =
+            Arc::new(Mutex::new(Emulator { parser, raw: Vec::new(), shown: 0, read_at: started, watch: None }));
         let mut output = pty.master.try_clone_reader().unwrap();
         let (shared, replies) = (emulator.clone(), keyboard.clone());
         let reader = std::thread::spawn(move || {
@@ -95,14 +116,16 @@ impl Terminal {
                 let mut emulator = shared.lock().unwrap();
                 emulator.read_at = now;
                 emulator.raw.extend_from_slice(&chunk[..size]);
-                emulator.parser.process(&chunk[..size]);
-                emulator.look();
+                emulator.show_whole_frames();
                 let answers = std::mem::take(&mut emulator.parser.callbacks_mut().0);
                 drop(emulator);
                 if !answers.is_empty() {
                     let _ = replies.lock().unwrap().write_all(&answers);
                 }
             }
+            let mut emulator = shared.lock().unwrap();
+            let all = emulator.raw.len();
+            emulator.show(all);
         });
         Self { child, master: pty.master, keyboard, emulator, reader, started }
     }
@@ -141,12 +164,15 @@ impl Terminal {
 
     /// The visible text, one line a row.
     pub fn screen(&self) -> String {
-        self.with_screen(|screen| screen.rows(0, screen.size().1.get()).collect::<Vec<_>>().join("\n"))
+        let emulator = self.emulator.lock().unwrap();
+        let screen = emulator.parser.screen();
+        screen.rows(0, screen.size().1.get()).collect::<Vec<_>>().join("\n")
     }
 
     /// All that the program wrote, control sequences included.
     pub fn raw(&self) -> String {
-        String::from_utf8_lossy(&self.emulator.lock().unwrap().raw).into_owned()
+        let emulator = self.emulator.lock().unwrap();
+        String::from_utf8_lossy(&emulator.raw[..emulator.shown]).into_owned()
     }
 
     /// Returns the screen that met the condition.

@@ -1,11 +1,13 @@
 //! The approvals dialog, on a terminal.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crate::support::connector::{Connector, Fault};
 use crate::support::*;
 
 pub const APPROVALS: &str = "\x0f";
+/// For how long an entry ignores keys.
+const GUARD: Duration = Duration::from_millis(300);
 
 pub fn attach(home: &Home, session: &str, columns: u16) -> Terminal {
     let terminal = home.terminal(&["attach", session], columns, 30);
@@ -16,7 +18,7 @@ pub fn attach(home: &Home, session: &str, columns: u16) -> Terminal {
 /// Presses a key on an entry that has been on the screen for longer than it ignores keys.
 fn answer(terminal: &mut Terminal, shown: &str, key: &str) {
     terminal.wait_for(shown);
-    std::thread::sleep(Duration::from_millis(320));
+    std::thread::sleep(GUARD);
     terminal.send(key);
 }
 
@@ -42,6 +44,29 @@ fn an_arriving_approval_takes_no_keys_and_a_newly_shown_one_ignores_them() {
     answer(&mut terminal, "create a.txt", "n");
     terminal.wait_for("Offline reply: yes please");
     assert_eq!(home.json(&["approvals", "list", "--all"])[0]["state"], "denied");
+}
+
+/// A slow machine only makes the answers later.
+#[test]
+fn a_held_key_answers_no_entry_before_it_has_been_in_view_for_the_guards_time() {
+    let home = Home::new();
+    let session = home.session(&[]);
+    home.submit(&session, "[review] alpha,beta");
+    let mut rpc = Rpc::to(&home);
+    let mut pending = || rpc.call(salaam::protocol::ListApprovals::default()).unwrap().len();
+    wait_until("both approvals", || pending() == 2);
+    let mut terminal = attach(&home, &session, 100);
+    let opened = Instant::now();
+    terminal.send(APPROVALS);
+    for (left, at_least) in [(1, GUARD), (0, 2 * GUARD)] {
+        wait_until("an answer", || {
+            terminal.send("y");
+            pending() <= left
+        });
+        assert!(opened.elapsed() >= at_least, "{left} left after {:?}", opened.elapsed());
+    }
+    let all = home.json(&["approvals", "list", "--all"]);
+    assert_eq!([&all[0]["state"], &all[1]["state"]], ["approved"; 2]);
 }
 
 #[test]

@@ -1,7 +1,5 @@
 //! The changes pane, on a terminal.
 
-use std::os::unix::fs::PermissionsExt;
-
 use super::{repository, shell};
 use crate::approvals::dialog::{APPROVALS, attach, write};
 use crate::support::*;
@@ -35,8 +33,7 @@ fn the_pane_follows_a_running_command_and_shows_either_layout() {
 #[test]
 fn the_pane_reverts_undoes_opens_the_editor_and_commits() {
     let mut home = repository();
-    let editor = home.write("../nano", "#!/bin/sh\necho \"edited at $1\" >> \"$2\"\n");
-    std::fs::set_permissions(&editor, PermissionsExt::from_mode(0o755)).unwrap();
+    let editor = home.executable("../nano", "#!/bin/sh\necho \"edited at $1\" >> \"$2\"\n");
     home.set_env("EDITOR", editor);
     let session = home.session(&["--access", "full", "--name", "Add two"]);
     shell(&home, &session, "echo two >> a.txt; echo junk > b.txt");

@@ -26,9 +26,7 @@ fn at_every_point(
             let prepared = prepare(&world);
             world.faults.kill_at(nth, kind);
             scenario(&world, &prepared);
-            let point = world.faults.hit();
-            world.faults.disarm();
-            let Some(point) = point else { break };
+            let Some(point) = world.faults.disarm() else { break };
             hit.push(point);
         }
     }

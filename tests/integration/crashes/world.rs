@@ -46,6 +46,7 @@ pub struct World {
     pub sent: Mutex<Vec<Sent>>,
     /// The tokens of the operations that the user said yes to.
     pub approved: Mutex<BTreeSet<String>>,
+    idle_connections: Mutex<Vec<Rpc>>,
 }
 
 /// The latest user message, without what a plan attaches to it.
@@ -86,7 +87,15 @@ impl World {
         home.config(&format!("requests_per_attempt = {BUDGET}"));
         let faults = Faults::of(&home);
         let connector = Connector::serve(&home, service_flags);
-        Self { home, mock: Mock::with(model), connector, faults, sent: Mutex::default(), approved: Mutex::default() }
+        Self {
+            home,
+            mock: Mock::with(model),
+            connector,
+            faults,
+            sent: Mutex::default(),
+            approved: Mutex::default(),
+            idle_connections: Mutex::default(),
+        }
     }
 
     pub fn route(&self) -> Vec<String> {
@@ -101,9 +110,15 @@ impl World {
 
     /// Reads from the service, through any number of its deaths.
     pub fn ask<M: Method + Clone>(&self, method: M) -> M::Reply {
-        wait_for(M::NAME, || match Rpc::to(&self.home).call(method.clone()) {
-            Err(error) if error.code == Code::Disconnected => None,
-            outcome => Some(outcome.unwrap()),
+        wait_for(M::NAME, || {
+            let idle = self.idle_connections.lock().unwrap().pop();
+            let mut rpc = idle.unwrap_or_else(|| Rpc::to(&self.home));
+            let reply = match rpc.call(method.clone()) {
+                Err(error) if error.code == Code::Disconnected => return None,
+                outcome => outcome.unwrap(),
+            };
+            self.idle_connections.lock().unwrap().push(rpc);
+            Some(reply)
         })
     }
 

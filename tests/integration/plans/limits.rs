@@ -7,14 +7,14 @@ fn restless(tokens: u64) -> Reply {
 }
 
 /// Two answered requests, a crash during the third, then a model that never stops. Returns how many were sent.
-fn run_away(home: Home, limits: Value, tokens: u64) -> (Value, Vec<Request>) {
+fn run_away(limits: Value, tokens: u64) -> (Value, Vec<Request>) {
     let (gate, count) = (Gate::new(), std::sync::atomic::AtomicU32::new(0));
     let held = gate.clone();
     let mock = Mock::with(move |_| match count.fetch_add(1, std::sync::atomic::Ordering::Relaxed) {
         2 => Reply::text("Thinking").wait(&held),
         _ => restless(tokens),
     });
-    let home = mock.anthropic_env().iter().fold(home, |home, (name, value)| home.with_env(name, value));
+    let home = Home::with_anthropic(&mock);
     let plan = start(&home, &spec("Go", DONE, json!({"limits": limits, "output_token_bound": 1000})), &[]);
     mock.wait_for(3);
     home.kill_service();
@@ -28,7 +28,7 @@ fn run_away(home: Home, limits: Value, tokens: u64) -> (Value, Vec<Request>) {
 
 #[test]
 fn requests_are_limited_across_a_crash() {
-    let (plan, sent) = run_away(Home::new(), json!({"requests": 5}), 10);
+    let (plan, sent) = run_away(json!({"requests": 5}), 10);
     assert_failed(&plan, "all of its 5 model requests");
     assert_eq!(sent.len(), 5);
     assert!(sent.iter().all(|request| request.body["max_tokens"] == 1000));
@@ -36,7 +36,7 @@ fn requests_are_limited_across_a_crash() {
 
 #[test]
 fn tokens_are_limited_and_an_unanswered_request_counts_at_its_bound() {
-    let (plan, sent) = run_away(Home::new(), json!({"token_units": 120_000}), 20_000);
+    let (plan, sent) = run_away(json!({"token_units": 120_000}), 20_000);
     assert_failed(&plan, "of its 120000 tokens");
     assert_eq!(sent.len(), 5);
     let used = plan["used"]["token_units"].as_u64().unwrap();
@@ -45,7 +45,7 @@ fn tokens_are_limited_and_an_unanswered_request_counts_at_its_bound() {
 
 #[test]
 fn cost_is_limited_across_a_crash() {
-    let (plan, sent) = run_away(Home::new(), json!({"cost_usd": 0.25}), 20_000);
+    let (plan, sent) = run_away(json!({"cost_usd": 0.25}), 20_000);
     assert_failed(&plan, "of its $0.25");
     let used = plan["used"]["cost_usd"].as_f64().unwrap();
     assert!(sent.len() == 5 && (0.22..=0.25).contains(&used), "{} requests, ${used}", sent.len());

@@ -36,21 +36,7 @@ fn an_attestation_makes_no_success() {
     wait_for_file(&home, "begun");
     home.kill_service();
     assert_eq!(home.error(&["plans", "continue", text(&plan["id"])])["code"], "blocked");
-    let unknown = &home.json(&["operations", "list"])[0];
-    let (digest, revision) = (text(&unknown["digest"]), unknown["revision"].to_string());
-    home.json(&[
-        "operations",
-        "resolve",
-        text(&unknown["id"]),
-        "--digest",
-        digest,
-        "--revision",
-        &revision,
-        "--outcome",
-        "succeeded",
-        "--evidence",
-        "It passed",
-    ]);
+    home.resolve(&home.json(&["operations", "list"])[0], "succeeded", "It passed").json();
     assert_eq!(plans(&home, "inspect", &plan)["state"], "interrupted");
     plans(&home, "continue", &plan);
     assert_failed(&ended(&home, &plan), "did not pass");
@@ -107,8 +93,7 @@ fn a_crash_at_any_commit_leaves_a_plan_that_ends_as_it_deserves() {
         home.json(&["service", "start"]);
         faults.kill_at(nth, "commit after");
         home.run(&["plans", "run", &file, "--wait", "--name", &format!("round {nth}")]);
-        let hit = faults.hit();
-        faults.disarm();
+        let hit = faults.disarm();
         let latest = home.json(&["plans", "list", "--session", &format!("round {nth}")]);
         assert_eq!(items(&latest).len(), 1);
         let mut plan = ended(&home, &latest[0]);

@@ -177,7 +177,7 @@ fn each_run_keeps_the_route_limits_and_key_and_can_have_a_worktree() {
     world.home.git(&["init", "-q"]);
     world.home.git(&["commit", "-q", "--allow-empty", "-m", "First"]);
     world.home.json(&["service", "start"]);
-    mock.anthropic_env().iter().for_each(|(name, value)| world.home.set_env(name, value));
+    world.home.set_anthropic(&mock);
     let id =
         world.create(&spec("Hourly", DONE, json!({"limits": {"requests": 2}})), &["--cron", "0 * * * *", "--worktree"]);
     std::fs::remove_file(world.home.path().join("plan.json")).unwrap();

@@ -1,7 +1,5 @@
 //! Each wire format and each cloud, end to end, on the golden streams.
 
-use std::os::unix::fs::PermissionsExt;
-
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use ring::signature::{KeyPair, RSA_PKCS1_2048_8192_SHA256, RsaKeyPair, UnparsedPublicKey};
@@ -32,8 +30,7 @@ fn converse(home: &Home, format: &str, provider: &str, model: &str) -> Request {
 /// A home where the only programs are stand-ins, so that no cloud's real tool runs.
 fn home_with_program(name: &str, prints: &str) -> Home {
     let home = Home::new();
-    let program = home.write(home.path().join("bin").join(name), format!("#!/bin/sh\necho '{prints}'\n"));
-    std::fs::set_permissions(&program, PermissionsExt::from_mode(0o755)).unwrap();
+    let program = home.executable(home.path().join("bin").join(name), format!("#!/bin/sh\necho '{prints}'\n"));
     home.with_env("PATH", program.parent().unwrap())
 }
 

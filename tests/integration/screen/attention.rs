@@ -112,7 +112,7 @@ fn work_that_finishes_in_view_is_told_only_while_the_terminal_is_out_of_focus() 
     terminal.send("\x1b[O");
     turn(&mut terminal, "away");
     wait_until("a notification", || notifications(&terminal) == ["Salaam: “watched” has finished"]);
-    assert_eq!(title(&terminal), "watched · salaam");
+    wait_until("the title to be at rest", || title(&terminal) == "watched · salaam");
 }
 
 #[test]

@@ -46,8 +46,7 @@ fn say(terminal: &mut Terminal, text: &str) {
 #[track_caller]
 fn turn(terminal: &mut Terminal, text: &str) {
     say(terminal, text);
-    terminal.wait_for(&format!("reply: {text}"));
-    terminal.wait_gone("Working");
+    terminal.wait_answered(&format!("reply: {text}"));
 }
 
 fn leader(terminal: &mut Terminal, key: &str) {

@@ -6,10 +6,7 @@ use super::*;
 fn a_reply_is_whole_and_requested_once_after_a_hang_up() {
     let gate = Gate::new();
     let mock = Mock::start([Reply::text("First half.").wait(&gate).and_text(" Second half.")]);
-    let mut home = Home::new();
-    for (name, value) in mock.anthropic_env() {
-        home.set_env(name, value);
-    }
+    let home = Home::with_anthropic(&mock);
     let mut terminal = home.terminal(&["what is here?"], 80, 24);
     terminal.wait_for("First half.");
     signal(terminal.pid(), Signal::HUP);
@@ -178,8 +175,7 @@ fn the_delete_key_edits_and_only_a_confirmed_command_deletes_the_session() {
 fn quitting_an_embedded_service_during_work_asks_first() {
     let home = Home::new();
     let mut terminal = home.terminal(&["--embedded", "--provider", "offline", "--name", "own", "[slow] 600"], 80, 24);
-    terminal.wait_for("Working");
-    home.wait_state("own", "running");
+    terminal.wait_for("Offline reply");
     terminal.send(CTRL_C);
     terminal.wait_for("Quit and interrupt the work?");
     terminal.send("y");
