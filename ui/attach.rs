@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use salaam::attachment::image;
-use salaam::protocol::{Code, Error, MAX_ATTACHMENTS, MAX_UPLOADS, Result, Upload};
+use salaam::protocol::{Code, Env, Error, MAX_ATTACHMENTS, MAX_UPLOADS, Result, Upload};
 
 /// Text longer than this is not a list of dropped files.
 const MAX_DROP: usize = 32 << 10;
@@ -71,8 +71,8 @@ pub fn is_image_file(path: &Path) -> bool {
 fn image_at(word: &str) -> Option<PathBuf> {
     let path = if word.starts_with("file://") {
         url::Url::parse(word).ok()?.to_file_path().ok()?
-    } else if let Some(rest) = word.strip_prefix("~/") {
-        std::env::home_dir()?.join(rest)
+    } else if word.starts_with("~/") {
+        Env::current().expand_home(word)
     } else {
         word.starts_with('/').then(|| word.into())?
     };

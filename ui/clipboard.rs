@@ -1,10 +1,10 @@
 //! The clipboard of the machine that the person sits at.
 
 use std::path::PathBuf;
-use std::sync::{Mutex, PoisonError};
 
 use arboard::Clipboard;
 use crossterm::clipboard::CopyToClipboard;
+use parking_lot::Mutex;
 use salaam::attachment::image;
 use salaam::protocol::{Code, Error, Result};
 
@@ -27,7 +27,7 @@ fn is_within_reach() -> bool {
 }
 
 fn with_clipboard<T>(act: impl FnOnce(&mut Clipboard) -> T) -> Option<T> {
-    let mut owner = OWNER.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut owner = OWNER.lock();
     if owner.is_none() && is_within_reach() {
         *owner = Clipboard::new().ok();
     }

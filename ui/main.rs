@@ -5,6 +5,7 @@ mod attach;
 mod blocks;
 mod cli;
 mod clipboard;
+mod detached;
 mod export;
 mod invocation;
 mod launch;
@@ -14,6 +15,7 @@ mod review;
 mod text;
 mod tui;
 mod unified;
+mod waiting;
 
 use std::process::ExitCode;
 
@@ -23,7 +25,7 @@ use salaam::supervisor;
 fn main() -> ExitCode {
     let entry = std::env::args_os().nth(1).unwrap_or_default();
     match entry.to_str() {
-        Some(SERVICE_ENTRY) => cli::service::detached(),
+        Some(SERVICE_ENTRY) => cli::exit_code(detached::run(), false),
         Some(supervisor::ARGUMENT) => supervisor::run(),
         Some("__worker") => cli::exit_code(salaam::worker::run(), false),
         _ => cli::main(),

@@ -30,7 +30,7 @@ pub fn gauges(plan: &Plan) -> Vec<Gauge> {
         gauge("requests", used.requests.into(), Some(limits.requests.into()), count),
         gauge("verification runs", used.verification_runs.into(), Some(limits.verification_runs.into()), count),
         gauge("runtime", used.runtime_seconds.into(), Some(limits.runtime_seconds.into()), |seconds| {
-            duration(seconds as u32)
+            text::duration(seconds as i64)
         }),
         gauge("tokens", used.token_units as f64, limits.token_units.map(|tokens| tokens as f64), count),
     ];
@@ -39,10 +39,6 @@ pub fn gauges(plan: &Plan) -> Vec<Gauge> {
     };
     gauges.extend(used.cost_usd.map(|usd| gauge("estimated cost", usd, limits.cost_usd, dollars)));
     gauges
-}
-
-pub fn duration(seconds: u32) -> String {
-    format!("{:#}", jiff::SignedDuration::from_secs(seconds.into()))
 }
 
 pub fn step_glyph(state: StepState) -> &'static str {

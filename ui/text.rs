@@ -1,8 +1,9 @@
-//! The filter between other people's text and the terminal. It keeps no state, so it is safe on
-//! any piece of a stream.
+//! The filter between other people's text and the terminal, and figures in words. The filter keeps no state, so it
+//! is safe on any piece of a stream.
 
 use std::borrow::Cow;
 
+use salaam::protocol::Error;
 use unicode_segmentation::UnicodeSegmentation;
 use unicode_width::UnicodeWidthStr;
 
@@ -68,6 +69,25 @@ pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
+pub fn size(bytes: u64) -> String {
+    match bytes as f64 {
+        ..1e3 => format!("{bytes} B"),
+        bytes @ ..1e6 => format!("{:.1} kB", bytes / 1e3),
+        bytes @ ..1e9 => format!("{:.1} MB", bytes / 1e6),
+        bytes => format!("{:.1} GB", bytes / 1e9),
+    }
+}
+
+/// "1h 5m 3s".
+pub fn duration(seconds: i64) -> String {
+    format!("{:#}", jiff::SignedDuration::from_secs(seconds))
+}
+
+/// An error's cause and next step, for a place that takes one string.
+pub fn explain(error: &Error) -> String {
+    format!("{}. {}", error.message.trim_end_matches('.'), error.hint).trim_end().into()
+}
+
 /// In terminal columns.
 pub fn width(text: &str) -> usize {
     text.width()
@@ -89,6 +109,20 @@ pub fn fit(text: &str, columns: usize) -> String {
     };
     let ellipsis = (columns > 0).then_some("…");
     shown.graphemes(true).take_while(fits).chain(ellipsis).collect()
+}
+
+/// Like [`fit`], but keeps the end, which says more of a path than its start.
+pub fn fit_end(text: &str, columns: usize) -> String {
+    let shown = line(text);
+    if width(&shown) <= columns {
+        return shown.into_owned();
+    }
+    let mut used = 1;
+    let kept = shown.grapheme_indices(true).rev().take_while(|(_, grapheme)| {
+        used += width(grapheme);
+        used <= columns
+    });
+    format!("…{}", kept.last().map_or("", |(at, _)| &shown[at..]))
 }
 
 #[cfg(test)]
@@ -153,5 +187,7 @@ mod tests {
         assert_eq!(fit("你好世界", 6), "你好…");
         assert_eq!(fit("👩‍💻\nab", 4), "👩‍💻 …");
         assert_eq!(fit("abc", 0), "");
+        assert_eq!(fit_end("~/你好", 6), "~/你好");
+        assert_eq!(fit_end("~/ab👩‍💻c", 4), "…👩‍💻c");
     }
 }

@@ -23,19 +23,13 @@ const SELECT: &str = "
     SELECT s.id, s.name, s.cwd, s.access, s.route, s.revision, s.created_at, s.updated_at, s.cost_usd, s.context_tokens,
         (SELECT max(cursor) FROM events WHERE session_id = s.id),
         (SELECT count(*) FROM attempts WHERE session_id = s.id AND state = 'queued'),
-        CASE
-            WHEN s.archived THEN 'archived'
-            WHEN EXISTS (SELECT 1 FROM approvals WHERE session_id = s.id AND state = 'pending') THEN 'waiting'
-            WHEN latest.open THEN 'running'
-            WHEN EXISTS (SELECT 1 FROM operations WHERE session_id = s.id AND state = 'outcome_unknown') THEN 'blocked'
-            WHEN EXISTS (SELECT 1 FROM attempts WHERE session_id = s.id AND blocks) THEN 'blocked'
-            WHEN EXISTS (SELECT 1 FROM attempts WHERE session_id = s.id AND state = 'queued') THEN 'paused'
-            ELSE 'ready'
-        END,
+        s.archived,
         latest.id, latest.state, latest.error,
         (SELECT count(*) FROM operations WHERE session_id = s.id AND state = 'outcome_unknown'),
         s.unpriced, s.parent_id, s.context_window,
-        p.id, p.state, p.state = 'running' AND p.checking, p.resumable, p.schedule_id IS NOT NULL
+        p.id, p.state, p.state = 'running' AND p.checking, p.resumable, p.schedule_id IS NOT NULL,
+        EXISTS (SELECT 1 FROM approvals WHERE session_id = s.id AND state = 'pending'), latest.open IS TRUE,
+        EXISTS (SELECT 1 FROM attempts WHERE session_id = s.id AND blocks)
     FROM sessions s LEFT JOIN attempts latest ON latest.id = s.latest_attempt
         LEFT JOIN plans p ON p.id = latest.plan_id AND p.session_id = s.id";
 
@@ -61,6 +55,16 @@ fn session(row: &Row) -> rusqlite::Result<Session> {
         }),
         None => None,
     };
+    let (queued, unknown_operations) = (row.get(11)?, row.get(16)?);
+    let (archived, waits, runs, interrupted) = (row.get(12)?, row.get(25)?, row.get(26)?, row.get(27)?);
+    let state = match (archived, waits, runs) {
+        (true, _, _) => SessionState::Archived,
+        (_, true, _) => SessionState::Waiting,
+        (_, _, true) => SessionState::Running,
+        _ if unknown_operations > 0 || interrupted => SessionState::Blocked,
+        _ if queued > 0 => SessionState::Paused,
+        _ => SessionState::Ready,
+    };
     Ok(Session {
         plan,
         id: row.get(0)?,
@@ -75,9 +79,9 @@ fn session(row: &Row) -> rusqlite::Result<Session> {
         unpriced: row.get(17)?,
         context_tokens: row.get::<_, i64>(9)? as u64,
         cursor: Cursor(row.get(10)?),
-        queued: row.get(11)?,
-        unknown_operations: row.get(16)?,
-        state: row.get(12)?,
+        queued,
+        unknown_operations,
+        state,
         latest,
         worker: None,
         controller: None,
@@ -112,18 +116,21 @@ pub fn find(tx: &Tx, typed: &str) -> Result<Session> {
 
 pub fn list(tx: &Tx, filter: &ListSessions) -> Result<Vec<Session>> {
     let folder = if filter.cwd.is_some() { "cwd = ?1" } else { "?1 IS NULL" };
-    let chosen = format!(
-        "SELECT rowid FROM sessions WHERE {folder} AND (?2 OR NOT archived) AND (?4 OR parent_id IS NULL) ORDER BY updated_at DESC LIMIT ?3"
-    );
-    let unsettled = if filter.unsettled { UNSETTLED } else { "" };
+    let wanted = format!("{folder} AND (?2 OR NOT archived) AND (?4 OR parent_id IS NULL)");
+    let chosen = if filter.limit.is_none() && !filter.unsettled {
+        format!("{wanted} LIMIT ?3")
+    } else {
+        // The latest are picked first, so that no other is described.
+        let latest = format!("SELECT rowid FROM sessions WHERE {wanted} ORDER BY updated_at DESC LIMIT ?3");
+        format!("s.rowid IN (SELECT * FROM ({latest}) {})", if filter.unsettled { UNSETTLED } else { "" })
+    };
     let params = (
         filter.cwd.as_deref().map(Path::to_string_lossy),
         filter.archived,
         filter.limit.map_or(-1, i64::from),
         filter.children,
     );
-    let mut sessions =
-        tx.all(&format!("{SELECT} WHERE s.rowid IN (SELECT * FROM ({chosen}) {unsettled})"), params, session)?;
+    let mut sessions = tx.all(&format!("{SELECT} WHERE {chosen}"), params, session)?;
     sessions.sort_by_cached_key(|session| std::cmp::Reverse((session.updated_at, session.cursor)));
     Ok(sessions)
 }

@@ -1,7 +1,9 @@
 //! JSON-RPC on standard input and output. Nothing else in the adapter may print to stdout.
 
-use std::io::{BufRead, Read, Write};
+use std::io::Write;
 
+use crate::invocation::input;
+use crate::text;
 use agent_client_protocol_schema::v1::{Error as Failure, RequestId};
 use salaam::protocol::rpc::MAX_LINE;
 use salaam::protocol::{Code, Error, Result};
@@ -10,9 +12,6 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use serde_json::value::RawValue;
 use tokio::sync::mpsc;
-
-/// How many messages may wait before the editor's writes do.
-const BACKLOG: usize = 16;
 
 /// A request (`method` and `id`), a notification (`method`) or an answer (`id`).
 #[derive(Deserialize)]
@@ -38,30 +37,14 @@ impl Message {
 
 /// The editor's messages, until it closes its end. A line that is no message is an `Err`.
 pub fn listen() -> mpsc::Receiver<Result<Message, Failure>> {
-    let (messages, inbox) = mpsc::channel(BACKLOG);
-    std::thread::spawn(move || {
-        let mut stdin = std::io::stdin().lock();
-        loop {
-            let mut line = Vec::new();
-            let message = match (&mut stdin).take(MAX_LINE as u64).read_until(b'\n', &mut line) {
-                Ok(0) | Err(_) => return,
-                Ok(MAX_LINE) if !line.ends_with(b"\n") => {
-                    let _ = stdin.skip_until(b'\n');
-                    let cause = format!("A message is longer than {} MiB", MAX_LINE >> 20);
-                    Err(Failure::invalid_request().data(cause))
-                }
-                Ok(_) if line.trim_ascii().is_empty() => continue,
-                Ok(_) => parse(line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line)),
-            };
-            if messages.blocking_send(message).is_err() {
-                return;
-            }
-        }
-    });
-    inbox
+    input::lines(MAX_LINE, |line| (!line.trim_ascii().is_empty()).then(|| parse(&line)))
 }
 
 fn parse(line: &[u8]) -> Result<Message, Failure> {
+    if line.len() > MAX_LINE {
+        return Err(Failure::invalid_request().data(format!("A message is longer than {} MiB", MAX_LINE >> 20)));
+    }
+    let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
     let whole: &RawValue =
         serde_json::from_slice(line).map_err(|cause| Failure::parse_error().data(cause.to_string()))?;
     let message = serde_json::from_str::<Message>(whole.get()).ok();
@@ -96,12 +79,8 @@ fn failure(error: Error) -> Failure {
         Code::NotFound => Failure::resource_not_found(None),
         _ => Failure::internal_error(),
     };
-    failure.message = explain(&error);
+    failure.message = text::explain(&error);
     failure.data(json!(error))
-}
-
-pub fn explain(error: &Error) -> String {
-    format!("{}. {}", error.message.trim_end_matches('.'), error.hint)
 }
 
 fn send(mut message: serde_json::Value) {

@@ -1,21 +1,15 @@
 //! `salaam approvals`: review and answer what waits.
 
 use salaam::protocol::{
-    ApprovalState, Decide, Digest, InspectApproval, ListApprovals, RenewApproval, Result, RuleScope, Verdict,
+    Approval, ApprovalState, Decide, Digest, InspectApproval, ListApprovals, RenewApproval, Result, RuleScope, Verdict,
 };
 
 use super::Context;
 use super::flags::{CommandFlags, one_of};
 use crate::review;
 
-#[derive(clap::Args)]
-pub struct Args {
-    #[command(subcommand)]
-    command: Command,
-}
-
 #[derive(clap::Subcommand)]
-enum Command {
+pub enum Args {
     /// List the approvals that wait, oldest first
     List {
         /// Only this session's
@@ -50,7 +44,7 @@ enum Command {
 }
 
 #[derive(clap::Args)]
-struct Decision {
+pub struct Decision {
     /// The start of its ID
     approval: String,
     /// The digest that you reviewed
@@ -67,24 +61,12 @@ struct Decision {
 }
 
 pub async fn run(args: Args, cx: &Context) -> Result<()> {
-    match args.command {
-        Command::List { session, all } => cx.out.table(
-            &cx.list(ListApprovals { session, all, renewable: false }).await?,
-            ["ID", "SESSION", "STATE", "LEFT", "OPERATION"],
-            |approval| {
-                let left =
-                    if approval.state == ApprovalState::Pending { review::time_left(approval) } else { String::new() };
-                [
-                    approval.id.short(),
-                    approval.session_id.short(),
-                    approval.state.to_string(),
-                    left,
-                    approval.summary.clone(),
-                ]
-            },
-            "Nothing waits for approval.",
-        ),
-        Command::Inspect { approval } => {
+    match args {
+        Args::List { session, all } => {
+            let list = ListApprovals { session, all, renewable: false };
+            cx.table(list, ["ID", "SESSION", "STATE", "LEFT", "OPERATION"], row, "Nothing waits for approval.").await
+        }
+        Args::Inspect { approval } => {
             let client = cx.connect().await?;
             let approval = client.call(InspectApproval { approval }).await?;
             cx.out.show(&approval, || match approval.state {
@@ -94,14 +76,19 @@ pub async fn run(args: Args, cx: &Context) -> Result<()> {
                 _ => review::approval(&approval),
             })
         }
-        Command::Approve(decision) => decide(decision, Verdict::Allow, None, cx).await,
-        Command::Deny { decision, message } => decide(decision, Verdict::Deny, message, cx).await,
-        Command::Renew { session, flags } => {
+        Args::Approve(decision) => decide(decision, Verdict::Allow, None, cx).await,
+        Args::Deny { decision, message } => decide(decision, Verdict::Deny, message, cx).await,
+        Args::Renew { session, flags } => {
             let client = cx.connect().await?;
             let attempt = client.enveloped(flags.envelope(RenewApproval { session })).await?;
             cx.out.show(&attempt, || format!("Asked again. `{} approvals list` shows what waits.", client.invocation()))
         }
     }
+}
+
+fn row(it: &Approval) -> [String; 5] {
+    let left = if it.state == ApprovalState::Pending { review::time_left(it) } else { String::new() };
+    [it.id.short(), it.session_id.short(), it.state.to_string(), left, it.summary.clone()]
 }
 
 async fn decide(decision: Decision, verdict: Verdict, message: Option<String>, cx: &Context) -> Result<()> {

@@ -11,14 +11,8 @@ use super::flags::CommandFlags;
 use super::print::write_bytes;
 use crate::text;
 
-#[derive(clap::Args)]
-pub struct Args {
-    #[command(subcommand)]
-    command: Command,
-}
-
 #[derive(clap::Subcommand)]
-enum Command {
+pub enum Args {
     /// Store text or a file with a session
     Put {
         /// Its name, or the start of its ID
@@ -45,8 +39,8 @@ enum Command {
 }
 
 pub async fn run(args: Args, cx: &Context) -> Result<()> {
-    match args.command {
-        Command::Put { session, text, file, flags } => {
+    match args {
+        Args::Put { session, text, file, flags } => {
             let name = file
                 .as_deref()
                 .and_then(Path::file_name)
@@ -56,12 +50,12 @@ pub async fn run(args: Args, cx: &Context) -> Result<()> {
             let stored = cx.connect().await?.enveloped(put).await?;
             cx.out.show(&stored, || format!("Stored {} bytes as artifact {}.", stored.size, stored.id.short()))
         }
-        Command::List { session } => {
+        Args::List { session } => {
             let row = |it: &Artifact| [it.id.short(), it.session_id.short(), it.size.to_string(), it.name.clone()];
-            let artifacts = cx.list(ListArtifacts { session }).await?;
-            cx.out.table(&artifacts, ["ID", "SESSION", "BYTES", "NAME"], row, "There are no artifacts.")
+            cx.table(ListArtifacts { session }, ["ID", "SESSION", "BYTES", "NAME"], row, "There are no artifacts.")
+                .await
         }
-        Command::Get { artifact } => {
+        Args::Get { artifact } => {
             let client = cx.connect().await?;
             let artifact = client.call(InspectArtifact { artifact }).await?.sha256;
             let bytes = client.artifact(artifact).await?;

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use salaam::protocol::{BackUp, Result};
 
 use super::Context;
+use crate::text;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -19,8 +20,5 @@ pub async fn run(args: Args, cx: &Context) -> Result<()> {
     let client = cx.connect().await?;
     let copying = client.call(BackUp { to });
     let backup = cx.out.meanwhile("Copying", copying).await?;
-    cx.out.show(&backup, || {
-        let megabytes = backup.bytes as f64 / 1e6;
-        format!("Wrote {} ({megabytes:.1} MB).", backup.path.display())
-    })
+    cx.out.show(&backup, || format!("Wrote {} ({}).", backup.path.display(), text::size(backup.bytes)))
 }

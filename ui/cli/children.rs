@@ -5,14 +5,8 @@ use salaam::protocol::{AcknowledgeChild, InspectChild, ReadChildResult, Result};
 use super::Context;
 use super::flags::CommandFlags;
 
-#[derive(clap::Args)]
-pub struct Args {
-    #[command(subcommand)]
-    command: Command,
-}
-
 #[derive(clap::Subcommand)]
-enum Command {
+pub enum Args {
     /// Show a child's state and what it was granted
     Inspect {
         /// The start of its ID
@@ -37,10 +31,10 @@ enum Command {
 
 pub async fn run(args: Args, cx: &Context) -> Result<()> {
     let client = cx.connect().await?;
-    match args.command {
-        Command::Inspect { child } => cx.out.object(&client.call(InspectChild { child }).await?),
-        Command::Result { child } => cx.out.object(&client.call(ReadChildResult { child }).await?),
-        Command::Ack { child, result, flags } => {
+    match args {
+        Args::Inspect { child } => cx.out.object(&client.call(InspectChild { child }).await?),
+        Args::Result { child } => cx.out.object(&client.call(ReadChildResult { child }).await?),
+        Args::Ack { child, result, flags } => {
             let child = client.enveloped(flags.envelope(AcknowledgeChild { child, result })).await?;
             cx.out.show(&child, || format!("The result of {} is acknowledged.", child.step_key))
         }

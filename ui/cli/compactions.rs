@@ -4,14 +4,8 @@ use salaam::protocol::{Compaction, InspectCompaction, Result};
 
 use super::Context;
 
-#[derive(clap::Args)]
-pub struct Args {
-    #[command(subcommand)]
-    command: Command,
-}
-
 #[derive(clap::Subcommand)]
-enum Command {
+pub enum Args {
     /// Show a compaction's state, and the room that it gained
     Inspect {
         /// The start of its ID
@@ -19,8 +13,7 @@ enum Command {
     },
 }
 
-pub async fn run(args: Args, cx: &Context) -> Result<()> {
-    let Command::Inspect { compaction } = args.command;
+pub async fn run(Args::Inspect { compaction }: Args, cx: &Context) -> Result<()> {
     let inspect = InspectCompaction { compaction, wait: false };
     show(&cx.connect().await?.call(inspect).await?, cx)
 }

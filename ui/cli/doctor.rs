@@ -9,6 +9,7 @@ use salaam::{client, service};
 use serde::Serialize;
 
 use super::Context;
+use crate::text;
 
 /// Less room than this is worth a warning.
 const LOW_ON_DISK: u64 = 200 << 20;
@@ -101,7 +102,7 @@ fn state_folder(state: &StateDir) -> Result<Finding> {
     rustix::fs::access(nearest, rustix::fs::Access::WRITE_OK).map_err(failed)?;
     let disk = rustix::fs::statvfs(nearest).map_err(failed)?;
     let free = disk.f_bavail * disk.f_frsize;
-    let detail = format!("{}, with {:.1} GB free", path.display(), free as f64 / 1e9);
+    let detail = format!("{}, with {} free", path.display(), text::size(free));
     match free < LOW_ON_DISK {
         true => warn(detail, "Make room: a full disk refuses new instructions."),
         false => fine(detail),
@@ -110,7 +111,7 @@ fn state_folder(state: &StateDir) -> Result<Finding> {
 
 fn journal(state: &StateDir) -> Result<Finding> {
     match service::verify_journal(state)? {
-        Some(bytes) => fine(format!("{:.1} MB, and whole", bytes as f64 / 1e6)),
+        Some(bytes) => fine(format!("{}, and whole", text::size(bytes))),
         None => fine("none yet; the first session makes it"),
     }
 }

@@ -12,14 +12,8 @@ use toml_edit::{DocumentMut, InlineTable, Item, Table, value};
 use super::Context;
 use crate::text;
 
-#[derive(clap::Args)]
-pub struct Args {
-    #[command(subcommand)]
-    command: Command,
-}
-
 #[derive(clap::Subcommand)]
-enum Command {
+pub enum Args {
     /// Add a server to the config file: `add NAME -- COMMAND...` or `add NAME --url URL`
     Add(Add),
     /// Start each server that a session here would have, and show whether it answers
@@ -40,14 +34,14 @@ enum Command {
 }
 
 #[derive(clap::Args)]
-struct Folder {
+pub struct Folder {
     /// The project's folder [default: this one]
     #[arg(long, value_name = "DIR")]
     cwd: Option<PathBuf>,
 }
 
 #[derive(clap::Args)]
-struct Add {
+pub struct Add {
     /// Letters, digits, - and _
     name: String,
     /// The program and its arguments
@@ -66,10 +60,10 @@ struct Add {
 
 pub async fn run(args: Args, cx: &Context) -> Result<()> {
     cx.forward_if_remote()?;
-    match args.command {
-        Command::Add(add) => add.run(cx),
-        Command::List(folder) => list(folder.path()?, cx).await,
-        Command::Remove { name } => {
+    match args {
+        Args::Add(add) => add.run(cx),
+        Args::List(folder) => list(folder.path()?, cx).await,
+        Args::Remove { name } => {
             let missing = || {
                 Error::new(
                     Code::NotFound,
@@ -80,7 +74,7 @@ pub async fn run(args: Args, cx: &Context) -> Result<()> {
             edit(cx, |servers| servers.remove(&name).map(drop).ok_or_else(missing))?;
             cx.out.show(&json!({"name": name}), || format!("Removed {name}."))
         }
-        Command::Trust { folder, revoke } => trust(folder.path()?, revoke, cx).await,
+        Args::Trust { folder, revoke } => trust(folder.path()?, revoke, cx).await,
     }
 }
 

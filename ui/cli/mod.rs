@@ -12,22 +12,20 @@ use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser};
 use salaam::protocol::{Code, Error, Result};
 
-use crate::invocation::print::{self, Printer, report, write_out};
+use crate::invocation::print::{self, report, write_out};
 use crate::invocation::{Context, Global, flags, wants_json};
 
-/// Declares a group of subcommands. Each is a module with `Args` and `async fn run(Args, &Context)`.
+/// Declares a group of subcommands. Each is a module with `Args` and `async fn run(Args, &Context)`, and so is the group.
 macro_rules! commands {
     ($($(#[$meta:meta])* $variant:ident => $module:ident,)*) => {
         #[derive(clap::Subcommand)]
-        enum Command {
+        pub enum Args {
             $($(#[$meta])* $variant($module::Args),)*
         }
 
-        impl Command {
-            async fn run(self, cx: &$crate::cli::Context) -> salaam::protocol::Result<()> {
-                match self {
-                    $(Self::$variant(args) => Box::pin($module::run(args, cx)).await,)*
-                }
+        pub async fn run(args: Args, cx: &$crate::cli::Context) -> salaam::protocol::Result<()> {
+            match args {
+                $(Args::$variant(args) => Box::pin($module::run(args, cx)).await,)*
             }
         }
     };
@@ -37,7 +35,6 @@ macro_rules! commands {
 mod acp;
 mod approvals;
 mod artifacts;
-mod asking;
 mod attach;
 mod auth;
 mod backup;
@@ -56,7 +53,7 @@ mod providers;
 mod rules;
 mod run;
 mod schedules;
-pub mod service;
+mod service;
 mod session;
 mod stdio;
 mod task;
@@ -70,38 +67,53 @@ commands! {
     /// Take a tour that needs no key and no network
     Demo => demo,
     /// Create, inspect and instruct sessions
+    #[command(subcommand)]
     Session => session,
     /// Run checked tasks, which succeed only on fresh check receipts
+    #[command(subcommand)]
     Plans => plans,
     /// Run a plan at an interval or by a cron expression
+    #[command(subcommand)]
     Schedules => schedules,
     /// Review and answer what waits for approval
+    #[command(subcommand)]
     Approvals => approvals,
     /// Inspect what was done, and settle unknown outcomes
+    #[command(subcommand)]
     Operations => operations,
     /// List, add and remove the rules that answer approvals in advance
+    #[command(subcommand)]
     Rules => rules,
     /// Add, check and trust MCP servers
+    #[command(subcommand)]
     Mcp => mcp,
     /// List the AGENTS.md files, skills and prompt files that a session here would use
     Instructions => instructions,
     /// Read and add the facts that go with a session's every request
+    #[command(subcommand)]
     Task => task,
     /// Store and fetch bytes that facts can cite
+    #[command(subcommand)]
     Artifacts => artifacts,
     /// See how a compaction ended
+    #[command(subcommand)]
     Compactions => compactions,
     /// Read and acknowledge the results of a session's children
+    #[command(subcommand)]
     Children => children,
     /// Save, show and remove credentials
+    #[command(subcommand)]
     Auth => auth,
     /// List the providers
+    #[command(subcommand)]
     Providers => providers,
     /// List a provider's models, with limits and prices
+    #[command(subcommand)]
     Models => models,
     /// Sum requests, tokens and cost by day, model or folder
     Usage => usage,
     /// Start, inspect and stop the service that does the work
+    #[command(subcommand)]
     Service => service,
     /// Copy every session into a new state folder, while work goes on
     Backup => backup,
@@ -126,7 +138,7 @@ const WRONG_USAGE: u8 = 2;
 #[command(override_usage = "salaam [OPTIONS] [TEXT]\n       salaam <COMMAND>")]
 pub struct Cli {
     #[command(subcommand)]
-    command: Option<Command>,
+    command: Option<Args>,
     #[command(flatten)]
     open: open::Args,
     #[command(flatten)]
@@ -202,7 +214,7 @@ fn execute(cli: Cli) -> Result<()> {
     let cx = Context::new(cli.global)?;
     let outcome = block_on(async {
         match cli.command {
-            Some(command) => command.run(&cx).await,
+            Some(command) => run(command, &cx).await,
             None => open::run(cli.open, &cx).await,
         }
     });

@@ -6,14 +6,8 @@ use salaam::provider::registry;
 
 use super::Context;
 
-#[derive(clap::Args)]
-pub struct Args {
-    #[command(subcommand)]
-    command: Command,
-}
-
 #[derive(clap::Subcommand)]
-enum Command {
+pub enum Args {
     /// List a provider's models, with limits and prices in dollars for a million tokens
     List {
         /// The provider, as `salaam providers list` names it
@@ -21,7 +15,7 @@ enum Command {
     },
 }
 
-pub async fn run(Args { command: Command::List { provider } }: Args, cx: &Context) -> Result<()> {
+pub async fn run(Args::List { provider }: Args, cx: &Context) -> Result<()> {
     cx.forward_if_remote()?;
     let provider = registry::find(&provider, &Config::load(&cx.env)?)?;
     let models: Vec<_> = catalog::models(&provider.id).collect();

@@ -8,14 +8,8 @@ use super::Context;
 use super::flags::{CommandFlags, one_of};
 use crate::review;
 
-#[derive(clap::Args)]
-pub struct Args {
-    #[command(subcommand)]
-    command: Command,
-}
-
 #[derive(clap::Subcommand)]
-enum Command {
+pub enum Args {
     /// List the latest operations, oldest first
     List {
         /// Only this session's
@@ -57,20 +51,21 @@ enum Command {
 }
 
 pub async fn run(args: Args, cx: &Context) -> Result<()> {
-    let operation = match args.command {
-        Command::List { session, unknown } => {
-            let operations = cx.list(ListOperations { session, unknown }).await?;
+    let operation = match args {
+        Args::List { session, unknown } => {
             let row = |it: &Operation| [it.id.short(), it.session_id.short(), it.state.to_string(), it.summary.clone()];
-            return cx.out.table(
-                &operations,
-                ["ID", "SESSION", "STATE", "OPERATION"],
-                row,
-                "There are no such operations.",
-            );
+            return cx
+                .table(
+                    ListOperations { session, unknown },
+                    ["ID", "SESSION", "STATE", "OPERATION"],
+                    row,
+                    "There are no such operations.",
+                )
+                .await;
         }
-        Command::Inspect { operation } => cx.connect().await?.call(InspectOperation { operation }).await?,
-        Command::Reconcile { operation } => cx.connect().await?.call(Reconcile { operation }).await?,
-        Command::Resolve { operation, digest, revision, outcome, evidence, flags } => {
+        Args::Inspect { operation } => cx.connect().await?.call(InspectOperation { operation }).await?,
+        Args::Reconcile { operation } => cx.connect().await?.call(Reconcile { operation }).await?,
+        Args::Resolve { operation, digest, revision, outcome, evidence, flags } => {
             let resolve = Resolve { operation, digest: Digest(digest), revision, outcome, evidence };
             cx.connect().await?.enveloped(flags.envelope(resolve)).await?
         }

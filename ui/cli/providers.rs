@@ -5,19 +5,13 @@ use salaam::provider::registry::{self, Provider};
 
 use super::Context;
 
-#[derive(clap::Args)]
-pub struct Args {
-    #[command(subcommand)]
-    command: Command,
-}
-
 #[derive(clap::Subcommand)]
-enum Command {
+pub enum Args {
     /// List the built-in providers and those in config.toml
     List,
 }
 
-pub async fn run(Args { command: Command::List }: Args, cx: &Context) -> Result<()> {
+pub async fn run(Args::List: Args, cx: &Context) -> Result<()> {
     cx.forward_if_remote()?;
     let providers: Vec<_> = registry::all(&Config::load(&cx.env)?).collect();
     let row =

@@ -6,14 +6,8 @@ use salaam::protocol::{AddRule, ListRules, Pattern, Reach, RemoveRule, Result, R
 
 use super::Context;
 
-#[derive(clap::Args)]
-pub struct Args {
-    #[command(subcommand)]
-    command: Command,
-}
-
 #[derive(clap::Subcommand)]
-enum Command {
+pub enum Args {
     /// List the rules of a folder and of its sessions
     List {
         /// The folder [default: this one]
@@ -36,7 +30,7 @@ enum Command {
 
 #[derive(clap::Args)]
 #[command(group(clap::ArgGroup::new("subject").required(true)))]
-struct New {
+pub struct New {
     /// Commands that start with these words, such as 'cargo test'
     #[arg(long, value_name = "WORDS", group = "subject", value_parser = words)]
     command: Option<Words>,
@@ -89,8 +83,8 @@ fn scope_of(rule: &Rule) -> String {
 }
 
 pub async fn run(args: Args, cx: &Context) -> Result<()> {
-    let (done, rule) = match args.command {
-        Command::List { cwd, all } => {
+    let (done, rule) = match args {
+        Args::List { cwd, all } => {
             let mut rules = Vec::new();
             if cx.require_state().is_ok() {
                 let client = cx.connect().await?;
@@ -105,9 +99,9 @@ pub async fn run(args: Args, cx: &Context) -> Result<()> {
                 "No rules. `salaam rules allow --help` shows how to add one.",
             );
         }
-        Command::Allow(new) => ("Saved", add(new, Verdict::Allow, cx).await?),
-        Command::Deny(new) => ("Saved", add(new, Verdict::Deny, cx).await?),
-        Command::Remove { rule } => ("Removed", cx.connect().await?.command(RemoveRule { rule }).await?),
+        Args::Allow(new) => ("Saved", add(new, Verdict::Allow, cx).await?),
+        Args::Deny(new) => ("Saved", add(new, Verdict::Deny, cx).await?),
+        Args::Remove { rule } => ("Removed", cx.connect().await?.command(RemoveRule { rule }).await?),
     };
     cx.out.show(&rule, || {
         format!("{done} rule {} for {}: {} {}", rule.id.short(), scope_of(&rule), rule.verdict, rule.pattern)

@@ -14,14 +14,8 @@ use salaam::protocol::{
 use super::Context;
 use super::flags::{CommandFlags, NewSessionFlags};
 
-#[derive(clap::Args)]
-pub struct Args {
-    #[command(subcommand)]
-    command: Command,
-}
-
 #[derive(clap::Subcommand)]
-enum Command {
+pub enum Args {
     /// Freeze a plan and a route, and run them in a new session at each due time
     Create(Box<Create>),
     /// List schedules, with their latest run
@@ -43,7 +37,7 @@ enum Command {
 }
 
 #[derive(clap::Args)]
-struct Target {
+pub struct Target {
     /// Its name, or the start of its ID
     schedule: String,
     #[command(flatten)]
@@ -51,7 +45,7 @@ struct Target {
 }
 
 #[derive(clap::Args)]
-struct Create {
+pub struct Create {
     /// The plan, which is read once, now
     #[arg(long, value_name = "FILE")]
     plan: PathBuf,
@@ -85,13 +79,13 @@ pub async fn run(args: Args, cx: &Context) -> Result<()> {
     let set = async |Target { schedule, flags }, state| {
         cx.connect().await?.enveloped(flags.envelope(SetSchedule { schedule, state })).await
     };
-    let schedule = match args.command {
-        Command::List => return list(cx).await,
-        Command::Create(new) => return create(*new, cx).await,
-        Command::Inspect { schedule, runs } => cx.connect().await?.call(InspectSchedule { schedule, runs }).await?,
-        Command::Pause(target) => set(target, ScheduleState::Paused).await?,
-        Command::Resume(target) => set(target, ScheduleState::Active).await?,
-        Command::Delete(target) => set(target, ScheduleState::Deleted).await?,
+    let schedule = match args {
+        Args::List => return list(cx).await,
+        Args::Create(new) => return create(*new, cx).await,
+        Args::Inspect { schedule, runs } => cx.connect().await?.call(InspectSchedule { schedule, runs }).await?,
+        Args::Pause(target) => set(target, ScheduleState::Paused).await?,
+        Args::Resume(target) => set(target, ScheduleState::Active).await?,
+        Args::Delete(target) => set(target, ScheduleState::Deleted).await?,
     };
     cx.out.show(&schedule, || describe(&schedule))
 }
@@ -132,17 +126,18 @@ async fn list(cx: &Context) -> Result<()> {
         ]
     };
     let headers = ["ID", "STATE", "WHEN", "NEXT", "LAST RUN", "NAME"];
-    cx.out.table(
-        &cx.list(ListSchedules {}).await?,
+    cx.table(
+        ListSchedules {},
         headers,
         row,
         "There are no schedules. `salaam schedules create --help` shows how to make one.",
     )
+    .await
 }
 
 fn rhythm(schedule: &Schedule) -> String {
     match &schedule.timing {
-        Timing::Interval { seconds } => format!("every {}", crate::plan::duration(*seconds)),
+        Timing::Interval { seconds } => format!("every {}", crate::text::duration((*seconds).into())),
         Timing::Cron { expression, timezone } => format!("{expression} in {timezone}"),
     }
 }

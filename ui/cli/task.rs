@@ -5,16 +5,11 @@ use std::fmt::Write;
 use salaam::protocol::{FactKind, InspectTask, NewFact, Result, Task, UpdateTask};
 
 use super::Context;
-use super::flags::{CommandFlags, one_of, read_text};
-
-#[derive(clap::Args)]
-pub struct Args {
-    #[command(subcommand)]
-    command: Command,
-}
+use super::flags::{CommandFlags, one_of};
+use crate::invocation::input::read_text;
 
 #[derive(clap::Subcommand)]
-enum Command {
+pub enum Args {
     /// Show a session's facts and their version
     Inspect {
         /// Its name, or the start of its ID
@@ -46,9 +41,9 @@ enum Command {
 
 pub async fn run(args: Args, cx: &Context) -> Result<()> {
     let client = cx.connect().await?;
-    let task = match args.command {
-        Command::Inspect { session } => client.call(InspectTask { session }).await?,
-        Command::Update { session, task_version, kind, text, supersedes, artifact, flags } => {
+    let task = match args {
+        Args::Inspect { session } => client.call(InspectTask { session }).await?,
+        Args::Update { session, task_version, kind, text, supersedes, artifact, flags } => {
             let fact = NewFact { kind, text: read_text(text)?, supersedes, artifact };
             client.enveloped(flags.envelope(UpdateTask { session, task_version, fact })).await?
         }

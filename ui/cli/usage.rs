@@ -20,7 +20,6 @@ pub async fn run(Args { mut by, days }: Args, cx: &Context) -> Result<()> {
     by.sort();
     by.dedup();
     let title = by.iter().map(UsageKey::to_string).collect::<Vec<_>>().join(", ").to_uppercase();
-    let groups = cx.list(SumUsage { by, days }).await?;
     let row = |UsageGroup { day, model, folder, totals }: &UsageGroup| {
         let keys = [day.map(|day| day.to_string()), model.clone(), folder.clone()];
         [
@@ -32,12 +31,13 @@ pub async fn run(Args { mut by, days }: Args, cx: &Context) -> Result<()> {
             keys.into_iter().flatten().collect::<Vec<_>>().join("  "),
         ]
     };
-    cx.out.table(
-        &groups,
+    cx.table(
+        SumUsage { by, days },
         ["REQUESTS", "TOKENS IN", "TOKENS OUT", "COST", "UNPRICED", &title],
         row,
         "No model requests were made.",
     )
+    .await
 }
 
 /// A sum with any estimate in it is marked, and one of nothing but unpriced requests is not shown as free.

@@ -1,12 +1,11 @@
 //! Flags that several commands share.
 
-use std::io::Read;
 use std::path::PathBuf;
 use std::str::FromStr;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use salaam::client::Client;
-use salaam::protocol::{Access, Code, Envelope, Error, MAX_INSTRUCTION, NewSession, RequestId, Result, RouteOptions};
+use salaam::protocol::{Access, Code, Envelope, Error, NewSession, RequestId, Result, RouteOptions, SessionId};
 use strum::VariantNames;
 
 #[derive(Clone, Default, PartialEq, clap::Args)]
@@ -129,6 +128,11 @@ pub struct CommandFlags {
 }
 
 impl CommandFlags {
+    /// The ID of a session that the command creates. Repeating a request ID must repeat the content, and so this too.
+    pub fn new_session(&self) -> SessionId {
+        self.request_id.map_or_else(SessionId::random, |request| SessionId(request.0))
+    }
+
     pub fn envelope<C>(&self, command: C) -> Envelope<C> {
         Envelope {
             request_id: self.request_id.unwrap_or_else(RequestId::random),
@@ -144,34 +148,4 @@ where
     T: VariantNames + FromStr<Err = strum::ParseError> + Clone + Send + Sync + 'static,
 {
     PossibleValuesParser::new(T::VARIANTS).try_map(|name| name.parse::<T>())
-}
-
-/// The text itself, or standard input for `-`.
-pub fn read_text(text: String) -> Result<String> {
-    if text != "-" {
-        return Ok(text);
-    }
-    let mut bytes = Vec::new();
-    let mut stdin = std::io::stdin().take(MAX_INSTRUCTION as u64 + 1);
-    stdin.read_to_end(&mut bytes)?;
-    as_text(bytes)
-}
-
-/// Bytes from standard input, as long as they are text of a size that can be sent.
-pub fn as_text(bytes: Vec<u8>) -> Result<String> {
-    if bytes.len() > MAX_INSTRUCTION {
-        return Err(Error::new(
-            Code::TooLarge,
-            format!("The input is longer than {} MiB", MAX_INSTRUCTION >> 20),
-            "Save it in the session's folder, and name the file in the instruction.",
-        ));
-    }
-    let text = String::from_utf8(bytes).map_err(|cause| {
-        Error::new(
-            Code::InvalidInput,
-            format!("The input is not UTF-8 text: {}", cause.utf8_error()),
-            "Convert it, with `iconv -t UTF-8` for one.",
-        )
-    })?;
-    Ok(text.strip_prefix('\u{feff}').map(String::from).unwrap_or(text))
 }

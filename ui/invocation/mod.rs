@@ -1,6 +1,7 @@
 //! What every command is given: the environment, the way to the service, and the printer.
 
 pub mod flags;
+pub mod input;
 pub mod print;
 
 use std::io::IsTerminal;
@@ -10,8 +11,10 @@ use std::path::PathBuf;
 use salaam::client::ssh::{self, Remote};
 use salaam::client::{Client, Endpoint, Link, Notice, Notices, Start};
 use salaam::protocol::{Code, Env, Error, Method, Result, StateDir};
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 
-use self::print::{Printer, report};
+use self::print::{Printer, report, write_out};
 
 #[derive(Default, clap::Args)]
 #[command(next_help_heading = "Global options")]
@@ -30,6 +33,14 @@ pub struct Global {
 /// Output that is not for a terminal is for a script.
 pub fn wants_json(flag: bool) -> bool {
     flag || !std::io::stdout().is_terminal()
+}
+
+#[derive(Serialize, Deserialize)]
+struct Undecoded<M>(M);
+
+impl<M: Method> Method for Undecoded<M> {
+    const NAME: &str = M::NAME;
+    type Reply = Box<RawValue>;
 }
 
 pub struct Context {
@@ -114,6 +125,21 @@ impl Context {
             true => self.connect().await?.call(method).await,
             false => Ok(Vec::new()),
         }
+    }
+
+    /// Prints such a list. A script gets the service's JSON as it came, since decoding it takes longer than all else.
+    pub async fn table<T: Serialize, const N: usize>(
+        &self,
+        method: impl Method<Reply = Vec<T>>,
+        headers: [&str; N],
+        row: impl Fn(&T) -> [String; N],
+        if_empty: &str,
+    ) -> Result<()> {
+        if self.out.json && self.has_state() {
+            write_out(self.connect().await?.call(Undecoded(method)).await?.get())?;
+            return write_out("\n");
+        }
+        self.out.table(&self.list(method).await?, headers, row, if_empty)
     }
 
     /// With `--host`, becomes this same command line run there, for work that no service does.

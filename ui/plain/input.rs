@@ -1,19 +1,16 @@
 //! Lines of input, and what each one asks for.
 
-use std::io::{BufRead, Read};
-
-use salaam::protocol::{Code, Error, MAX_INSTRUCTION, Result, Verdict};
-use tokio::sync::mpsc;
-
-use crate::invocation::flags::as_text;
+use salaam::protocol::{Code, Error, Result, Verdict};
 
 pub const HELP: &str = "\
 Each line is an instruction. Begin it with two colons to send one.
-@FILE attaches a file, and so does an image's whole path. On a terminal, !COMMAND runs a command.
+@FILE attaches a file, and so does an image's whole path.
+On a terminal, !COMMAND runs a command.
   :cancel [ATTEMPT]   stop the running attempt, or withdraw a queued one
   :continue [TEXT]    go on from the latest attempt, ahead of the queue
   :steer TEXT         deliver TEXT at the next tool boundary
-  :approve, :deny     answer the approval that waits, or the one named by ID DIGEST REVISION
+  :approve, :deny     answer the approval that waits, or the one that
+                      ID DIGEST REVISION names
   :renew              ask again for an approval that expired
   :resume             release a paused queue
   :takeover           take control from another terminal
@@ -75,31 +72,14 @@ fn looks_like_command(word: &str) -> bool {
     })
 }
 
-/// Standard input, read on a thread that stays at most one line ahead.
-pub fn lines() -> mpsc::Receiver<Result<String>> {
-    let (sender, lines) = mpsc::channel(1);
-    std::thread::spawn(move || {
-        let mut stdin = std::io::stdin().lock();
-        loop {
-            let mut line = Vec::new();
-            let mut bounded = stdin.by_ref().take(MAX_INSTRUCTION as u64 + 1);
-            if !matches!(bounded.read_until(b'\n', &mut line), Ok(1..)) {
-                break;
-            }
-            if line.len() > MAX_INSTRUCTION && !line.ends_with(b"\n") {
-                let _ = stdin.skip_until(b'\n');
-            }
-            if sender.blocking_send(as_text(line)).is_err() {
-                break;
-            }
-        }
-    });
-    lines
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn help_fits_eighty_columns() {
+        assert_eq!(HELP.lines().find(|line| line.len() > 80), None);
+    }
 
     #[test]
     fn a_mistyped_command_is_refused_and_a_path_is_text() {

@@ -43,7 +43,7 @@ impl Lines {
     }
 
     pub fn problem(&mut self, error: &Error) -> Result<()> {
-        self.note(&explain(error))
+        self.note(&text::explain(error))
     }
 
     pub fn history<'a>(&mut self, items: impl Iterator<Item = &'a Item>) -> Result<()> {
@@ -84,7 +84,7 @@ pub fn describe(item: &Item) -> Option<String> {
         Item::Tool(tool) => tool_line(tool),
         Item::Ended { state: AttemptState::Completed, .. } => return None,
         Item::Ended { state, error, .. } => match error {
-            Some(error) => format!("[{state}: {}]", explain(error)),
+            Some(error) => format!("[{state}: {}]", text::explain(error)),
             None => format!("[{state}]"),
         },
         Item::Notice(notice) => format!("[{notice}]"),
@@ -96,9 +96,4 @@ fn tool_line(tool: &Tool) -> String {
     let line = format!("{} {}", tool.call.name, tool.subject());
     let line = format!("  {}: {}", line.trim_end(), tool.outcome());
     text::line(&line).into_owned()
-}
-
-fn explain(error: &Error) -> String {
-    let sentences = format!("{}. {}", error.message.trim_end_matches('.'), error.hint);
-    sentences.trim_end().into()
 }

@@ -1,7 +1,6 @@
 //! `attach --plain`: a session as lines of text, for pipes, dumb terminals and screen readers.
 
-pub mod approvals;
-pub mod input;
+mod input;
 pub mod lines;
 
 use std::collections::{HashSet, VecDeque};
@@ -10,11 +9,13 @@ use std::io::IsTerminal;
 use salaam::client::view::Transcript;
 use salaam::client::{Client, Link, Notice, Notices, Role, Unsent, hold_on};
 use salaam::protocol::{
-    AttemptId, AttemptState, Cancel, Code, Command, Delta, Envelope, Error, Event, EventKind, InspectApproval,
-    RenewApproval, Result, Resume, Session, SessionState, Submit, Update,
+    AttemptId, AttemptState, Cancel, Code, Command, Delta, Envelope, Error, Event, EventKind, RenewApproval, Result,
+    Resume, Session, SessionState, Submit, Update,
 };
 
+use crate::invocation::input::text_lines;
 use crate::launch::succeeded;
+use crate::waiting::{self, Waiting};
 use crate::{launch, review};
 use input::Request;
 use lines::Lines;
@@ -31,7 +32,7 @@ struct Plain {
     /// The attempts that were begun here and have not ended.
     awaited: HashSet<AttemptId>,
     unsent: VecDeque<Unsent>,
-    waiting: approvals::Waiting,
+    waiting: Waiting,
     /// The first thing that went wrong with piped input, which decides the exit status.
     failure: Option<Error>,
 }
@@ -47,7 +48,7 @@ pub async fn attach(client: Client, notices: Notices, session: Session, observe:
         linked: true,
         awaited: HashSet::new(),
         unsent: VecDeque::new(),
-        waiting: approvals::Waiting::default(),
+        waiting: Waiting::default(),
         failure: None,
     };
     let leave = launch::asked_to_leave()?;
@@ -98,7 +99,7 @@ impl Plain {
     }
 
     async fn converse(&mut self, mut notices: Notices) -> Result<()> {
-        let (mut lines, mut reading) = (input::lines(), true);
+        let (mut lines, mut reading) = (text_lines(), true);
         while reading || self.expects_more()? {
             self.show_approvals().await?;
             tokio::select! {
@@ -167,9 +168,7 @@ impl Plain {
                     .try_for_each(|operation| (self.out).note(&format!("Operation {operation} may have happened.")))
             }
             Request::Decide(verdict, arguments) => {
-                let decision = self.waiting.decision(verdict, &arguments)?;
-                let approval = self.client.call(InspectApproval { approval: decision.approval.clone() }).await?;
-                let decided = self.client.send(approval.session_id, Envelope::new(decision)).await?;
+                let decided = waiting::send(self.client.clone(), self.waiting.decision(verdict, &arguments)?).await?;
                 self.out.note(&format!("Approval {} is {}.", decided.id.short(), decided.state))
             }
             Request::Renew => {

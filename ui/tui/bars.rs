@@ -17,6 +17,7 @@ use crate::text;
 
 /// A piece of a bar, and what a click on it does.
 type Part = (Line<'static>, Option<Action>);
+pub type Fact = (String, Scope, Option<Action>);
 
 fn width(parts: &[Part]) -> usize {
     parts.iter().map(|(text, _)| text.width()).sum()
@@ -99,7 +100,7 @@ impl App {
             let message = format!(" {}", text::fit(&message, usize::from(area.width.saturating_sub(2))));
             return self.draw_parts(vec![self.part(message, Scope::Accent, None)], area, buf);
         }
-        let facts = self.facts();
+        let mut facts = self.facts();
         let mut right = if with_counts { self.counts_elsewhere() } else { Vec::new() };
         let writes = self.pane().stored().is_some_and(|session| session.access > Access::Read);
         let hints = [
@@ -111,10 +112,22 @@ impl App {
         for (action, label, _) in hints.into_iter().filter(|(.., matters)| *matters) {
             let mut hint = key_hints(&[(self.cx.keymap.hint(action), label)], &self.cx.theme);
             hint.spans.insert(0, Span::raw("  "));
-            if width(&facts) + width(&right) + hint.width() < area.width.into() {
+            let room = usize::from(area.width).saturating_sub(width(&right) + hint.width());
+            let is_essential = matches!(action, Action::Approvals | Action::Actions);
+            let mut kept = facts.clone();
+            // Quiet facts make way, the last first. Warnings stay.
+            while is_essential
+                && width(&self.fact_parts(&kept)) >= room
+                && let Some(last) = kept.iter().rposition(|(_, scope, _)| *scope == Scope::Muted)
+            {
+                kept.remove(last);
+            }
+            if width(&self.fact_parts(&kept)) < room {
+                facts = kept;
                 right.push((hint, Some(action)));
             }
         }
+        let facts = self.fact_parts(&facts);
         let left = self.draw_right(right, area, buf);
         let folder = self.pane().folder().map(|folder| self.cx.folder(folder));
         let folder = folder.map(|folder| self.part(format!(" · {}", text::line(&folder)), Scope::Faint, None));
@@ -132,7 +145,7 @@ impl App {
         if working + waiting > usize::from(own) { self.counts() } else { Vec::new() }
     }
 
-    fn facts(&self) -> Vec<Part> {
+    fn facts(&self) -> Vec<Fact> {
         let Some(access) = self.pane().access() else {
             return Vec::new();
         };
@@ -143,15 +156,18 @@ impl App {
             Access::Full => Scope::Error,
         };
         let settling = if self.pane().stepping.is_some() { "…" } else { "" };
-        let mut parts = vec![self.part(format!(" {access}{settling}"), scope, Some(Action::Access))];
+        let access = (format!("{access}{settling}"), scope, Some(Action::Access));
         let host = self.cx.client.host().map(|host| (host.to_owned(), Scope::Accent, None));
         let plan =
             self.session().and_then(mark::plan).map(|(text, scope)| (text.to_owned(), scope, Some(Action::Plan)));
-        for (text, scope, action) in
-            plan.into_iter().chain(host).chain(self.session().into_iter().flat_map(route::facts))
-        {
-            parts.extend([self.part(" · ", Scope::Faint, None), self.part(text::fit(&text, 32), scope, action)]);
-        }
-        parts
+        [access].into_iter().chain(plan).chain(host).chain(self.session().into_iter().flat_map(route::facts)).collect()
+    }
+
+    fn fact_parts(&self, facts: &[Fact]) -> Vec<Part> {
+        let parts = facts.iter().enumerate().flat_map(|(index, (text, scope, action))| {
+            let gap = if index == 0 { " " } else { " · " };
+            [self.part(gap, Scope::Faint, None), self.part(text::fit(text, 32), *scope, *action)]
+        });
+        parts.collect()
     }
 }

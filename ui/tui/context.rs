@@ -3,16 +3,15 @@
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect};
 use ratatui::text::{Line, Span};
-use salaam::protocol::{
-    Compact, ContextReport, FactKind, InspectContext, NewFact, Result, Session, SessionId, UpdateTask,
-};
+use salaam::protocol::{Compact, ContextReport, FactKind, InspectContext, NewFact, Session, UpdateTask};
 use strum::VariantNames;
 
 use super::action::Nav;
 use super::cx::Cx;
 use super::field::Field;
 use super::input::Input;
-use super::overlay::{Flow, Overlay, dialog, line};
+use super::overlay::{Flow, Overlay, dialog, line, lines};
+use super::selection::Selection;
 use super::theme::Scope;
 use crate::text;
 
@@ -36,32 +35,19 @@ pub struct ContextPane {
     session: Session,
     report: Option<ContextReport>,
     rows: Vec<Row>,
-    selected: usize,
+    selection: Selection,
     /// The text of the selected row, while it is being edited.
     editing: Option<Field>,
 }
 
 impl ContextPane {
     pub fn new(session: Session) -> Self {
-        Self { session, report: None, rows: Vec::new(), selected: 0, editing: None }
-    }
-
-    fn id(&self) -> SessionId {
-        self.session.id
+        Self { session, report: None, rows: Vec::new(), selection: Selection::default(), editing: None }
     }
 
     fn load(&self, cx: &Cx) {
-        let report = cx.client.call(InspectContext { session: self.id().to_string() });
-        cx.spawn(report, |pane: &mut Self, report: Result<ContextReport>, cx| match report {
-            Ok(report) => {
-                pane.show(report);
-                Flow::Stay
-            }
-            Err(error) => {
-                cx.fail(&error);
-                Flow::Close
-            }
-        });
+        let report = cx.client.call(InspectContext { session: self.session.id.to_string() });
+        cx.require(report, |pane: &mut Self, report, _| pane.show(report));
     }
 
     /// Suggestions are taken once, so that what the user did to them stays.
@@ -84,22 +70,22 @@ impl ContextPane {
         for row in &mut self.rows {
             row.fact.supersedes.take_if(|id| !current.contains(id));
         }
-        self.selected = self.selected.min(self.rows.len().saturating_sub(1));
+        self.selection.set(self.selection.index, self.rows.len());
         self.report = Some(report);
     }
 
     /// Stores the selected row with this text. A refusal leaves the text in the field.
     fn store(&mut self, text: String, cx: &Cx) {
-        let (Some(row), Some(report)) = (self.rows.get(self.selected), &self.report) else {
+        let (Some(row), Some(report)) = (self.rows.get(self.selection.index), &self.report) else {
             return;
         };
         if text.is_empty() && row.id.is_none() {
             self.editing = None;
-            return self.remove(self.selected);
+            return self.remove(self.selection.index);
         }
         let fact = NewFact { text, ..row.fact.clone() };
-        let update = UpdateTask { session: self.id().to_string(), task_version: Some(report.task.version), fact };
-        let index = self.selected;
+        let update = UpdateTask { session: self.session.id.to_string(), task_version: Some(report.task.version), fact };
+        let index = self.selection.index;
         cx.spawn(cx.client.command(update), move |pane: &mut Self, stored, cx| {
             match stored {
                 Ok(_) => {
@@ -107,7 +93,7 @@ impl ContextPane {
                     pane.remove(index);
                     pane.load(cx);
                 }
-                Err(error) => cx.notice(format!("{}. {}", error.message, error.hint)),
+                Err(error) => cx.notice(text::explain(&error)),
             }
             Flow::Stay
         });
@@ -117,11 +103,20 @@ impl ContextPane {
         if index < self.rows.len() {
             self.rows.remove(index);
         }
-        self.selected = self.selected.min(self.rows.len().saturating_sub(1));
+        self.selection.set(self.selection.index, self.rows.len());
+    }
+
+    fn add(&mut self) {
+        let has_objective = self.rows.iter().any(|row| row.fact.kind == FactKind::Objective);
+        let kind = if has_objective { FactKind::Constraint } else { FactKind::Objective };
+        let fact = NewFact { kind, text: String::new(), supersedes: None, artifact: None };
+        self.selection.index = self.rows.iter().filter(|row| row.id.is_some()).count();
+        self.rows.insert(self.selection.index, Row { id: None, fact });
+        self.edit();
     }
 
     fn edit(&mut self) {
-        self.editing = self.rows.get(self.selected).map(|row| {
+        self.editing = self.rows.get(self.selection.index).map(|row| {
             let mut field = Field::new("What must not be forgotten");
             field.insert(&row.fact.text);
             field
@@ -129,7 +124,7 @@ impl ContextPane {
     }
 
     fn editing_input(&mut self, input: &Input, cx: &Cx) {
-        let (Some(field), Some(row)) = (&mut self.editing, self.rows.get_mut(self.selected)) else {
+        let (Some(field), Some(row)) = (&mut self.editing, self.rows.get_mut(self.selection.index)) else {
             return;
         };
         match cx.nav(input) {
@@ -140,7 +135,7 @@ impl ContextPane {
             Some(Nav::Close) => {
                 self.editing = None;
                 if row.fact.text.is_empty() {
-                    self.remove(self.selected);
+                    self.remove(self.selection.index);
                 }
             }
             Some(Nav::Next) => {
@@ -168,6 +163,30 @@ impl ContextPane {
         std::iter::once(Line::styled(heading, cx.theme[Scope::Strong])).chain(shares).collect()
     }
 
+    fn draw_facts(&mut self, area: Rect, buf: &mut Buffer, cx: &Cx) -> Option<Position> {
+        if self.rows.is_empty() {
+            line(buf, area, 0, Span::styled("  None yet", cx.theme[Scope::Muted]));
+            return None;
+        }
+        let mut cursor = None;
+        for (y, index) in (0..).zip(self.selection.show(area, self.rows.len())) {
+            let row = &self.rows[index];
+            let (mark, scope) = if row.id.is_some() { (' ', Scope::Text) } else { ('+', Scope::Muted) };
+            let label = format!("{mark} {:12}", row.fact.kind.to_string());
+            let indent = area.width.min(label.len() as u16);
+            let rest = Rect::new(area.x + indent, area.y + y, area.width - indent, 1);
+            line(buf, area, y, Span::styled(label, cx.theme[Scope::Accent]));
+            match &self.editing {
+                Some(field) if index == self.selection.index => cursor = Some(field.draw(rest, buf, &cx.theme)),
+                _ => line(buf, rest, 0, Span::styled(text::fit(&row.fact.text, rest.width.into()), cx.theme[scope])),
+            }
+        }
+        if self.editing.is_none() {
+            self.selection.highlight(buf, &cx.theme);
+        }
+        cursor
+    }
+
     fn keys(&self, cx: &Cx) -> Vec<(String, &'static str)> {
         let nav = |nav| cx.keymap.nav_hint(nav);
         if self.editing.is_some() {
@@ -190,7 +209,7 @@ impl Overlay for ContextPane {
     }
 
     fn session_changed(&mut self, session: &Session, _: &mut Cx) -> Flow {
-        if session.id == self.id() {
+        if session.id == self.session.id {
             self.session = session.clone();
         }
         Flow::Stay
@@ -210,33 +229,13 @@ impl Overlay for ContextPane {
             ]),
         ]);
         let keys = self.keys(cx);
-        let keys: Vec<_> = keys.iter().map(|(key, label)| (key.as_str(), *label)).collect();
         let height = (head.len() + self.rows.len().clamp(1, 100) + 1) as u16;
         let area = dialog(screen, buf, &cx.theme, "Context", (WIDTH, height), &keys);
         // On a short screen the facts come first, as they can be acted on.
         let head = &head[head.len().saturating_sub(usize::from(area.height.saturating_sub(3)))..];
-        (0..).zip(head).for_each(|(y, text)| line(buf, area, y, text.clone()));
+        lines(buf, area, head.to_vec());
         let top = head.len() as u16;
-        if self.rows.is_empty() {
-            line(buf, area, top, Span::styled("  None yet", cx.theme[Scope::Muted]));
-        }
-        let first = (self.selected + 1).saturating_sub((area.height - top).into());
-        let mut cursor = None;
-        for (y, (index, row)) in (top..area.height).zip(self.rows.iter().enumerate().skip(first)) {
-            let (mark, scope) = if row.id.is_some() { (' ', Scope::Text) } else { ('+', Scope::Muted) };
-            let label = format!("{mark} {:12}", row.fact.kind.to_string());
-            let indent = area.width.min(label.len() as u16);
-            let rest = Rect::new(area.x + indent, area.y + y, area.width - indent, 1);
-            line(buf, area, y, Span::styled(label, cx.theme[Scope::Accent]));
-            match &self.editing {
-                Some(field) if index == self.selected => cursor = Some(field.draw(rest, buf, &cx.theme)),
-                _ => line(buf, rest, 0, Span::styled(text::fit(&row.fact.text, rest.width.into()), cx.theme[scope])),
-            }
-            if index == self.selected && self.editing.is_none() {
-                buf.set_style(Rect::new(area.x, rest.y, area.width, 1), cx.theme[Scope::Selection]);
-            }
-        }
-        cursor
+        self.draw_facts(Rect { y: area.y + top, height: area.height - top, ..area }, buf, cx)
     }
 
     fn input(&mut self, input: &Input, cx: &mut Cx) -> Flow {
@@ -247,22 +246,10 @@ impl Overlay for ContextPane {
         match (cx.nav(input), input.char()) {
             (Some(Nav::Close), _) => return Flow::Close,
             _ if self.report.is_none() => {}
-            (Some(Nav::Up), _) => self.selected = self.selected.saturating_sub(1),
-            (Some(Nav::Down), _) => self.selected = (self.selected + 1).min(self.rows.len().saturating_sub(1)),
             (Some(Nav::Accept), _) => self.edit(),
-            (_, Some('a')) => {
-                let kind = if self.rows.iter().any(|row| row.fact.kind == FactKind::Objective) {
-                    FactKind::Constraint
-                } else {
-                    FactKind::Objective
-                };
-                self.selected = self.rows.iter().filter(|row| row.id.is_some()).count();
-                self.rows.insert(
-                    self.selected,
-                    Row { id: None, fact: NewFact { kind, text: String::new(), supersedes: None, artifact: None } },
-                );
-                self.edit();
-            }
+            (Some(nav), _) => self.selection.go(nav, self.rows.len()),
+            _ if let Some(index) = self.selection.clicked(input, self.rows.len()) => self.selection.index = index,
+            (_, Some('a')) => self.add(),
             (_, Some('d')) => self.store(String::new(), cx),
             (_, Some('c')) => {
                 let suggested = self.rows.iter().filter(|row| row.id.is_none()).map(|row| row.fact.clone());

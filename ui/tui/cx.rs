@@ -65,6 +65,21 @@ impl Cx {
         self.after(work, move |app, value| app.overlays.with(id, &mut app.cx, |overlay, cx| then(overlay, value, cx)));
     }
 
+    /// Like [`Self::spawn`], for what the overlay cannot do without: an error is shown, and closes it.
+    pub fn require<O: Overlay, T: 'static>(
+        &self,
+        work: impl Future<Output = Result<T>> + 'static,
+        then: impl FnOnce(&mut O, T, &mut Cx) + 'static,
+    ) {
+        self.spawn(work, |overlay, outcome, cx| match outcome.map(|value| then(overlay, value, cx)) {
+            Ok(()) => Flow::Stay,
+            Err(error) => {
+                cx.fail(&error);
+                Flow::Close
+            }
+        });
+    }
+
     pub fn push(&self, overlay: impl Overlay) {
         self.later(|app| app.overlays.push(Box::new(overlay), &mut app.cx));
     }

@@ -1,13 +1,14 @@
 //! What each action does, and when it is refused.
 
 use salaam::client::Role;
-use salaam::protocol::Resume;
+use salaam::protocol::{Resume, Session};
 
 use super::action::{Action, When};
 use super::app::{App, Dirty};
 use super::approvals::{self, Approvals};
 use super::changes::{self, ChangesPane};
 use super::context::{self, ContextPane};
+use super::cx::Cx;
 use super::find::Find;
 use super::layout::{Axis, Side};
 use super::panes::Place;
@@ -44,12 +45,21 @@ impl App {
 
     /// `argument` is what followed the name of a `/command`.
     pub fn perform_with(&mut self, action: Action, argument: &str) {
-        if !matches!(action, Action::Edit(_)) {
+        let edits = matches!(action, Action::Edit(_));
+        if !edits {
             (self.dirty, self.error, self.notice) = (Dirty::Everything, None, None);
         }
         if let Some(refusal) = self.refusal(action) {
             return self.notice(refusal);
         }
+        self.dispatch(action, argument);
+        if !edits {
+            self.keep_layout();
+        }
+    }
+
+    /// One line an action, so that the compiler names any that is missing.
+    fn dispatch(&mut self, action: Action, argument: &str) {
         let id = self.layout.focused();
         let Some(pane) = self.panes.get_mut(&id) else {
             return;
@@ -69,27 +79,17 @@ impl App {
             Action::Reconnect => self.cx.client.reconnect(),
             Action::Approvals => self.cx.push(Approvals::new(Some(id))),
             Action::Renew => self.cx.push(Approvals::renewing(id)),
-            Action::Rules => pane.stored().into_iter().for_each(|session| approvals::rules::open(session, &self.cx)),
-            Action::Changes => {
-                pane.stored().into_iter().for_each(|session| self.cx.push(ChangesPane::new(session.clone())))
-            }
+            Action::Rules => self.with_session(approvals::rules::open),
+            Action::Changes => self.with_session(|session, cx| cx.push(ChangesPane::new(session.clone()))),
             Action::UndoTurn => changes::undo::turn(id, None, &self.cx),
             Action::Rewind => changes::rewind::open(id, &self.cx),
             Action::Fork => changes::rewind::fork(id, argument, &self.cx),
             Action::Access => self.step_access(argument),
             Action::Plan => self.cx.push(super::plan::PlanPane::new(id)),
             Action::Check => self.add_check(argument),
-            Action::Context => {
-                pane.stored().into_iter().for_each(|session| self.cx.push(ContextPane::new(session.clone())))
-            }
-            Action::Compact => pane.stored().into_iter().for_each(|session| context::compact(session, None, &self.cx)),
-            Action::Parent => {
-                if let Some(parent) = pane.stored().and_then(|child| child.parent) {
-                    self.cx.task(self.cx.client.session(&parent.to_string()), |app, parent| {
-                        app.open(parent, Place::Here, false)
-                    });
-                }
-            }
+            Action::Context => self.with_session(|session, cx| cx.push(ContextPane::new(session.clone()))),
+            Action::Compact => self.with_session(|session, cx| context::compact(session, None, cx)),
+            Action::Parent => self.open_parent(),
             Action::Model => self.choose_model(argument),
             Action::Effort => self.choose_effort(argument),
             Action::Provider => self.choose_provider(argument),
@@ -102,10 +102,7 @@ impl App {
             Action::Archive => self.archive(),
             Action::Delete => self.delete(),
             Action::Sessions => self.open_switcher(argument),
-            Action::NextWaiting => match self.roster.next_after(id).cloned() {
-                Some(session) => self.open(session, Place::Here, false),
-                None => self.notice("No other session needs you"),
-            },
+            Action::NextWaiting => self.open_next_waiting(),
 
             Action::Find => self.cx.push(Find::new(pane, argument)),
             Action::Details => pane.view.toggle_details(),
@@ -123,15 +120,11 @@ impl App {
             Action::SplitRight => self.open_another(Place::Split(Axis::SideBySide)),
             Action::SplitBelow => self.open_another(Place::Split(Axis::Stacked)),
             Action::NewTab => self.open_another(Place::Tab),
-            Action::NextPane => {
-                let sessions = self.layout.tab().sessions();
-                let next = sessions.iter().skip_while(|other| **other != id).nth(1);
-                self.layout.focus(*next.unwrap_or(&sessions[0]));
-            }
-            Action::FocusLeft => self.focus_toward(Side::Left),
-            Action::FocusDown => self.focus_toward(Side::Down),
-            Action::FocusUp => self.focus_toward(Side::Up),
-            Action::FocusRight => self.focus_toward(Side::Right),
+            Action::NextPane => self.layout.tab_mut().focus_next(),
+            Action::FocusLeft => self.layout.tab_mut().focus_toward(Side::Left),
+            Action::FocusDown => self.layout.tab_mut().focus_toward(Side::Down),
+            Action::FocusUp => self.layout.tab_mut().focus_toward(Side::Up),
+            Action::FocusRight => self.layout.tab_mut().focus_toward(Side::Right),
             Action::ResizeLeft => self.layout.tab_mut().nudge(Side::Left),
             Action::ResizeDown => self.layout.tab_mut().nudge(Side::Down),
             Action::ResizeUp => self.layout.tab_mut().nudge(Side::Up),
@@ -139,10 +132,8 @@ impl App {
             Action::Zoom => self.layout.tab_mut().zoomed ^= true,
             Action::Close if self.close(id) => {}
             Action::Close | Action::Detach => self.quit(),
-            Action::NextTab => self.layout.activate((self.layout.active() + 1) % self.layout.tabs().len()),
-            Action::PreviousTab => {
-                self.layout.activate(self.layout.active().checked_sub(1).unwrap_or(self.layout.tabs().len() - 1))
-            }
+            Action::NextTab => self.layout.step(1),
+            Action::PreviousTab => self.layout.step(-1),
             Action::Tab(number) => self.layout.activate(usize::from(number) - 1),
             Action::Sidebar => self.sidebar = Some(!self.shows_sidebar()),
 
@@ -152,20 +143,11 @@ impl App {
             Action::Redraw => self.redraw(),
             Action::Suspend => self.suspend(),
         }
-        if !matches!(action, Action::Edit(_)) {
-            self.keep_layout();
-        }
     }
 
-    fn open_another(&mut self, place: Place) {
-        if let Some(new) = self.like_focused() {
-            self.open_new(new, place);
-        }
-    }
-
-    fn focus_toward(&mut self, side: Side) {
-        if let Some(id) = self.layout.tab().neighbour(side) {
-            self.layout.focus(id);
+    fn with_session(&self, act: impl FnOnce(&Session, &Cx)) {
+        if let Some(session) = self.pane().stored() {
+            act(session, &self.cx);
         }
     }
 

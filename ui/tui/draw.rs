@@ -7,7 +7,7 @@ use ratatui::text::{Line, Span};
 use super::app::App;
 use super::layout::{Arrangement, Axis};
 use super::mouse::Target;
-use super::overlay::{line, wrap};
+use super::overlay::{lines, wrap};
 use super::pane::Framing;
 use super::theme::Scope;
 use super::{mark, sidebar};
@@ -59,7 +59,7 @@ impl App {
         if sidebar {
             self.draw_sidebar(side, buf);
         }
-        (0..).zip(error).for_each(|(row, text)| line(buf, errors, row, text));
+        lines(buf, errors, error);
         self.draw_status(status, buf, !tabs);
         let cursor = self.draw_panes(body, buf, tabs);
         if self.chord.1 {

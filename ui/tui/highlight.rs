@@ -2,8 +2,9 @@
 //! tokens arrive; the grammars load when the first code comes into view.
 
 use std::sync::mpsc::{Receiver, Sender, channel};
-use std::sync::{Arc, LazyLock, Mutex, PoisonError, Weak};
+use std::sync::{Arc, LazyLock, Weak};
 
+use parking_lot::Mutex;
 use ratatui::style::Style;
 use syntect::parsing::{ParseState, Scope, ScopeStack, SyntaxReference, SyntaxSet};
 use tokio::sync::Notify;
@@ -79,7 +80,7 @@ impl Code {
 
     /// A line's end offsets and styles, over `base`. Empty until it has been parsed.
     pub fn styles(&self, line: usize, base: Style, theme: &Theme) -> Vec<(usize, Style)> {
-        let lines = self.0.lines.lock().unwrap_or_else(PoisonError::into_inner);
+        let lines = self.0.lines.lock();
         let style = |&(end, class): &(u16, Option<u8>)| {
             let style = class.and_then(|class| theme.syntax(CLASSES[class as usize].1));
             (end as usize, base.patch(style.unwrap_or_default()))
@@ -120,8 +121,7 @@ fn serve(queue: Receiver<(Weak<Shared>, String)>) {
             }
             let parse = |line: &&str| parser.tokens(line, &syntaxes, &classes);
             let tokens: Vec<_> = batch.iter().map(parse).collect();
-            let parsed = shared.lines.lock();
-            parsed.unwrap_or_else(PoisonError::into_inner).extend(tokens);
+            shared.lines.lock().extend(tokens);
             READY.notify_one();
         }
         parsers.push(parser);
@@ -173,7 +173,7 @@ mod tests {
 
     fn class_at(code: &Code, line: usize, byte: u16) -> Option<&'static str> {
         let tokens = (0..6_000).find_map(|_| {
-            let tokens = code.0.lines.lock().unwrap().get(line).cloned();
+            let tokens = code.0.lines.lock().get(line).cloned();
             tokens.or_else(|| {
                 std::thread::sleep(std::time::Duration::from_millis(10));
                 None

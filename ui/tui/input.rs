@@ -3,6 +3,8 @@
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers, MouseButton, MouseEvent, MouseEventKind};
 use ratatui::layout::Position;
 
+pub const WHEEL_ROWS: i32 = 3;
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Input {
     Key(KeyEvent),

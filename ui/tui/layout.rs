@@ -142,8 +142,17 @@ impl Tab {
         out
     }
 
+    pub fn focus_next(&mut self) {
+        let sessions = self.sessions();
+        self.focus = *sessions.iter().skip_while(|id| **id != self.focus).nth(1).unwrap_or(&sessions[0]);
+    }
+
+    pub fn focus_toward(&mut self, side: Side) {
+        self.focus = self.neighbour(side).unwrap_or(self.focus);
+    }
+
     /// The nearest pane on that side of the focused one.
-    pub fn neighbour(&self, side: Side) -> Option<SessionId> {
+    fn neighbour(&self, side: Side) -> Option<SessionId> {
         let panes = self.arrange_all(Rect::new(0, 0, 10_000, 10_000)).panes;
         let from = panes.iter().find(|(id, _)| *id == self.focus)?.1;
         let gap = |to: Rect| {
@@ -228,6 +237,11 @@ impl Layout {
         if index < self.tabs.len() {
             self.active = index;
         }
+    }
+
+    /// Goes to a later or an earlier tab, and round at the ends.
+    pub fn step(&mut self, by: isize) {
+        self.active = (self.active as isize + by).rem_euclid(self.tabs.len() as isize) as usize;
     }
 
     /// Whether a pane holds that session.

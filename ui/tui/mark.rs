@@ -86,14 +86,7 @@ pub fn progress(since: Option<Timestamp>) -> (char, String) {
     let step = now.as_millisecond() as usize / SPINNER_STEP.as_millis() as usize;
     let elapsed = match since.map_or(0, |since| now.duration_since(since).as_secs()) {
         ..1 => String::new(),
-        seconds => format!(" {}", duration(seconds)),
+        seconds => format!(" {}", crate::text::duration(seconds)),
     };
     (FRAMES[step % FRAMES.len()], elapsed)
-}
-
-pub fn duration(seconds: i64) -> String {
-    match seconds {
-        ..60 => format!("{seconds}s"),
-        _ => format!("{}m {:02}s", seconds / 60, seconds % 60),
-    }
 }

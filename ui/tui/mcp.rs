@@ -50,17 +50,8 @@ impl Servers {
             }
             project => {
                 let is_trusted = project.is_ok_and(|project| project.trusted);
-                cx.spawn(cx.client.call(ListMcp { cwd: self.cwd.clone() }), move |this: &mut Self, servers, cx| {
-                    match servers {
-                        Ok(servers) => {
-                            this.dialog = this.report(&servers, is_trusted);
-                            Flow::Stay
-                        }
-                        Err(error) => {
-                            cx.fail(&error);
-                            Flow::Close
-                        }
-                    }
+                cx.require(cx.client.call(ListMcp { cwd: self.cwd.clone() }), move |this: &mut Self, servers, _| {
+                    this.dialog = this.report(&servers, is_trusted)
                 });
             }
         }
@@ -91,7 +82,12 @@ impl Servers {
     fn report(&self, servers: &[McpStatus], is_trusted: bool) -> Confirm {
         let line = |server: &McpStatus| match &server.error {
             Some(error) => format!("✗ {}", text::line(&error.message)),
-            None => format!("✓ {}: {} tools, from the {}", text::line(&server.name), server.tools.len(), server.source),
+            None => format!(
+                "✓ {}: {}, from the {}",
+                text::line(&server.name),
+                text::counted(server.tools.len(), "tool"),
+                server.source
+            ),
         };
         let body = servers.iter().map(line).reduce(|all, next| format!("{all}\n{next}"));
         let (dialog, cwd) = (

@@ -6,10 +6,9 @@ use salaam::protocol::SessionId;
 
 use super::action::Action;
 use super::app::App;
+use super::input::WHEEL_ROWS;
 use super::layout::Divider;
 use super::panes::Place;
-
-const WHEEL_ROWS: isize = 3;
 
 #[derive(Clone)]
 pub enum Target {
@@ -50,10 +49,10 @@ impl App {
             (Some(Target::Divider(divider)), MouseEventKind::Drag(_)) => self.layout.tab_mut().drag(&divider, at),
             (Some(Target::Divider(_)), MouseEventKind::Up(_)) => self.keep_layout(),
             (Some(Target::Sidebar | Target::Session(_)), MouseEventKind::ScrollUp) => {
-                self.sidebar_offset = self.sidebar_offset.saturating_add_signed(-WHEEL_ROWS)
+                self.sidebar_offset = self.sidebar_offset.saturating_sub(WHEEL_ROWS as usize)
             }
             (Some(Target::Sidebar | Target::Session(_)), MouseEventKind::ScrollDown) => {
-                self.sidebar_offset = self.sidebar_offset.saturating_add_signed(WHEEL_ROWS)
+                self.sidebar_offset = self.sidebar_offset.saturating_add(WHEEL_ROWS as usize)
             }
             _ => {}
         }

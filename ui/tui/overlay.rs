@@ -99,7 +99,7 @@ pub fn dialog(
     theme: &Theme,
     title: &str,
     size: (u16, u16),
-    keys: &[(&str, &str)],
+    keys: &[(impl AsRef<str>, &str)],
 ) -> Rect {
     for position in screen.positions() {
         let cell = &mut buf[position];
@@ -155,6 +155,11 @@ pub fn line<'a>(buf: &mut Buffer, area: Rect, row: u16, line: impl Into<Line<'a>
     if row < area.height && area.width > 0 {
         line.into().render(Rect::new(area.x, area.y + row, area.width, 1), buf);
     }
+}
+
+/// Draws rows from the top of `area`, as many as fit.
+pub fn lines<'a>(buf: &mut Buffer, area: Rect, rows: impl IntoIterator<Item = impl Into<Line<'a>>>) {
+    (0..area.height).zip(rows).for_each(|(row, text)| line(buf, area, row, text));
 }
 
 pub fn key_hints(keys: &[(impl AsRef<str>, &str)], theme: &Theme) -> Line<'static> {

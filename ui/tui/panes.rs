@@ -153,6 +153,26 @@ impl App {
         }
     }
 
+    pub(super) fn open_another(&mut self, place: Place) {
+        if let Some(new) = self.like_focused() {
+            self.open_new(new, place);
+        }
+    }
+
+    pub(super) fn open_parent(&self) {
+        if let Some(parent) = self.session().and_then(|child| child.parent) {
+            self.cx
+                .task(self.cx.client.session(&parent.to_string()), |app, parent| app.open(parent, Place::Here, false));
+        }
+    }
+
+    pub(super) fn open_next_waiting(&mut self) {
+        match self.roster.next_after(self.layout.focused()).cloned() {
+            Some(session) => self.open(session, Place::Here, false),
+            None => self.notice("No other session needs you"),
+        }
+    }
+
     /// A new session in the focused one's folder, on its route.
     pub fn like_focused(&self) -> Option<NewSession> {
         let new = match (&self.pane().create, self.session()) {

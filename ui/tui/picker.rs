@@ -12,6 +12,7 @@ use super::cx::Cx;
 use super::field::Field;
 use super::input::Input;
 use super::overlay::{Flow, Overlay, dialog, line};
+use super::selection::Selection;
 use super::theme::{Scope, Theme};
 use crate::text;
 
@@ -57,9 +58,7 @@ pub struct List<T> {
     /// Items from here on were found for the current query by other means.
     own: usize,
     shown: Vec<usize>,
-    selected: usize,
-    offset: usize,
-    area: Rect,
+    selection: Selection,
     pattern: Pattern,
     matcher: Matcher,
 }
@@ -71,9 +70,7 @@ impl<T> List<T> {
             items,
             own,
             shown,
-            selected: 0,
-            offset: 0,
-            area: Rect::ZERO,
+            selection: Selection::default(),
             pattern: Pattern::default(),
             matcher: Matcher::new(Config::DEFAULT),
         }
@@ -94,7 +91,7 @@ impl<T> List<T> {
         let mut scored: Vec<_> = scored.collect();
         scored.sort_unstable();
         self.shown = scored.into_iter().map(|(_, index)| index).collect();
-        self.selected = 0;
+        self.selection.index = 0;
     }
 
     /// Shows more items below the matches, until the query changes.
@@ -109,23 +106,22 @@ impl<T> List<T> {
     }
 
     pub fn selected(&self) -> Option<&T> {
-        Some(&self.items[*self.shown.get(self.selected)?].value)
+        Some(&self.items[*self.shown.get(self.selection.index)?].value)
     }
 
     pub fn select(&mut self, wanted: impl Fn(&T) -> bool) {
         let found = self.shown().position(wanted);
-        self.selected = found.unwrap_or(self.selected);
+        self.selection.index = found.unwrap_or(self.selection.index);
     }
 
     fn into_selected(mut self) -> Option<T> {
-        Some(self.items.swap_remove(*self.shown.get(self.selected)?).value)
+        Some(self.items.swap_remove(*self.shown.get(self.selection.index)?).value)
     }
 
     /// Moves the selection if `input` does that. Otherwise returns what it means; a click on a row accepts it.
     pub fn input(&mut self, input: &Input, cx: &Cx) -> Option<Nav> {
-        if let Some(at) = input.click().filter(|&at| self.area.contains(at)) {
-            let row = Some(self.offset + usize::from(at.y - self.area.y)).filter(|&row| row < self.shown.len())?;
-            self.selected = row;
+        if let Some(index) = self.selection.clicked(input, self.shown.len()) {
+            self.selection.index = index;
             return Some(Nav::Accept);
         }
         let nav = cx.nav(input)?;
@@ -134,33 +130,22 @@ impl<T> List<T> {
     }
 
     pub fn go(&mut self, nav: Nav) {
-        let (last, page) = (self.shown.len().saturating_sub(1), usize::from(self.area.height));
-        self.selected = match nav {
-            Nav::Up | Nav::Previous => self.selected.checked_sub(1).unwrap_or(last),
-            Nav::Down | Nav::Next => (self.selected + 1) % (last + 1),
-            Nav::PageUp => self.selected.saturating_sub(page),
-            Nav::PageDown => (self.selected + page).min(last),
-            Nav::First => 0,
-            Nav::Last => last,
-            _ => self.selected,
-        };
+        self.selection.go(nav, self.shown.len());
     }
 
     pub fn draw(&mut self, area: Rect, buf: &mut Buffer, theme: &Theme) {
-        self.area = area;
-        let height = usize::from(area.height);
-        self.offset = self.offset.min(self.selected).max((self.selected + 1).saturating_sub(height));
+        let rows = self.selection.show(area, self.shown.len());
         if self.shown.is_empty() {
             return line(buf, area, 0, Span::styled("  Nothing matches", theme[Scope::Muted]));
         }
-        let visible = || self.shown.iter().skip(self.offset).take(height).map(|&index| &self.items[index]);
+        let visible = || self.shown[rows.clone()].iter().map(|&index| &self.items[index]);
         let aside_width = visible().map(|item| text::width(&item.aside)).max().unwrap_or(0);
         let marks = if visible().any(|item| item.mark.is_some()) { 4 } else { 2 };
         let room = usize::from(area.width).saturating_sub(marks + aside_width + 2);
         let most = if visible().all(|item| item.detail.is_empty()) { room } else { MAX_LABEL.min(room * 3 / 5) };
         let label_width = visible().map(|item| text::width(&item.label)).max().unwrap_or(0).min(most);
         for (row, item) in (0..).zip(visible()) {
-            let selected = self.offset + usize::from(row) == self.selected;
+            let selected = rows.start + usize::from(row) == self.selection.index;
             let scope = |scope| theme[if item.faded { Scope::Faint } else { scope }];
             let label = text::fit(&item.label, label_width);
             let (mut hits, mut chars) = (Vec::new(), Vec::new());
@@ -180,16 +165,10 @@ impl<T> List<T> {
                 scope(Scope::Muted),
             ));
             line(buf, area, row, Line::from(spans));
-            line(
-                buf,
-                area,
-                row,
-                Line::from(Span::styled(format!("{} ", text::line(&item.aside)), scope(Scope::Muted))).right_aligned(),
-            );
-            if selected {
-                buf.set_style(Rect::new(area.x, area.y + row, area.width, 1), theme[Scope::Selection]);
-            }
+            let aside = Span::styled(format!("{} ", text::line(&item.aside)), scope(Scope::Muted));
+            line(buf, area, row, aside.into_right_aligned_line());
         }
+        self.selection.highlight(buf, theme);
     }
 }
 

@@ -1,4 +1,4 @@
-//! The plan pane: steps, budgets and receipts with their output. Also the action that adds a check.
+//! The plan pane: steps, budgets and receipts with their output.
 
 use std::time::Duration;
 
@@ -6,17 +6,14 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect};
 use ratatui::text::{Line, Span};
 use salaam::protocol::{
-    Access, CancelPlan, CheckReceipt, ContinuePlan, Digest, ListPlans, NewPlan, Plan, PlanSpec, PlanState, Result,
-    SessionId, StepState, Submit,
+    CancelPlan, CheckReceipt, ContinuePlan, Digest, ListPlans, Plan, PlanState, Result, SessionId, StepState,
 };
 
 use super::action::{Action, Nav};
-use super::app::App;
-use super::composer::Instruction;
 use super::cx::Cx;
 use super::input::Input;
-use super::overlay::{Flow, Overlay, dialog, line, wrap};
-use super::question::{Confirm, Prompt};
+use super::overlay::{self, Flow, Overlay, dialog, line, wrap};
+use super::question::Confirm;
 use super::theme::{Scope, Theme};
 use crate::{plan, text};
 
@@ -26,44 +23,6 @@ const STEPS_SHOWN: usize = 5;
 const RECEIPTS_SHOWN: usize = 5;
 /// Neither a plan's runtime nor an edit in another program makes an event.
 const REFRESH: Duration = Duration::from_secs(1);
-
-impl App {
-    /// Runs the check at once, or after the turn that is running, and has the model work until it passes.
-    pub(super) fn add_check(&mut self, command: &str) {
-        if command.is_empty() {
-            let about = "Salaam runs it in the sandbox. While it fails, the model gets its output and goes on working.";
-            let answered = |command: String, cx: &mut Cx| {
-                if !command.is_empty() {
-                    cx.later(move |app| app.perform_with(Action::Check, &command));
-                }
-            };
-            return self.cx.push(Prompt::new("Work until this command passes", answered).about(about));
-        }
-        if self.pane().access() != Some(Access::Read) {
-            return self.start_check(command, true);
-        }
-        let (fixed, once) = (command.to_owned(), command.to_owned());
-        let question =
-            Confirm::new("This session is read-only", "If the check fails, the model could not change anything.")
-                .choice('a', "switch to auto", |cx| {
-                    cx.later(move |app| {
-                        app.step_access("auto");
-                        app.start_check(&fixed, true);
-                    })
-                })
-                .choice('o', "only run it", |cx| cx.later(move |app| app.start_check(&once, false)));
-        self.cx.push(question);
-    }
-
-    fn start_check(&mut self, command: &str, until_it_passes: bool) {
-        let text = format!("{}: {command}", if until_it_passes { "Make this check pass" } else { "Check" });
-        let mut spec = PlanSpec::checked(text.clone(), vec![command.into()]);
-        spec.limits.verification_runs = (!until_it_passes).then_some(std::num::NonZeroU32::MIN);
-        let plan = Some(Box::new(NewPlan { spec, check_first: true }));
-        let verbatim = std::iter::once(0..text.len()).collect();
-        self.deliver(Submit { plan, ..Submit::default() }, Instruction { text, verbatim, ..Instruction::default() });
-    }
-}
 
 pub struct PlanPane {
     session: SessionId,
@@ -142,71 +101,68 @@ impl PlanPane {
 
     /// Everything above the output.
     fn summary(&self, plan: &Plan, width: u16, theme: &Theme) -> Vec<Line<'static>> {
-        let fit = |words: &str, taken: usize| text::fit(words.trim(), usize::from(width).saturating_sub(taken));
-        let styled = |words: String, scope: Scope| Span::styled(words, theme[scope]);
-        let mut rows = vec![Line::from(styled(fit(&plan.objective, 0), Scope::Strong))];
+        let mut rows = vec![Line::styled(text::fit(plan.objective.trim(), width.into()), theme[Scope::Strong])];
         let mut remark = |words: &str, scope| {
-            rows.extend(wrap(words, width).into_iter().take(2).map(|row| Line::from(styled(row, scope))))
+            rows.extend(wrap(words, width).into_iter().take(2).map(|row| Line::styled(row, theme[scope])))
         };
         plan.error.iter().for_each(|error| remark(&error.message, Scope::Error));
         plan::cautions(plan).iter().for_each(|caution| remark(&caution.replace('`', ""), Scope::Warning));
         let current = plan.steps.iter().take_while(|step| step.state == StepState::Done).count();
-        for (number, step) in window(&plan.steps, current, STEPS_SHOWN).filter(|_| plan.steps.len() > 1) {
-            let scope = match step.state {
-                StepState::Done => Scope::Success,
-                StepState::Stopped => Scope::Error,
-                StepState::Pending => Scope::Faint,
-                StepState::Working | StepState::Checking => Scope::Accent,
-            };
-            let head = format!(
-                "{} {}/{} {}  ",
-                plan::step_glyph(step.state),
-                number + 1,
-                plan.steps.len(),
-                text::line(&step.key)
-            );
-            let rest = fit(&step.instruction, text::width(&head));
-            rows.push(Line::from(vec![styled(head, scope), styled(rest, Scope::Muted)]));
-        }
-        for gauge in plan::gauges(plan) {
-            let filled = gauge.share.map_or(0, |share| (share * BAR as f64).ceil() as usize);
-            let scope = if gauge.share.is_some_and(|share| share >= 0.8) { Scope::Warning } else { Scope::Accent };
-            let rest = if gauge.share.is_some() { "─" } else { " " }.repeat(BAR - filled);
-            rows.push(Line::from(vec![
-                styled(format!("{:18}", gauge.label), Scope::Muted),
-                styled("━".repeat(filled), scope),
-                styled(rest, Scope::Faint),
-                styled(format!("  {}", gauge.text), Scope::Text),
-            ]));
-        }
+        let steps = window(plan.steps.len(), current, STEPS_SHOWN).filter(|_| plan.steps.len() > 1);
+        rows.extend(steps.map(|index| step_row(plan, index, width, theme)));
+        rows.extend(plan::gauges(plan).iter().map(|gauge| gauge_row(gauge, theme)));
         rows.push(Line::default());
         if plan.receipts.is_empty() {
-            rows.push(styled("No check has run yet.".into(), Scope::Muted).into());
+            rows.push(Line::styled("No check has run yet.", theme[Scope::Muted]));
         }
-        for (index, receipt) in window(&plan.receipts, self.index(), RECEIPTS_SHOWN) {
-            let scope = match receipt {
-                CheckReceipt { outcome: None, .. } => Scope::Accent,
-                _ if !receipt.passed() => Scope::Error,
-                CheckReceipt { fresh: true, .. } => Scope::Success,
-                _ => Scope::Warning,
-            };
-            let chosen = index == self.index();
-            let head = format!("{} run {:<3}", if chosen { "›" } else { " " }, receipt.run);
-            let row = Line::from(vec![
-                styled(head, Scope::Muted),
-                styled(format!("{:20}", plan::result(receipt) + " "), scope),
-                styled(fit(&format!("{}: {}", receipt.check, receipt.command), 30), Scope::Text),
-            ]);
-            rows.push(if chosen { row.style(theme[Scope::Selection]) } else { row });
-        }
-        rows.push(styled("─".repeat(width.into()), Scope::Border).into());
+        let receipts = window(plan.receipts.len(), self.index(), RECEIPTS_SHOWN);
+        rows.extend(receipts.map(|index| receipt_row(&plan.receipts[index], index == self.index(), width, theme)));
+        rows.push(Line::styled("─".repeat(width.into()), theme[Scope::Border]));
         rows
     }
 }
 
-/// At most `size` items around one, with their indices.
-fn window<T>(items: &[T], around: usize, size: usize) -> impl Iterator<Item = (usize, &T)> {
-    items.iter().enumerate().skip(around.saturating_sub(size / 2).min(items.len().saturating_sub(size))).take(size)
+/// At most `size` of `count` indices, around one.
+fn window(count: usize, around: usize, size: usize) -> impl Iterator<Item = usize> {
+    (around.saturating_sub(size / 2).min(count.saturating_sub(size))..count).take(size)
+}
+
+fn step_row(plan: &Plan, index: usize, width: u16, theme: &Theme) -> Line<'static> {
+    let step = &plan.steps[index];
+    let scope = match step.state {
+        StepState::Done => Scope::Success,
+        StepState::Stopped => Scope::Error,
+        StepState::Pending => Scope::Faint,
+        StepState::Working | StepState::Checking => Scope::Accent,
+    };
+    let head =
+        format!("{} {}/{} {}  ", plan::step_glyph(step.state), index + 1, plan.steps.len(), text::line(&step.key));
+    let rest = text::fit(step.instruction.trim(), usize::from(width).saturating_sub(text::width(&head)));
+    Span::styled(head, theme[scope]) + Span::styled(rest, theme[Scope::Muted])
+}
+
+fn gauge_row(gauge: &plan::Gauge, theme: &Theme) -> Line<'static> {
+    let filled = gauge.share.map_or(0, |share| (share * BAR as f64).ceil() as usize);
+    let scope = if gauge.share.is_some_and(|share| share >= 0.8) { Scope::Warning } else { Scope::Accent };
+    let rest = if gauge.share.is_some() { "─" } else { " " }.repeat(BAR - filled);
+    Span::styled(format!("{:18}", gauge.label), theme[Scope::Muted])
+        + Span::styled("━".repeat(filled), theme[scope])
+        + Span::styled(rest, theme[Scope::Faint])
+        + Span::styled(format!("  {}", gauge.text), theme[Scope::Text])
+}
+
+fn receipt_row(receipt: &CheckReceipt, chosen: bool, width: u16, theme: &Theme) -> Line<'static> {
+    let scope = match receipt {
+        CheckReceipt { outcome: None, .. } => Scope::Accent,
+        _ if !receipt.passed() => Scope::Error,
+        CheckReceipt { fresh: true, .. } => Scope::Success,
+        _ => Scope::Warning,
+    };
+    let check = format!("{}: {}", receipt.check, receipt.command);
+    let row = Span::styled(format!("{} run {:<3}", if chosen { "›" } else { " " }, receipt.run), theme[Scope::Muted])
+        + Span::styled(format!("{:20}", plan::result(receipt) + " "), theme[scope])
+        + Span::styled(text::fit(check.trim(), usize::from(width).saturating_sub(30)), theme[Scope::Text]);
+    if chosen { row.style(theme[Scope::Selection]) } else { row }
 }
 
 fn can_cancel(plan: &Plan) -> bool {
@@ -247,9 +203,7 @@ impl Overlay for PlanPane {
         let output = above[above.len().saturating_sub(self.page)..]
             .iter()
             .map(|it| Line::from(text::fit(it, area.width.into())));
-        for (row, content) in (0..area.height).zip(summary.into_iter().chain(output)) {
-            line(buf, area, row, content);
-        }
+        overlay::lines(buf, area, summary.into_iter().chain(output));
         None
     }
 

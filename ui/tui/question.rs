@@ -105,7 +105,6 @@ impl Overlay for Confirm {
         let mut keys: Vec<_> =
             self.choices.iter().map(|choice| (choice.key.to_string(), choice.label.as_str())).collect();
         keys.push((cx.keymap.nav_hint(Nav::Close), if keys.is_empty() { "close" } else { "cancel" }));
-        let keys: Vec<_> = keys.iter().map(|(key, label)| (key.as_str(), *label)).collect();
         let area = dialog(screen, buf, &cx.theme, &self.title, (WIDTH, body.len().min(200) as u16 + 2), &keys);
         for (row, text) in (1..area.height).zip(body) {
             line(buf, area, row, text);

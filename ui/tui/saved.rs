@@ -1,6 +1,7 @@
 //! What the screen remembers between runs: layouts, each folder's access, and what has been read.
 //!
-//! All of it is a convenience, so a file that cannot be read or written counts as empty.
+//! All of it is a convenience, so a file that cannot be read or written counts as empty. A change of focus
+//! writes here, so unlike `replace_file` nothing waits for the disk.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
-use ratatui::text::{Line, Span};
+use ratatui::text::Span;
 use salaam::protocol::{Session, SessionState};
 
 use super::app::App;
@@ -47,11 +47,7 @@ impl App {
         })
     }
 
-    pub(super) fn draw_sidebar(&mut self, area: Rect, buf: &mut Buffer) {
-        let area = Rect { width: area.width - 1, ..area };
-        let theme = &self.cx.theme;
-        let mut targets = vec![(area, Target::Sidebar)];
-        line(buf, area, 0, Span::styled(" SESSIONS", theme[Scope::Faint]));
+    fn sidebar_rows(&self) -> Vec<Row<'_>> {
         let (children, mut sessions): (Vec<_>, Vec<_>) = self.listed().partition(|session| session.parent.is_some());
         let family = |parent: &&'_ Session| {
             let mut own: Vec<_> =
@@ -69,54 +65,24 @@ impl App {
                 .into_iter()
                 .chain(group.iter().flat_map(|parent| std::iter::once(*parent).chain(family(parent))).map(Row::Session))
         });
-        let rows: Vec<_> = rows.skip(1).collect();
+        rows.skip(1).collect()
+    }
+
+    pub(super) fn draw_sidebar(&mut self, area: Rect, buf: &mut Buffer) {
+        let (area, theme) = (Rect { width: area.width - 1, ..area }, &self.cx.theme);
+        let mut targets = vec![(area, Target::Sidebar)];
+        line(buf, area, 0, Span::styled(" SESSIONS", theme[Scope::Faint]));
+        let rows = self.sidebar_rows();
         let offset = self.sidebar_offset.min((rows.len() + 1).saturating_sub(area.height.into()));
-        for (y, row) in (1..area.height).zip(&rows[offset..]) {
-            let place = Rect { y: area.y + y, height: 1, ..area };
+        for (place, row) in area.rows().skip(1).zip(&rows[offset..]) {
             match row {
                 Row::Gap => {}
-                Row::Folder(session) => line(
-                    buf,
-                    place,
-                    0,
-                    Span::styled(
-                        format!(" {}", tail(&self.cx.folder(&session.cwd), usize::from(area.width - 2))),
-                        theme[Scope::Muted],
-                    ),
-                ),
+                Row::Folder(session) => {
+                    let folder = text::fit_end(&self.cx.folder(&session.cwd), usize::from(area.width - 2));
+                    line(buf, place, 0, Span::styled(format!(" {folder}"), theme[Scope::Muted]));
+                }
                 Row::Session(session) => {
-                    let (glyph, scope) = self.roster.glyph(session);
-                    let cost = mark::cost(session).map(|cost| format!(" {cost}")).unwrap_or_default();
-                    let indent = if session.parent.is_some() { "  " } else { "" };
-                    let name = text::fit(
-                        mark::name(session),
-                        usize::from(area.width - 4).saturating_sub(cost.len() + indent.len()),
-                    );
-                    let weight = if self.roster.is_unread(session) {
-                        Scope::Strong
-                    } else if self.panes.contains_key(&session.id) {
-                        Scope::Text
-                    } else {
-                        Scope::Muted
-                    };
-                    line(
-                        buf,
-                        place,
-                        0,
-                        Line::from(vec![
-                            Span::styled(format!(" {indent}{glyph} "), theme[scope]),
-                            Span::styled(name, theme[weight]),
-                        ]),
-                    );
-                    line(
-                        buf,
-                        place,
-                        0,
-                        Line::from(Span::styled(format!("{cost} "), theme[Scope::Faint])).right_aligned(),
-                    );
-                    if session.id == self.layout.focused() {
-                        buf.set_style(place, theme[Scope::Selection]);
-                    }
+                    self.draw_listed(session, place, buf);
                     targets.push((place, Target::Session(session.id)));
                 }
             }
@@ -124,19 +90,28 @@ impl App {
         self.sidebar_offset = offset;
         self.targets.append(&mut targets);
     }
+
+    fn draw_listed(&self, session: &Session, place: Rect, buf: &mut Buffer) {
+        let (theme, (glyph, scope)) = (&self.cx.theme, self.roster.glyph(session));
+        let cost = mark::cost(session).map(|cost| format!(" {cost}")).unwrap_or_default();
+        let indent = if session.parent.is_some() { "  " } else { "" };
+        let room = usize::from(place.width - 4).saturating_sub(cost.len() + indent.len());
+        let weight = match (self.roster.is_unread(session), self.panes.contains_key(&session.id)) {
+            (true, _) => Scope::Strong,
+            (_, true) => Scope::Text,
+            _ => Scope::Muted,
+        };
+        let name = Span::styled(text::fit(mark::name(session), room), theme[weight]);
+        line(buf, place, 0, Span::styled(format!(" {indent}{glyph} "), theme[scope]) + name);
+        line(buf, place, 0, Span::styled(format!("{cost} "), theme[Scope::Faint]).into_right_aligned_line());
+        if session.id == self.layout.focused() {
+            buf.set_style(place, theme[Scope::Selection]);
+        }
+    }
 }
 
 enum Row<'a> {
     Gap,
     Folder(&'a Session),
     Session(&'a Session),
-}
-
-/// The end of a path, which says more than its start.
-fn tail(path: &str, columns: usize) -> String {
-    let path = text::line(path);
-    match path.char_indices().find(|(at, _)| text::width(&path[*at..]) < columns) {
-        Some((at @ 1.., _)) => format!("…{}", &path[at..]),
-        _ => path.into_owned(),
-    }
 }

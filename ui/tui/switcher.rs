@@ -160,7 +160,6 @@ impl Overlay for Switcher {
             (Nav::Observe, "observe"),
         ]
         .map(|(nav, does)| (cx.keymap.nav_hint(nav), does));
-        let keys = keys.each_ref().map(|(key, does)| (key.as_str(), *does));
         let size = (
             if screen.width < PREVIEW_FROM_COLUMNS { screen.width } else { (screen.width - 12).min(156) },
             screen.height.saturating_sub(4).clamp(6, 32),

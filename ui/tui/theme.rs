@@ -177,10 +177,6 @@ impl Theme {
         Ok(theme)
     }
 
-    pub fn style(&self, scope: Scope) -> Style {
-        self[scope]
-    }
-
     /// The style of the longest dotted prefix of a syntax scope that the theme names.
     pub fn syntax(&self, mut scope: &str) -> Option<Style> {
         loop {

@@ -55,3 +55,14 @@ fn one_session_and_many() {
     leader(&mut terminal, "h");
     assert_screen("panes", &terminal);
 }
+
+#[test]
+fn a_full_status_line_keeps_the_key_that_lists_the_actions() {
+    let (home, mock) = (Home::new(), Mock::with(|_| Reply::text("Done.")));
+    let (url, model) = (format!("{}/v1", mock.url()), "a-model-with-a-name-that-is-very-long");
+    let session = home.session(&["--provider", "openai-compatible", "--base-url", &url, "--model", model]);
+    home.turn(&session, "Go");
+    let terminal = attach(&home, &session, 80, 24);
+    terminal.wait_for("read · a-model-with");
+    terminal.wait_for("Ctrl+K actions");
+}

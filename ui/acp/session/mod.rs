@@ -16,6 +16,7 @@ use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 
 use super::permission::{self, Choice};
 use super::{content, wire};
+use crate::text;
 
 pub enum Input {
     Prompt(acp::RequestId, Vec<acp::ContentBlock>),
@@ -164,7 +165,7 @@ impl Open {
                 "An earlier instruction was never accepted. `{} attach {}` offers to send it: {}",
                 self.client.invocation(),
                 self.session.id.short(),
-                crate::text::fit(&unsent.text(), 200),
+                text::fit(&unsent.text(), 200),
             )),
             Input::Lost(error) => self.fail_prompts(|_| true, &error),
             Input::Close(_) | Input::Detach => {}
@@ -279,7 +280,7 @@ impl Open {
                 }
                 Ok(_) => {}
                 Err(error) if error.code == Code::Disconnected => self.unasked.push((id, call_id)),
-                Err(error) => self.say(&wire::explain(&error)),
+                Err(error) => self.say(&text::explain(&error)),
             }
         }
     }
@@ -298,7 +299,7 @@ impl Open {
             (Some(Question::Approval(approval)), Some(choice)) => {
                 let decision = Envelope::new(choice.decide(&approval));
                 if let Err(error) = self.client.send(self.session.id, decision).await {
-                    self.say(&wire::explain(&error));
+                    self.say(&text::explain(&error));
                 }
             }
             (Some(Question::Approval(approval)), None) => {

@@ -10,6 +10,7 @@ use salaam::protocol::{
 use super::{Open, Opening, Question, Setup, finish};
 use crate::acp::{content, tools, wire};
 use crate::export::page_after;
+use crate::text;
 
 impl Open {
     pub(super) fn tell(&self, update: SessionUpdate) {
@@ -19,7 +20,7 @@ impl Open {
 
     /// Something that Salaam says, as against the model.
     pub(super) fn say(&self, text: &str) {
-        let text = format!("\n\n> {}\n\n", crate::text::line(text));
+        let text = format!("\n\n> {}\n\n", text::line(text));
         self.tell(SessionUpdate::AgentMessageChunk(chunk(text)));
     }
 
@@ -46,7 +47,7 @@ impl Open {
     /// What the person should know before the first prompt.
     pub(super) async fn greet(&self, setup: &Setup) {
         if let Some(hold) = self.hold() {
-            self.say(&wire::explain(&hold));
+            self.say(&text::explain(&hold));
         }
         if setup.opening == Opening::New && self.session.route.provider == OFFLINE {
             let advice = "Set a provider's API key, or run `salaam auth set PROVIDER`.";

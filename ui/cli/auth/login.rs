@@ -21,6 +21,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, cx: &Context) -> Result<()> {
+    cx.forward_if_remote()?;
     let config = Config::load(&cx.env)?;
     let provider = registry::find(&args.provider, &config)?;
     if !args.oauth && !sign_in::is_usual(&provider, &config) {

@@ -21,6 +21,7 @@ struct Outcome {
 }
 
 pub async fn run(args: Args, cx: &Context) -> Result<()> {
+    cx.forward_if_remote()?;
     let provider = registry::find(&args.provider, &Config::load(&cx.env)?)?;
     let outcome =
         Outcome { removed: credential::forget(&provider, &cx.env)?, left: credential::status(&provider, &cx.env) };

@@ -5,16 +5,6 @@ mod logout;
 mod set;
 mod status;
 
-use salaam::protocol::Result;
-
-use super::Context;
-
-#[derive(clap::Args)]
-pub struct Args {
-    #[command(subcommand)]
-    command: Command,
-}
-
 commands! {
     /// Save an API key, from a hidden prompt or standard input
     Set => set,
@@ -24,9 +14,4 @@ commands! {
     Status => status,
     /// Remove a saved credential
     Logout => logout,
-}
-
-pub async fn run(args: Args, cx: &Context) -> Result<()> {
-    cx.forward_if_remote()?;
-    args.command.run(cx).await
 }

@@ -21,6 +21,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, cx: &Context) -> Result<()> {
+    cx.forward_if_remote()?;
     if !args.key.is_empty() {
         let hint = "Nothing was saved. Leave it out and paste it at the prompt, or pipe it in; and clear it from your shell's history.";
         return Err(Error::new(Code::InvalidInput, "A key is never taken as an argument", hint));

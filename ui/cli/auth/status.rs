@@ -13,6 +13,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, cx: &Context) -> Result<()> {
+    cx.forward_if_remote()?;
     let config = Config::load(&cx.env)?;
     let sources: Vec<_> = match args.provider {
         Some(id) => vec![credential::status(&registry::find(&id, &config)?, &cx.env)],

@@ -1,6 +1,6 @@
 //! `salaam plans cancel`.
 
-use salaam::protocol::{CancelPlan, InspectPlan, Result};
+use salaam::protocol::{CancelPlan, Result};
 
 use crate::cli::Context;
 use crate::cli::flags::CommandFlags;
@@ -16,6 +16,6 @@ pub struct Args {
 pub async fn run(args: Args, cx: &Context) -> Result<()> {
     let client = cx.connect().await?;
     let id = client.enveloped(args.flags.envelope(CancelPlan { plan: args.plan })).await?.id;
-    let plan = client.call(InspectPlan { plan: id.to_string() }).await?;
+    let plan = super::as_it_stands(&client, id).await?;
     cx.out.show(&plan, || format!("Plan {} is cancelled. Its changes stay.", id.short()))
 }

@@ -27,11 +27,11 @@ pub async fn run(Args { session, limit }: Args, cx: &Context) -> Result<()> {
             text::fit(plan.objective.trim(), 60),
         ]
     };
-    let plans = cx.list(ListPlans { session, limit }).await?;
-    cx.out.table(
-        &plans,
+    cx.table(
+        ListPlans { session, limit },
         ["ID", "SESSION", "STATE", "STEPS", "OBJECTIVE"],
         row,
         "There are no plans. `salaam plans init` writes one to start from.",
     )
+    .await
 }

@@ -9,16 +9,10 @@ mod retire;
 mod run;
 
 use salaam::client::Client;
-use salaam::protocol::{Code, Error, Plan, PlanState, Result};
+use salaam::protocol::{Code, Error, InspectPlan, Plan, PlanId, PlanState, Result};
 
 use super::Context;
 use crate::launch;
-
-#[derive(clap::Args)]
-pub struct Args {
-    #[command(subcommand)]
-    command: Command,
-}
 
 commands! {
     /// Write a commented plan to start from
@@ -37,8 +31,9 @@ commands! {
     Retire => retire,
 }
 
-pub async fn run(args: Args, cx: &Context) -> Result<()> {
-    args.command.run(cx).await
+/// A command's saved reply cannot say which receipts are fresh: that takes a look at the folder as it is now.
+async fn as_it_stands(client: &Client, plan: PlanId) -> Result<Plan> {
+    client.call(InspectPlan { plan: plan.to_string() }).await
 }
 
 /// Shows a plan that has just been set going; with `wait`, at its end, and then only a success is one.

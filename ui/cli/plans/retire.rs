@@ -1,6 +1,6 @@
 //! `salaam plans retire`.
 
-use salaam::protocol::{InspectPlan, Result, RetirePlan};
+use salaam::protocol::{Result, RetirePlan};
 
 use crate::cli::Context;
 use crate::cli::flags::CommandFlags;
@@ -16,6 +16,6 @@ pub struct Args {
 pub async fn run(args: Args, cx: &Context) -> Result<()> {
     let client = cx.connect().await?;
     let id = client.enveloped(args.flags.envelope(RetirePlan { plan: args.plan })).await?.id;
-    let plan = client.call(InspectPlan { plan: id.to_string() }).await?;
+    let plan = super::as_it_stands(&client, id).await?;
     cx.out.show(&plan, || crate::plan::report(&plan))
 }

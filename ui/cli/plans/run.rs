@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use salaam::client::PlanFile;
-use salaam::protocol::{Access, Error, InspectPlan, NewPlan, Result, SessionId, Submit};
+use salaam::protocol::{Access, Error, NewPlan, Result, Submit};
 
 use crate::cli::Context;
 use crate::cli::flags::{CommandFlags, NewSessionFlags};
@@ -24,8 +24,7 @@ pub struct Args {
 pub async fn run(args: Args, cx: &Context) -> Result<()> {
     let file = PlanFile::read(&args.file)?;
     let client = cx.connect_creating().await?;
-    // Repeating a request ID must repeat the content, and the session is part of that.
-    let session = (args.flags.request_id).map_or_else(SessionId::random, |request| SessionId(request.0));
+    let session = args.flags.new_session();
     let text = file.spec.first_instruction().to_owned();
     let submit = Submit {
         session: session.to_string(),
@@ -38,6 +37,6 @@ pub async fn run(args: Args, cx: &Context) -> Result<()> {
     };
     let attempt = client.send(session, args.flags.envelope(submit)).await.map_err(|error| file.locate(error))?;
     let plan = attempt.plan.ok_or_else(|| Error::internal("The service ran the instruction without its plan"))?;
-    let plan = client.call(InspectPlan { plan: plan.to_string() }).await?;
+    let plan = super::as_it_stands(&client, plan).await?;
     super::follow(&client, plan, args.wait, cx).await
 }

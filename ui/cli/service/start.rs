@@ -1,14 +1,12 @@
-//! `salaam service start`, and the process that it detaches.
+//! `salaam service start`.
 
-use std::os::fd::RawFd;
 use std::path::PathBuf;
-use std::process::ExitCode;
 
 use salaam::client::start;
-use salaam::protocol::{Code, Env, Error, Health, Result, ServiceOptions, ServiceStatus, StateDir, StopService};
+use salaam::protocol::{Code, Error, Health, Result, ServiceOptions, ServiceStatus, StopService};
 
+use crate::cli::Context;
 use crate::cli::flags::RouteFlags;
-use crate::cli::{Context, Printer, exit_code};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -99,34 +97,4 @@ fn conflict(wanted: &ServiceOptions, running: &Health) -> Option<&'static str> {
         ("effect connector", wanted.effect_socket.is_some() && connector(wanted) != connector(&running.options)),
     ];
     flags.into_iter().find_map(|(flag, differs)| differs.then_some(flag))
-}
-
-/// The `main` of a service that a client has spawned. The client reads an error from stdout.
-pub fn detached() -> ExitCode {
-    let _ = rustix::process::setsid();
-    close_inherited_files();
-    match serve_from_arguments() {
-        Err(error) if error.code != Code::AlreadyRunning => {
-            let _ = Printer { json: true }.json_line(&error);
-            exit_code(Err(error), false)
-        }
-        _ => ExitCode::SUCCESS,
-    }
-}
-
-fn serve_from_arguments() -> Result<()> {
-    let mut arguments = std::env::args_os().skip(2);
-    let state = StateDir::locate(arguments.next().map(PathBuf::from), &Env::current())?;
-    let options = arguments.next().unwrap_or_default();
-    salaam::service::run(state, serde_json::from_slice(options.as_encoded_bytes())?)
-}
-
-/// A pipe or lock that the first client's shell had open must not stay open for the service's life.
-fn close_inherited_files() {
-    let entries = std::fs::read_dir("/dev/fd").into_iter().flatten().flatten();
-    let open: Vec<RawFd> = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
-    for file in open.into_iter().filter(|&file| file > libc::STDERR_FILENO) {
-        // SAFETY: this runs first in a new process, so no value owns a descriptor past the standard three.
-        unsafe { libc::close(file) };
-    }
 }

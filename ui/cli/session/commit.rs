@@ -4,7 +4,8 @@ use salaam::protocol::{ChangeScope, CommitChanges, Result};
 
 use super::changes::ScopeFlags;
 use crate::cli::Context;
-use crate::cli::flags::{CommandFlags, read_text};
+use crate::cli::flags::CommandFlags;
+use crate::invocation::input::read_text;
 use crate::review;
 
 #[derive(clap::Args)]

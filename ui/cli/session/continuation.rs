@@ -4,7 +4,7 @@ use salaam::protocol::{Code, Error, Result, Submit};
 
 use super::submit::Delivery;
 use crate::cli::Context;
-use crate::cli::flags::read_text;
+use crate::invocation::input::read_text;
 
 #[derive(clap::Args)]
 pub struct Args {

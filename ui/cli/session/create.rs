@@ -18,10 +18,5 @@ pub async fn run(args: Args, cx: &Context) -> Result<()> {
     let mut new = args.session.resolve(&client, Access::Read).await?;
     new.pick_provider = false;
     let create = args.flags.envelope(CreateSession(new));
-    let session = client.enveloped(create).await?;
-    cx.out.show(&session, || {
-        let (salaam, id) = (client.invocation(), session.id.short());
-        let summary = super::inspect::summary(&session);
-        format!("{summary}\n`{salaam} attach {id}` opens it.")
-    })
+    super::inspect::show_new(&client.enveloped(create).await?, &client, cx)
 }

@@ -1,11 +1,10 @@
 //! `salaam session events`.
 
 use salaam::client::{Link, Notice, Start};
-use salaam::protocol::{Cursor, ReadEvents, Result};
+use salaam::protocol::{Cursor, Result};
 
 use crate::cli::Context;
-
-const PAGE: u32 = 1000;
+use crate::export::page_after;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -25,8 +24,7 @@ pub async fn run(args: Args, cx: &Context) -> Result<()> {
     let session = client.session(&args.session).await?.id;
     let mut after = Cursor(args.after);
     loop {
-        let read = ReadEvents { session: session.to_string(), after: Some(after), before: None, limit: PAGE };
-        let page = client.call(read).await?;
+        let page = page_after(&client, session, after).await?;
         for event in &page.events {
             cx.out.json_line(event)?;
             after = event.cursor;

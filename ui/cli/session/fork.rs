@@ -31,9 +31,5 @@ pub async fn run(args: Args, cx: &Context) -> Result<()> {
         route: Some(args.agent.on(args.route)),
         name: args.name,
     });
-    let session = client.enveloped(fork).await?;
-    cx.out.show(&session, || {
-        let (salaam, id) = (client.invocation(), session.id.short());
-        format!("{}\n`{salaam} attach {id}` opens it.", super::inspect::summary(&session))
-    })
+    super::inspect::show_new(&client.enveloped(fork).await?, &client, cx)
 }

@@ -1,7 +1,7 @@
 //! `salaam session inspect`.
 
-use salaam::client::hold_on;
 use salaam::protocol::{Result, Session};
+use salaam::client::{Client, hold_on};
 
 use crate::cli::Context;
 use crate::cli::print::describe_route;
@@ -29,7 +29,12 @@ pub async fn run(Args { session }: Args, cx: &Context) -> Result<()> {
     })
 }
 
-pub fn summary(session: &Session) -> String {
+pub fn show_new(session: &Session, client: &Client, cx: &Context) -> Result<()> {
+    let attach = format!("{} attach {}", client.invocation(), session.id.short());
+    cx.out.show(session, || format!("{}\n`{attach}` opens it.", summary(session)))
+}
+
+fn summary(session: &Session) -> String {
     let Session { route, .. } = session;
     let process = |pid: Option<u32>| pid.map(|pid| format!("pid {pid}")).unwrap_or_default();
     let fields = [

@@ -32,8 +32,9 @@ pub async fn run(args: Args, cx: &Context) -> Result<()> {
         limit: args.limit,
         ..ListSessions::default()
     };
+    let zone = TimeZone::system();
     let row = |session: &Session| {
-        let active = session.updated_at.to_zoned_datetime(TimeZone::system());
+        let active = session.updated_at.to_zoned_datetime(zone.clone());
         [
             session.id.short(),
             session.state.to_string(),
@@ -47,5 +48,5 @@ pub async fn run(args: Args, cx: &Context) -> Result<()> {
         true => "No sessions. `salaam` opens one.",
         false => "No sessions. `salaam` opens one; --archived shows those that are hidden.",
     };
-    cx.out.table(&cx.list(list).await?, headers, row, if_empty)
+    cx.table(list, headers, row, if_empty).await
 }

@@ -24,16 +24,6 @@ mod submit;
 mod undo;
 mod usage;
 
-use salaam::protocol::Result;
-
-use super::Context;
-
-#[derive(clap::Args)]
-pub struct Args {
-    #[command(subcommand)]
-    command: Command,
-}
-
 commands! {
     /// Create a session; this makes no model request
     Create => create,
@@ -81,8 +71,4 @@ commands! {
     Archive => archive,
     /// Delete a session and its history for good
     Delete => delete,
-}
-
-pub async fn run(args: Args, cx: &Context) -> Result<()> {
-    args.command.run(cx).await
 }

@@ -42,7 +42,7 @@ pub async fn run(args: Args, cx: &Context) -> Result<()> {
     let row = |one: &Retried| {
         let done = if args.dry_run { "would be retried" } else { "retrying" };
         let outcome = one.error.as_ref().map_or(done, |error| &error.message);
-        [one.session_id.short().to_string(), one.name.clone(), outcome.into()]
+        [one.session_id.short(), one.name.clone(), outcome.into()]
     };
     cx.out.table(&all, ["ID", "NAME", "OUTCOME"], row, "No session's latest turn failed.")?;
     let mut errors = all.iter().filter_map(|one| one.error.as_ref());

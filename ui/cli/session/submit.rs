@@ -3,7 +3,8 @@
 use salaam::protocol::{Result, Submit};
 
 use crate::cli::Context;
-use crate::cli::flags::{CommandFlags, read_text};
+use crate::cli::flags::CommandFlags;
+use crate::invocation::input::read_text;
 use crate::launch::succeeded;
 
 #[derive(clap::Args)]

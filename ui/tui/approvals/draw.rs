@@ -26,31 +26,14 @@ pub fn dialog(state: &mut Approvals, screen: Rect, buf: &mut Buffer, cx: &Cx) {
     let (Some(entries), Some(shown)) = (&state.entries, &mut state.shown) else {
         if state.entries.is_some() {
             let area = overlay::dialog(screen, buf, theme, "Approvals", (40, 3), &[(&close, "close")]);
-            line(
-                buf,
-                area,
-                1,
-                Span::styled(
-                    if state.renewing.is_some() { "Asking again…" } else { "Nothing waits for you." },
-                    theme[Scope::Muted],
-                ),
-            );
+            let words = if state.renewing.is_some() { "Asking again…" } else { "Nothing waits for you." };
+            line(buf, area, 1, Span::styled(words, theme[Scope::Muted]));
         }
         return;
     };
     shown.first_drawn.get_or_insert_with(Instant::now);
     let entry = &entries[shown.index];
-    let (title, mut keys) = match &entry.subject {
-        Subject::Approval(approval) => (
-            format!("Approval · {} left", review::time_left(approval)),
-            vec![("y", "approve"), ("n", "deny"), ("m", "deny with a message")],
-        ),
-        Subject::Expired(_) => ("Approval expired".into(), vec![("r", "ask again")]),
-        Subject::Unknown(operation) => {
-            let look_up = if operation.has_lookup() { "r" } else { "" };
-            ("Outcome unknown".into(), vec![(look_up, "look it up"), ("s", "it succeeded"), ("f", "it failed")])
-        }
-    };
+    let (title, mut keys) = question(&entry.subject);
     keys.extend((entries.len() > 1).then_some((&*next, "next")));
     keys.push((&close, "close"));
     let title = if entries.len() > 1 { format!("{title} · {} of {}", shown.index + 1, entries.len()) } else { title };
@@ -61,12 +44,7 @@ pub fn dialog(state: &mut Approvals, screen: Rect, buf: &mut Buffer, cx: &Cx) {
     let mut foot = foot(entry, &state.message, width, theme);
     if head.len() + foot.len() + shown.body.as_ref().map_or(0, |_| MIN_BODY) > room {
         (head, foot) = (Vec::new(), Vec::new());
-        shown.whole.get_or_insert_with(|| match &entry.subject {
-            Subject::Approval(approval) | Subject::Expired(approval) => {
-                DiffView::source("txt", &review::approval(approval))
-            }
-            Subject::Unknown(operation) => DiffView::source("txt", &review::operation(operation)),
-        });
+        shown.whole.get_or_insert_with(|| DiffView::source("txt", &whole(&entry.subject)));
     } else {
         shown.whole = None;
     }
@@ -84,6 +62,28 @@ pub fn dialog(state: &mut Approvals, screen: Rect, buf: &mut Buffer, cx: &Cx) {
     }
     if let Some(view) = view {
         view.render(Rect { y: area.y + top, height: rows as u16, ..area }.intersection(area), buf, theme);
+    }
+}
+
+/// The title, and the keys that answer it.
+fn question<'a>(subject: &Subject) -> (String, Vec<(&'a str, &'a str)>) {
+    match subject {
+        Subject::Approval(approval) => (
+            format!("Approval · {} left", review::time_left(approval)),
+            vec![("y", "approve"), ("n", "deny"), ("m", "deny with a message")],
+        ),
+        Subject::Expired(_) => ("Approval expired".into(), vec![("r", "ask again")]),
+        Subject::Unknown(operation) => {
+            let look_up = if operation.has_lookup() { "r" } else { "" };
+            ("Outcome unknown".into(), vec![(look_up, "look it up"), ("s", "it succeeded"), ("f", "it failed")])
+        }
+    }
+}
+
+fn whole(subject: &Subject) -> String {
+    match subject {
+        Subject::Approval(approval) | Subject::Expired(approval) => review::approval(approval),
+        Subject::Unknown(operation) => review::operation(operation),
     }
 }
 

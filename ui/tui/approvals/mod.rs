@@ -96,14 +96,7 @@ impl Approvals {
     fn renew(&mut self, session: SessionId, cx: &mut Cx) {
         (self.focused, self.renewing) = (Some(session), Some(session));
         let renewed = cx.client.command(RenewApproval { session: session.to_string() });
-        cx.spawn(renewed, |me: &mut Self, renewed, cx| {
-            if let Err(error) = renewed {
-                cx.fail(&error);
-                return Flow::Close;
-            }
-            me.load(cx);
-            Flow::Stay
-        });
+        cx.require(renewed, |me: &mut Self, _, cx| me.load(cx));
     }
 
     fn entries(&self) -> &[Entry] {

@@ -1,10 +1,10 @@
 //! The line client's commands about approvals, typed into the composer. They are never sent to a model.
 
-use salaam::protocol::{Cancel, Envelope, InspectApproval, Verdict};
+use salaam::protocol::{Cancel, Envelope, Verdict};
 
-use crate::plain::approvals::Waiting;
 use crate::tui::action::Action;
 use crate::tui::app::App;
+use crate::waiting::{self, Waiting};
 
 impl App {
     /// Whether the draft was one.
@@ -22,11 +22,7 @@ impl App {
                         return true;
                     }
                 };
-                let client = self.cx.client.clone();
-                let decided = async move {
-                    let approval = client.call(InspectApproval { approval: decision.approval.clone() }).await?;
-                    client.send(approval.session_id, Envelope::new(decision)).await
-                };
+                let decided = waiting::send(self.cx.client.clone(), decision);
                 self.cx.task(decided, |app, approval| app.notice(format!("{}: {}", approval.summary, approval.state)));
             }
             (":cancel", "") => self.perform(Action::Stop),

@@ -8,7 +8,7 @@ use salaam::protocol::{ChangeStatus, FileChange};
 use super::ChangesPane;
 use crate::tui::action::Nav;
 use crate::tui::cx::Cx;
-use crate::tui::overlay::{frame, key_hints, line, on_border, wrap};
+use crate::tui::overlay::{frame, key_hints, line, lines, on_border, wrap};
 use crate::tui::theme::{Scope, Theme};
 use crate::{review, text};
 
@@ -22,32 +22,30 @@ pub fn pane(pane: &mut ChangesPane, screen: Rect, buf: &mut Buffer, cx: &Cx) {
 
     let notes = notes(pane, inner.width, cx);
     let [top, body] = Layout::vertical([Constraint::Length(notes.len() as u16), Constraint::Fill(1)]).areas(inner);
-    (0..).zip(notes).for_each(|(row, note)| line(buf, top, row, note));
+    lines(buf, top, notes);
     let count = pane.files().len();
     if count == 0 {
         return;
     }
-    let diff;
+    let (files, rule, diff);
     if screen.width >= BESIDE_FROM {
         let widest =
             pane.files().iter().map(|file| text::width(&file.path) + review::lines(file).chars().count() + 7).max();
         let width = widest.unwrap_or(0).clamp(24, usize::from(body.width / 4).max(32)) as u16;
-        let rule;
-        [pane.list_area, rule, diff] =
+        [files, rule, diff] =
             Layout::horizontal([Constraint::Length(width), Constraint::Length(3), Constraint::Fill(1)]).areas(body);
         (0..rule.height).for_each(|row| line(buf, rule, row, Span::styled(" │", theme[Scope::Border])));
     } else {
         let rows = count.min(usize::from(body.height / 4).max(1)) as u16;
-        let rule;
-        [pane.list_area, rule, diff] =
+        [files, rule, diff] =
             Layout::vertical([Constraint::Length(rows), Constraint::Length(1), Constraint::Fill(1)]).areas(body);
         line(buf, rule, 0, Span::styled("─".repeat(rule.width.into()), theme[Scope::Border]));
         if count > rows.into() {
-            let place = Span::styled(format!(" {} of {count}", pane.selected + 1), theme[Scope::Muted]);
+            let place = Span::styled(format!(" {} of {count}", pane.selection.index + 1), theme[Scope::Muted]);
             line(buf, rule, 0, Line::from(place).right_aligned());
         }
     }
-    list(pane, buf, theme);
+    list(pane, files, buf, theme);
     let Some(file) = pane.file().filter(|file| pane.shown.as_ref().is_some_and(|shown| shown.0 == file.path)) else {
         return;
     };
@@ -118,13 +116,13 @@ fn notes(pane: &ChangesPane, width: u16, cx: &Cx) -> Vec<Line<'static>> {
         notes.extend(wrap(&text, width).into_iter().map(|row| Line::styled(row, cx.theme[scope])))
     };
     if let Some(problem) = &pane.problem {
-        note(format!("✗ {}. {}", problem.message, problem.hint), Scope::Error);
+        note(format!("✗ {}", text::explain(problem)), Scope::Error);
     }
     let Some(changes) = &pane.changes else {
         return notes;
     };
     if let Some(why) = &changes.incomplete {
-        note(format!("▲ What commands changed is not listed. {}. {}", why.message, why.hint), Scope::Warning);
+        note(format!("▲ What commands changed is not listed. {}", text::explain(why)), Scope::Warning);
     }
     if let Some(worktree) = &changes.worktree {
         note(
@@ -146,11 +144,9 @@ fn notes(pane: &ChangesPane, width: u16, cx: &Cx) -> Vec<Line<'static>> {
     notes
 }
 
-fn list(pane: &mut ChangesPane, buf: &mut Buffer, theme: &Theme) {
-    let (area, height) = (pane.list_area, usize::from(pane.list_area.height));
-    let last_page = pane.files().len().saturating_sub(height);
-    pane.offset = pane.offset.min(pane.selected).min(last_page).max((pane.selected + 1).saturating_sub(height));
-    for (row, (index, file)) in (0..area.height).zip(pane.files().iter().enumerate().skip(pane.offset)) {
+fn list(pane: &mut ChangesPane, area: Rect, buf: &mut Buffer, theme: &Theme) {
+    for (row, index) in (0..).zip(pane.selection.show(area, pane.files().len())) {
+        let file = &pane.files()[index];
         let (letter, scope) = match file.status {
             _ if file.reason.is_some() => ("▲ ", Scope::Warning),
             ChangeStatus::Added => ("A ", Scope::Success),
@@ -163,17 +159,15 @@ fn list(pane: &mut ChangesPane, buf: &mut Buffer, theme: &Theme) {
         };
         let (folder, name) = shorten(&file.path, usize::from(area.width).saturating_sub(aside.width() + 5));
         let spans = [
-            Span::styled(if index == pane.selected { "▸ " } else { "  " }, theme[Scope::Accent]),
+            Span::styled(if index == pane.selection.index { "▸ " } else { "  " }, theme[Scope::Accent]),
             Span::styled(letter, theme[scope]),
             Span::styled(folder, theme[Scope::Muted]),
             Span::styled(name, theme[Scope::Text]),
         ];
         line(buf, area, row, Line::from_iter(spans));
         line(buf, area, row, aside.right_aligned());
-        if index == pane.selected {
-            buf.set_style(Rect::new(area.x, area.y + row, area.width, 1), theme[Scope::Selection]);
-        }
     }
+    pane.selection.highlight(buf, theme);
 }
 
 /// A path's folder and name within a width. The folder gives way first.

@@ -18,12 +18,12 @@ use salaam::protocol::{
 use super::action::{Action, Nav};
 use super::cx::Cx;
 use super::diff::DiffView;
-use super::input::Input;
+use super::input::{Input, WHEEL_ROWS};
 use super::overlay::{Flow, Overlay};
 use super::question::Confirm;
+use super::selection::Selection;
 
 const RETRY: Duration = Duration::from_secs(1);
-const WHEEL_ROWS: i32 = 3;
 const KEYS: &str = "\
 Up, Down     choose a file
 j, k         scroll its diff; Space and b by pages
@@ -48,9 +48,7 @@ pub struct ChangesPane {
     listed: bool,
     /// Counts the scopes that were asked for, so that a late answer about an earlier one is dropped.
     asked: u64,
-    selected: usize,
-    offset: usize,
-    list_area: Rect,
+    selection: Selection,
     diff: DiffView,
     /// The path and version of the file in `diff`.
     shown: Option<(String, Digest)>,
@@ -65,9 +63,7 @@ impl ChangesPane {
             changes: None,
             listed: false,
             asked: 0,
-            selected: 0,
-            offset: 0,
-            list_area: Rect::ZERO,
+            selection: Selection::default(),
             diff: DiffView::default(),
             shown: None,
             problem: None,
@@ -83,7 +79,7 @@ impl ChangesPane {
     }
 
     fn file(&self) -> Option<&FileChange> {
-        self.files().get(self.selected)
+        self.files().get(self.selection.index)
     }
 
     /// The place of the listed turn among those that changed files.
@@ -108,7 +104,7 @@ impl ChangesPane {
         match read {
             Ok(changes) => {
                 let same = |file: &FileChange| self.file().is_some_and(|open| open.path == file.path);
-                let index = changes.files.iter().position(same).unwrap_or(self.selected);
+                let index = changes.files.iter().position(same).unwrap_or(self.selection.index);
                 self.follow(Some(changes.version.clone()), cx);
                 (self.changes, self.listed, self.problem) = (Some(changes), true, None);
                 self.select(index, cx);
@@ -124,7 +120,7 @@ impl ChangesPane {
     }
 
     fn select(&mut self, index: usize, cx: &mut Cx) {
-        self.selected = index.min(self.files().len().saturating_sub(1));
+        self.selection.set(index, self.files().len());
         let Some(wanted) = self.wanted().filter(|wanted| self.shown.as_ref() != Some(wanted)) else {
             return;
         };
@@ -168,8 +164,8 @@ impl ChangesPane {
 
     fn navigate(&mut self, nav: Nav, cx: &mut Cx) {
         match nav {
-            Nav::Up => self.select(self.selected.saturating_sub(1), cx),
-            Nav::Down => self.select(self.selected + 1, cx),
+            Nav::Up => self.select(self.selection.index.saturating_sub(1), cx),
+            Nav::Down => self.select(self.selection.index + 1, cx),
             Nav::PageUp => self.diff.page(-1),
             Nav::PageDown => self.diff.page(1),
             Nav::First => self.diff.top(),
@@ -233,14 +229,14 @@ impl Overlay for ChangesPane {
 
     fn input(&mut self, input: &Input, cx: &mut Cx) -> Flow {
         match (input, cx.nav(input), input.char()) {
-            (Input::Mouse(mouse), ..) if !self.list_area.contains(Position::new(mouse.column, mouse.row)) => {
+            (Input::Mouse(mouse), ..) if !self.selection.area.contains(Position::new(mouse.column, mouse.row)) => {
                 match mouse.kind {
                     MouseEventKind::ScrollUp => self.diff.scroll(-WHEEL_ROWS),
                     MouseEventKind::ScrollDown => self.diff.scroll(WHEEL_ROWS),
                     _ => {}
                 }
             }
-            _ if let Some(at) = input.click() => self.select(self.offset + usize::from(at.y - self.list_area.y), cx),
+            _ if let Some(index) = self.selection.clicked(input, self.files().len()) => self.select(index, cx),
             (_, Some(Nav::Close), _) | (_, _, Some('q')) => return Flow::Close,
             _ if cx.performs(input, Action::Changes) => return Flow::Close,
             _ if cx.performs(input, Action::Approvals) => cx.perform(Action::Approvals),

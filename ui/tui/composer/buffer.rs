@@ -7,13 +7,6 @@ use unicode_segmentation::{GraphemeCursor, UnicodeSegmentation};
 
 const MAX_UNDO: usize = 2000;
 
-/// How much of each end of the text a run of edits left alone.
-#[derive(Clone, Copy)]
-pub struct Untouched {
-    pub head: usize,
-    pub tail: usize,
-}
-
 struct Change {
     at: usize,
     removed: String,
@@ -30,7 +23,7 @@ pub struct Buffer {
     undo: VecDeque<Change>,
     redo: VecDeque<Change>,
     joining: bool,
-    untouched: Option<Untouched>,
+    changed_from: Option<usize>,
     version: u64,
 }
 
@@ -113,9 +106,8 @@ impl Buffer {
     }
 
     fn splice(&mut self, range: Range<usize>, text: &str, joined: bool) -> Change {
-        let (head, tail) = (range.start, self.text.len() - range.end);
-        let earlier = self.untouched.unwrap_or(Untouched { head, tail });
-        self.untouched = Some(Untouched { head: head.min(earlier.head), tail: tail.min(earlier.tail) });
+        let head = range.start;
+        self.changed_from = Some(self.changed_from.unwrap_or(head).min(head));
         self.version += 1;
         let change = Change {
             at: head,
@@ -153,9 +145,9 @@ impl Buffer {
         step
     }
 
-    /// What the edits since the last call left alone, if there were any.
-    pub fn take_untouched(&mut self) -> Option<Untouched> {
-        self.untouched.take()
+    /// Where the earliest edit since the last call began, if there was one.
+    pub fn take_changed_from(&mut self) -> Option<usize> {
+        self.changed_from.take()
     }
 
     fn cursor(&self, at: usize) -> GraphemeCursor {

@@ -5,7 +5,6 @@ use ratatui::layout::{Position, Rect};
 use ratatui::style::Style;
 use ratatui::widgets::{Clear, Widget};
 use salaam::attachment::mention;
-use unicode_width::UnicodeWidthStr;
 
 use super::Composer;
 use super::list::Choices;
@@ -27,7 +26,7 @@ pub struct Look {
 impl Composer {
     /// The rows that it wants: at least one.
     pub fn height(&mut self, width: u16, max: u16) -> u16 {
-        self.rows.update(&mut self.buffer, &self.chips, Some(width));
+        self.rows.update(&mut self.buffer, &self.chips, Some(width), max);
         self.rows.len().min(max.into()).max(1) as u16
     }
 
@@ -51,7 +50,7 @@ impl Composer {
             buf.set_stringn(area.x, area.y, placeholder, area.width.into(), look.dim);
             return Some(area.as_position());
         }
-        self.rows.update(&mut self.buffer, &self.chips, Some(area.width));
+        self.rows.update(&mut self.buffer, &self.chips, Some(area.width), area.height);
         let height = usize::from(area.height);
         let caret_row = self.rows.row_of(self.buffer.caret());
         self.top = self
@@ -112,7 +111,7 @@ impl Composer {
 
     pub fn click(&mut self, at: Position) {
         if self.area.contains(at) && self.search.is_none() {
-            self.rows.update(&mut self.buffer, &self.chips, None);
+            self.rows.update(&mut self.buffer, &self.chips, None, self.area.height);
             let row = (self.top + usize::from(at.y - self.area.y)).min(self.rows.len() - 1);
             let position = self.rows.position(self.buffer.text(), &self.chips, row, (at.x - self.area.x).into());
             self.buffer.move_to(position);
@@ -137,18 +136,9 @@ fn render_choices(choices: &Choices, footer: &str, keep_end: bool, above: Rect, 
         let item = item[..item.floor_char_boundary(1024)].replace('\n', " ⏎ ");
         let item = crate::text::line(&item);
         let (sign, style) = if index == choices.selected { (" › ", look.selected) } else { ("   ", look.popup) };
-        let shown = if keep_end { tail(&item, room) } else { item.to_string() };
+        let shown = if keep_end { crate::text::fit_end(&item, room) } else { item.to_string() };
         buf.set_style(Rect { y, height: 1, ..area }, style);
         buf.set_stringn(area.x, y, format!("{sign}{shown}"), room + 3, style);
     }
     buf.set_stringn(area.x + 3, area.bottom() - 1, footer, room, look.dim);
-}
-
-/// A path's end, which tells more than its start.
-fn tail(path: &str, room: usize) -> String {
-    if path.width() <= room {
-        return path.into();
-    }
-    let fitting = path.char_indices().map(|(at, _)| &path[at..]).find(|rest| rest.width() < room);
-    format!("…{}", fitting.unwrap_or_default())
 }

@@ -27,12 +27,9 @@ pub use edit::Edit;
 use history::{Browsing, History};
 use list::{Completion, Search};
 pub use paste::run_editor;
-use store::Store;
+use store::{SAVED_AT_ONCE, Store};
 use vim::Vim;
 use wrap::Rows;
-
-/// Writing out a longer draft after each key would hold up the next.
-const SAVED_AT_ONCE: usize = 64 << 10;
 
 #[derive(Default)]
 pub struct Composer {
@@ -361,7 +358,7 @@ impl Composer {
 
     /// Moves a row up or down; past either end, through the history.
     fn move_row(&mut self, by: isize) {
-        self.rows.update(&mut self.buffer, &self.chips, None);
+        self.rows.update(&mut self.buffer, &self.chips, None, 1);
         let (text, at) = (self.buffer.text(), self.buffer.caret());
         let column = *self.goal.get_or_insert_with(|| self.rows.column_of(text, &self.chips, at));
         match self.rows.row_of(at).checked_add_signed(by).filter(|&row| row < self.rows.len()) {

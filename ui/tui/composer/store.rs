@@ -7,11 +7,15 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader};
 use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::thread::JoinHandle;
 
 use super::chip::Chip;
 
 /// How many drafts one key may have.
 const SLOTS: usize = 8;
+/// Writing out a longer draft would hold up the next key, so a thread does it, now and then.
+pub const SAVED_AT_ONCE: usize = 64 << 10;
 
 pub struct Store {
     /// The path of its files, but for their slot number.
@@ -20,17 +24,30 @@ pub struct Store {
 }
 
 struct Held {
-    file: File,
+    file: Arc<File>,
     path: PathBuf,
     chips: usize,
     chips_end: u64,
+    writing: Option<JoinHandle<io::Result<()>>>,
 }
 
 impl Held {
     fn open(path: PathBuf, new: bool) -> io::Result<Self> {
         let file = File::options().read(true).write(true).create_new(new).mode(0o600).open(&path)?;
         file.try_lock()?;
-        Ok(Self { file, path, chips: 0, chips_end: 0 })
+        Ok(Self { file: file.into(), path, chips: 0, chips_end: 0, writing: None })
+    }
+
+    /// Waits for the write that is under way. If it failed, no chip counts as written.
+    fn settle(&mut self) -> io::Result<()> {
+        let outcome = self.writing.take().and_then(|thread| thread.join().ok()).unwrap_or(Ok(()));
+        outcome.inspect_err(|_| (self.chips, self.chips_end) = (0, 0))
+    }
+}
+
+impl Drop for Held {
+    fn drop(&mut self) {
+        let _ = self.settle();
     }
 }
 
@@ -51,7 +68,7 @@ impl Store {
     pub fn load(&mut self) -> Option<(String, Vec<Chip>)> {
         let mut held = self.slots().find_map(|path| Held::open(path, false).ok())?;
         let (mut text, mut chips) = (Vec::new(), Vec::new());
-        let mut reader = BufReader::new(&held.file);
+        let mut reader = BufReader::new(&*held.file);
         while reader.read_until(b'\n', &mut text).ok()? > 0
             && let Ok(chip) = serde_json::from_slice(&text)
         {
@@ -73,18 +90,25 @@ impl Store {
             None => self.create()?,
         };
         let held = self.held.insert(held);
-        let mut bytes = Vec::new();
+        let (earlier, mut bytes) = (held.settle(), Vec::new());
         for chip in &chips[held.chips..] {
             serde_json::to_writer(&mut bytes, chip)?;
             bytes.push(b'\n');
         }
         let chips_end = held.chips_end + bytes.len() as u64;
-        serde_json::to_writer(&mut bytes, text)?;
-        bytes.push(b'\n');
-        // What a longer text leaves after the newline is never read, so the file need not be cut.
-        held.file.write_all_at(&bytes, held.chips_end)?;
+        let (file, at, owned) = (held.file.clone(), held.chips_end, text.to_owned());
+        let mut write = move || {
+            serde_json::to_writer(&mut bytes, &owned)?;
+            bytes.push(b'\n');
+            // What a longer text leaves after the newline is never read, so the file need not be cut.
+            file.write_all_at(&bytes, at)
+        };
+        match text.len() <= SAVED_AT_ONCE {
+            true => write()?,
+            false => held.writing = Some(std::thread::Builder::new().spawn(write)?),
+        }
         (held.chips, held.chips_end) = (chips.len(), chips_end);
-        Ok(())
+        earlier
     }
 
     fn create(&self) -> io::Result<Held> {

@@ -125,6 +125,21 @@ fn two_panes_with_one_key_keep_two_drafts() {
 }
 
 #[test]
+fn a_huge_draft_is_saved_whole_and_in_order() {
+    let state = tempfile::tempdir().unwrap();
+    let mut composer = Composer::default();
+    composer.keep_in(state.path(), "key");
+    for letter in ["a", "b"] {
+        composer.set_text(&letter.repeat(4 * SAVED_AT_ONCE));
+        composer.save();
+    }
+    drop(composer);
+    let mut next = Composer::default();
+    next.keep_in(state.path(), "key");
+    assert!(next.text() == "b".repeat(4 * SAVED_AT_ONCE));
+}
+
+#[test]
 fn vim_commands_edit_as_vim_does() {
     for (text, command, expected) in [
         ("one two three", "0dw", "two three"),

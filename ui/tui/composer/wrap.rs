@@ -1,11 +1,11 @@
-//! Soft wrapping. An edit rewraps only the rows that it changes.
+//! Soft wrapping. Rows are found from the latest edit to just past the caret, so the text after them costs nothing.
 
 use std::ops::Range;
 
 use unicode_segmentation::UnicodeSegmentation;
 use unicode_width::UnicodeWidthStr;
 
-use super::buffer::{Buffer, Untouched};
+use super::buffer::Buffer;
 use super::chip::Chips;
 
 /// One grapheme as it is drawn.
@@ -41,51 +41,35 @@ pub struct Rows {
 }
 
 impl Rows {
-    /// Brings the rows up to date. A width of `None` keeps the last one.
-    pub fn update(&mut self, buffer: &mut Buffer, chips: &Chips, width: Option<u16>) {
+    /// Knows the rows up to the caret's, and at least `ahead` more if there are any. A width of `None` keeps the last.
+    pub fn update(&mut self, buffer: &mut Buffer, chips: &Chips, width: Option<u16>, ahead: u16) {
         // The last column is the caret's.
         let width = width.map_or(self.width, |width| usize::from(width).max(2) - 1);
         let width = if width == 0 { usize::MAX } else { width };
-        let mut untouched = buffer.take_untouched();
         if std::mem::replace(&mut self.width, width) != width {
             self.starts = vec![0];
-            untouched = Some(Untouched { head: 0, tail: 0 });
         }
-        if let Some(untouched) = untouched {
-            self.rewrap(buffer.text(), chips, untouched);
+        if let Some(at) = buffer.take_changed_from() {
+            // Where a row breaks depends on the next row's first word, which may itself have been broken.
+            self.starts.truncate(self.row_of(at).saturating_sub(3) + 1);
         }
-    }
-
-    fn rewrap(&mut self, text: &str, chips: &Chips, untouched: Untouched) {
-        // Where a row breaks depends on the next row's first word, which may itself have been broken.
-        let first = self.row_of(untouched.head).saturating_sub(3);
-        let old = self.starts.split_off(first + 1);
-        let old_len = std::mem::replace(&mut self.text_len, text.len());
-        let mut start = self.starts[first];
-        while let Some(next) = self.break_after(text, start, chips) {
-            let from_end = text.len() - next;
-            if from_end < untouched.tail
-                && let Ok(same) = old.binary_search(&(old_len - from_end))
-            {
-                self.starts.extend(old[same..].iter().map(|start| text.len() - (old_len - start)));
-                return;
-            }
+        self.text_len = buffer.text().len();
+        while self.starts.iter().nth_back(ahead.into()).is_none_or(|&start| start <= buffer.caret())
+            && let Some(next) = self.break_after(buffer.text(), self.starts[self.len() - 1], chips)
+        {
             self.starts.push(next);
-            start = next;
         }
     }
 
     /// Where the row after the one at `start` begins.
     fn break_after(&self, text: &str, start: usize, chips: &Chips) -> Option<usize> {
-        // A key at the start of a huge line may move all of its rows, so plain ones are not walked.
-        let is_plain = |row: &&[u8]| row.iter().fold(true, |plain, byte| plain & matches!(byte, b' '..=b'~'));
-        match text.as_bytes()[start..].get(..self.width.saturating_add(2)).filter(is_plain) {
-            Some(row) => {
-                let space = memchr::memrchr(b' ', &row[..self.width]);
-                Some(start + space.map_or(self.width, |space| space + 1))
-            }
-            None => self.break_by_cells(text, start, chips),
-        }
+        // A jump to the end of a huge draft finds all of its rows, so plain ones are not walked.
+        let is_plain = |row: &&[u8]| row.iter().fold(true, |plain, byte| plain & matches!(byte, b' '..=b'~' | b'\n'));
+        let Some(row) = text.as_bytes()[start..].get(..self.width.saturating_add(2)).filter(is_plain) else {
+            return self.break_by_cells(text, start, chips);
+        };
+        let last = memchr::memchr(b'\n', &row[..=self.width]).or_else(|| memchr::memrchr(b' ', &row[..self.width]));
+        Some(start + last.map_or(self.width, |last| last + 1))
     }
 
     fn break_by_cells(&self, text: &str, start: usize, chips: &Chips) -> Option<usize> {
@@ -106,6 +90,7 @@ impl Rows {
         None
     }
 
+    /// How many rows are known.
     pub fn len(&self) -> usize {
         self.starts.len()
     }
@@ -146,36 +131,47 @@ mod tests {
 
     const PIECES: [&str; 10] = ["a", "word", " ", "\n", "你好", "👩", "\u{200d}", "🇩", "\t", "unbreakable_word"];
 
-    proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(5), failure_persistence: None, ..ProptestConfig::default() })]
-        #[test]
-        fn plain_rows_break_where_any_others_would(width in 1usize..9, text in "[ab  \u{301}你]{0,16}") {
-            let (rows, chips) = (Rows { width, ..Rows::default() }, Chips::default());
-            prop_assert_eq!(rows.break_after(&text, 0, &chips), rows.break_by_cells(&text, 0, &chips));
-        }
-
-        #[test]
-        fn rewrapping_an_edit_equals_wrapping_afresh_and_undo_reverses_it(
-            width in 1u16..14,
-            edits in prop::collection::vec((0usize..200, 0usize..3, 0..PIECES.len(), any::<bool>()), 1..40),
-        ) {
-            let (mut buffer, mut rows, chips) = (Buffer::default(), Rows::default(), Chips::default());
-            for (at, deleted, piece, draw) in edits {
-                buffer.move_to(at % (buffer.text().len() + 1));
-                let end = (0..deleted / 2).fold(buffer.caret(), |end, _| buffer.next(end));
-                buffer.replace(buffer.caret()..end, PIECES[piece]);
-                if draw {
-                    rows.update(&mut buffer, &chips, Some(width));
-                    let mut fresh = Rows::default();
-                    fresh.update(&mut buffer, &chips, Some(width));
-                    prop_assert_eq!(&rows.starts, &fresh.starts);
-                }
-            }
-            let text = buffer.text().to_owned();
-            buffer.undo();
-            prop_assert_eq!(buffer.text(), "");
-            buffer.redo();
-            prop_assert_eq!(buffer.text(), text);
-        }
+    #[test]
+    fn a_key_at_the_start_of_a_huge_line_wraps_only_what_is_near() {
+        let (mut buffer, mut rows) = (Buffer::default(), Rows::default());
+        buffer.insert(&"x".repeat(1 << 20));
+        rows.update(&mut buffer, &Chips::default(), Some(80), 10);
+        buffer.replace(0..0, "y");
+        rows.update(&mut buffer, &Chips::default(), Some(80), 10);
+        assert_eq!(rows.len(), 12);
     }
+
+    proptest! {
+            #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(5), failure_persistence: None, ..ProptestConfig::default() })]
+            #[test]
+            fn plain_rows_break_where_any_others_would(width in 1usize..9, text in "[ab  \n\u{301}你]{0,16}") {
+                let (rows, chips) = (Rows { width, ..Rows::default() }, Chips::default());
+                prop_assert_eq!(rows.break_after(&text, 0, &chips), rows.break_by_cells(&text, 0, &chips));
+            }
+
+            #[test]
+            fn rewrapping_an_edit_equals_wrapping_afresh_and_undo_reverses_it(
+                width in 1u16..14,
+                edits in prop::collection::vec((0usize..200, 0usize..3, 0..PIECES.len(), any::<bool>()), 1..40),
+            ) {
+                let (mut buffer, mut rows, chips) = (Buffer::default(), Rows::default(), Chips::default());
+                for (at, deleted, piece, draw) in edits {
+                    buffer.move_to(at % (buffer.text().len() + 1));
+                    let end = (0..deleted / 2).fold(buffer.caret(), |end, _| buffer.next(end));
+                    buffer.replace(buffer.caret()..end, PIECES[piece]);
+                    if draw {
+                        rows.update(&mut buffer, &chips, Some(width), 2);
+                        let mut fresh = Rows::default();
+                        fresh.update(&mut buffer, &chips, Some(width), u16::MAX);
+                        prop_assert!(fresh.starts.starts_with(&rows.starts));
+    prop_assert!(rows.len() >= fresh.len().min(rows.row_of(buffer.caret()) + 4));
+                    }
+                }
+                let text = buffer.text().to_owned();
+                buffer.undo();
+                prop_assert_eq!(buffer.text(), "");
+                buffer.redo();
+                prop_assert_eq!(buffer.text(), text);
+            }
+        }
 }

@@ -218,7 +218,7 @@ impl DiffView {
         if rows.len() > self.height && self.height > 2 {
             let left = self.diff.lines.len() - rows[self.height - 1].0;
             let note = format!("↓ {}", crate::text::counted(left, "more line"));
-            Pen::new(buf, area, self.height - 1).write(&note, theme.style(Scope::Warning));
+            Pen::new(buf, area, self.height - 1).write(&note, theme[Scope::Warning]);
             rows.truncate(self.height - 1);
         }
         for (at, y) in rows.into_iter().zip(area.top()..area.bottom()) {
@@ -237,7 +237,7 @@ impl DiffView {
             _ => [Some(index); 2],
         };
         let half = self.columns(kind).0 as u16;
-        buf[(area.x + half, area.y)].set_char('│').set_style(theme.style(Scope::Border));
+        buf[(area.x + half, area.y)].set_char('│').set_style(theme[Scope::Border]);
         for (side, index) in sides.into_iter().enumerate() {
             let area = Rect::new(area.x + side as u16 * (half + 1), area.y, half, 1);
             if let Some(index) = index {
@@ -259,7 +259,7 @@ impl DiffView {
             Kind::Removed => (Scope::DiffRemoved, "-", Some(Scope::DiffRemovedWord)),
             Kind::Added => (Scope::DiffAdded, "+", Some(Scope::DiffAddedWord)),
         };
-        let style = theme.style(scope);
+        let style = theme[scope];
         // With a background to tell the sides apart, the foreground is free for syntax.
         let ground = |style: Style| style.bg.map_or(style, |bg| Style::new().bg(bg));
         let has_syntax = scope == Scope::Text || (words.is_some() && style.bg.is_some());
@@ -273,7 +273,7 @@ impl DiffView {
             let is_absent = row > 0 || line.kind == [Kind::Added, Kind::Removed][side];
             let number = self.diff.hunks[line.hunk].first[side] + line.at[side];
             let number = if is_absent { String::new() } else { number.to_string() };
-            pen.write(&format!("{number:>0$} ", self.digits), theme.style(Scope::Faint));
+            pen.write(&format!("{number:>0$} ", self.digits), theme[Scope::Faint]);
         }
         if gutter > 0 {
             pen.write(sign, style);
@@ -284,7 +284,7 @@ impl DiffView {
         let partner = line.partner.filter(|_| line.text.len() <= COMPARED_BYTES);
         let changed = partner.and_then(|p| changed_words(&line.text, &self.diff.lines[p].text));
         if let Some((changed, scope)) = changed.zip(words) {
-            pen.tint(origin, &line.text, &bytes, changed, ground(theme.style(scope)));
+            pen.tint(origin, &line.text, &bytes, changed, ground(theme[scope]));
         }
     }
 

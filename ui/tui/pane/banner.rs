@@ -38,7 +38,7 @@ impl Pane {
             Link::Down(error) => {
                 return Some(Banner::enter(
                     Scope::Warning,
-                    format!("Reconnecting: {}. {}", error.message, error.hint),
+                    format!("Reconnecting: {}", crate::text::explain(error)),
                     Action::Reconnect,
                     "tries now",
                 ));

@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use ratatui::buffer::Buffer;
-use ratatui::layout::{Constraint, Margin, Position, Rect};
+use ratatui::layout::{Margin, Position, Rect};
 use ratatui::text::{Line, Span};
 use ratatui::widgets::{Clear, Widget};
 use salaam::client::{Link, Role};
-use salaam::protocol::{Access, OFFLINE, SessionState, VERSION};
+use salaam::protocol::SessionState;
 
 use super::{Banner, Pane};
 use crate::text;
@@ -16,15 +16,13 @@ use crate::tui::composer::{Edit, Look};
 use crate::tui::cx::Cx;
 use crate::tui::mark;
 use crate::tui::mouse::Target;
-use crate::tui::overlay::{frame, key_hints, line, on_border, wrap};
+use crate::tui::overlay::{frame, key_hints, line, lines, on_border, wrap};
 use crate::tui::theme::{Scope, Theme};
 
 /// An instruction that is acknowledged sooner than this is never shown as being sent.
 const SLOW_SEND: Duration = Duration::from_millis(100);
 const MAX_QUEUE_ROWS: usize = 4;
 const MAX_BANNER_ROWS: usize = 3;
-const WORDMARK: [&str; 3] =
-    ["▄▀▀▀ ▄▀▀▄ █    ▄▀▀▄ ▄▀▀▄ █▄ ▄█", " ▀▀▄ █▀▀█ █    █▀▀█ █▀▀█ █ ▀ █", "▀▀▀  ▀  ▀ ▀▀▀▀ ▀  ▀ ▀  ▀ ▀   ▀"];
 
 #[derive(Clone, Copy)]
 pub struct Framing<'a> {
@@ -77,12 +75,12 @@ impl Pane {
         if let Some(banner) = self.banner(framing.link) {
             let rows = banner_rows(&banner, inner.width, cx);
             let place = take_bottom(&mut inner, rows.len());
-            (0..).zip(rows).for_each(|(row, text)| line(buf, place, row, text));
+            lines(buf, place, rows);
             targets.push((place, Target::PaneAction(self.id, banner.action)));
         }
         let queue = self.queue_rows(inner.width, &cx.theme);
         let place = take_bottom(&mut inner, queue.len());
-        (0..).zip(queue).for_each(|(row, text)| line(buf, place, row, text));
+        lines(buf, place, queue);
         let gap = usize::from(inner.height > 6);
         let gap = take_bottom(&mut inner, gap);
         if inner.height > 12 {
@@ -249,66 +247,6 @@ impl Pane {
         let more =
             (shown < all.len()).then(|| Line::styled(format!("  and {} more", all.len() - shown), theme[Scope::Faint]));
         all[..shown].iter().map(row).chain(more).collect()
-    }
-
-    fn draw_welcome(&self, area: Rect, buf: &mut Buffer, cx: &Cx) {
-        let theme = &cx.theme;
-        let room = usize::from(area.width.saturating_sub(10)).min(52);
-        let fact = |label: &str, value: &str| {
-            // The first word says enough where the rest would be cut.
-            let value = match value.split_once([':', ';', ' ']) {
-                Some((word, _)) if label != "folder" && text::width(value) > room => word,
-                _ => value,
-            };
-            Line::from(vec![Span::styled(format!("{label:8}"), theme[Scope::Faint]), Span::raw(text::fit(value, room))])
-        };
-        let agent = self.session.as_ref().and_then(|session| session.route.agent());
-        let model = self.session.as_ref().map(|session| match &*session.route.provider {
-            OFFLINE => "offline, so it echoes; see /provider".into(),
-            _ if let Some(agent) = agent => format!("{agent}'s own, with its own tools"),
-            provider => format!("{} on {provider}", session.route.model),
-        });
-        let access = self.access().map_or("", |access| match access {
-            Access::Ask if agent.is_some() => "ask: no sandbox; you answer only what it asks",
-            Access::Auto if agent.is_some() => "auto: no sandbox; its edits are allowed",
-            Access::Read => "read: looks, changes nothing",
-            Access::Ask => "ask: edits and commands need your yes",
-            Access::Auto => "auto: edits, and runs in a sandbox",
-            Access::Full => "full: edits, and runs with no sandbox",
-        });
-        let hint = |action, label| (cx.keymap.hint(action), label);
-        let rows = [
-            Line::from(vec![
-                Span::styled("Salaam", theme[Scope::Heading]),
-                Span::styled(format!(" {VERSION}"), theme[Scope::Faint]),
-            ]),
-            Line::styled("The work goes on when this terminal closes.", theme[Scope::Muted]),
-            Line::default(),
-            fact("folder", &self.folder().map(|folder| cx.folder(folder)).unwrap_or_default()),
-            fact("model", &model.unwrap_or_default()),
-            fact("access", access),
-            Line::default(),
-            key_hints(
-                &[hint(Action::Access, "access"), hint(Action::SplitRight, "split"), hint(Action::Detach, "leave")],
-                theme,
-            ),
-        ];
-        let rows = match (area.width, area.height) {
-            (48.., 14..) => {
-                let mut mark = WORDMARK.map(|row| Line::styled(row, theme[Scope::Accent]));
-                mark[2].push_span(rows[0].spans[1].clone());
-                [&mark[..], &[Line::default()], &rows[1..]].concat()
-            }
-            (48.., 8..) => rows.to_vec(),
-            _ => rows[3..6].to_vec(),
-        };
-        let left = (area.width.saturating_sub(46) / 2).max(2).min(area.width);
-        let place = Rect {
-            x: area.x + left,
-            width: area.width - left,
-            ..area.centered_vertically(Constraint::Length(rows.len() as u16))
-        };
-        (0..).zip(rows).for_each(|(row, text)| line(buf, place, row, text));
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod banner;
 mod draw;
+mod welcome;
 
 use std::path::Path;
 use std::time::Instant;

@@ -11,6 +11,7 @@ use salaam::provider::{credential, route};
 
 use super::action::Action;
 use super::app::App;
+use super::bars::Fact;
 use super::cx::Cx;
 use super::mark;
 use super::panes::Place;
@@ -24,7 +25,7 @@ const OTHER: (&str, Scope) = (" ", Scope::Text);
 const CONTEXT_WARNING_PERCENT: u64 = 80;
 
 /// What the status line says of a session's model, context and cost, and what a click on each does.
-pub fn facts(session: &Session) -> Vec<(String, Scope, Option<Action>)> {
+pub fn facts(session: &Session) -> Vec<Fact> {
     let Route { provider, model, effort, .. } = &session.route;
     let mut facts = Vec::new();
     let agent = session.route.agent();

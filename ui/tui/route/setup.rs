@@ -177,7 +177,7 @@ impl Setup {
             Prompt::new(format!("{}: the key", self.provider.name), move |key, cx| {
                 match credential::save_key(&self.provider, &key, self.base_url.as_deref(), &cx.env, &self.config) {
                     Ok(_) => self.credential_saved(cx),
-                    Err(error) => self.ask_key(cx, Some(format!("{}. {}", error.message, error.hint))),
+                    Err(error) => self.ask_key(cx, Some(crate::text::explain(&error))),
                 }
             });
         cx.push(prompt.about(about).hidden());

@@ -19,7 +19,7 @@ impl From<Scope> for Ink {
 
 impl Ink {
     pub fn style(self, theme: &Theme) -> Style {
-        theme.style(self.0).add_modifier(self.1)
+        theme[self.0].add_modifier(self.1)
     }
 }
 

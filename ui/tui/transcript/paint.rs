@@ -15,7 +15,7 @@ impl TranscriptView {
         for (index, row) in self.rows.iter().enumerate() {
             let mut pen = Pen::new(buf, self.area, index);
             if row.line().fill == Some(Scope::Prompt) {
-                let band = theme.style(Scope::Prompt).bg;
+                let band = theme[Scope::Prompt].bg;
                 pen.fill(Style { bg: band, ..Style::new() });
             }
             self.paint_margin(row, &mut pen, theme);
@@ -24,7 +24,7 @@ impl TranscriptView {
             self.paint_marks(row, origin, &mut pen, theme);
             let is_end = self.is_following() && index + 1 == self.rows.len();
             if is_end && matches!(transcript.get(row.item), Some(Item::Text(prose)) if prose.live) {
-                pen.write("▍", theme.style(Scope::Accent));
+                pen.write("▍", theme[Scope::Accent]);
             }
         }
     }
@@ -33,7 +33,7 @@ impl TranscriptView {
         let (line, is_first) = (row.line(), row.bytes().start == 0);
         match line.mark.filter(|_| is_first && self.gutter() > 0) {
             Some((glyph, scope)) => {
-                pen.write(glyph, theme.style(scope));
+                pen.write(glyph, theme[scope]);
                 pen.skip(self.gutter() - 1);
             }
             None => pen.skip(self.gutter()),
@@ -46,7 +46,7 @@ impl TranscriptView {
                 _ => is_first.then_some(Scope::Bullet),
             };
             match scope {
-                Some(scope) => pen.write(c.encode_utf8(&mut [0; 4]), theme.style(scope)),
+                Some(scope) => pen.write(c.encode_utf8(&mut [0; 4]), theme[scope]),
                 None => pen.skip(1),
             }
         }
@@ -58,21 +58,21 @@ impl TranscriptView {
             for found in search.matches_near(text, &bytes) {
                 let byte = found.start;
                 let style = match search.current == Some(Spot { byte, ..row.spot() }) {
-                    true => theme.style(Scope::Match).add_modifier(Modifier::REVERSED),
-                    false => theme.style(Scope::Match),
+                    true => theme[Scope::Match].add_modifier(Modifier::REVERSED),
+                    false => theme[Scope::Match],
                 };
                 pen.tint(origin, text, &bytes, found, style);
             }
         }
         if let Some(selected) = self.selection.within(row.spot()) {
-            pen.tint(origin, text, &bytes, selected, theme.style(Scope::Selection));
+            pen.tint(origin, text, &bytes, selected, theme[Scope::Selection]);
         }
     }
 }
 
 fn paint_text(row: &Row, pen: &mut Pen, theme: &Theme) {
     let line = row.line();
-    let base = line.fill.map(|scope| theme.style(scope));
+    let base = line.fill.map(|scope| theme[scope]);
     // Blank cells are cheaper to send when they have no style that would not show.
     if let Some(style) = base.filter(|style| style.bg.is_some()) {
         pen.fill(style);

@@ -9,9 +9,9 @@ use salaam::client::view::Transcript;
 use super::layout::{Spot, Way};
 use super::line::{BAR, BULLET};
 use super::{TranscriptView, summary};
+use crate::tui::input::WHEEL_ROWS;
 use crate::tui::wrap::{self, Break};
 
-const WHEEL_ROWS: i32 = 3;
 const DOUBLE_CLICK: Duration = Duration::from_millis(400);
 
 #[derive(Default)]

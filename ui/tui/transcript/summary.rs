@@ -5,7 +5,6 @@ use salaam::protocol::{Attachment, AttemptState, Code, Error};
 
 use super::line::Line;
 use crate::text;
-use crate::tui::mark;
 use crate::tui::theme::Scope;
 use crate::tui::wrap::Break;
 use crate::unified::{self, Diff, Kind};
@@ -103,7 +102,7 @@ pub fn head(item: &Item, expanded: bool, width: usize, approval_hint: &str) -> V
             lines
         }
         Item::Ended { state: AttemptState::Completed, seconds, .. } => {
-            paragraph(&format!("Worked for {}", mark::duration(*seconds)), "✓", Scope::Faint)
+            paragraph(&format!("Worked for {}", text::duration(*seconds)), "✓", Scope::Faint)
         }
         Item::Ended { state, error, .. } => ending(*state, error.as_ref()),
         Item::Notice(text) => paragraph(text, "·", Scope::Muted),
@@ -121,7 +120,7 @@ pub fn foot(item: &Item, expanded: bool) -> Vec<Line> {
     }
     lines.extend(attachments.iter().map(|attachment| {
         let (label, detail) = match attachment {
-            Attachment::Text { label, size, .. } => (label, bytes(*size as usize)),
+            Attachment::Text { label, size, .. } => (label, text::size(*size)),
             Attachment::Image { label, image } => (label, format!("{}×{}", image.width, image.height)),
         };
         let line = Line::new("+ ", Scope::Faint).and(label, Scope::Mention);
@@ -130,17 +129,9 @@ pub fn foot(item: &Item, expanded: bool) -> Vec<Line> {
     lines
 }
 
-fn bytes(size: usize) -> String {
-    match size {
-        ..1_000 => format!("{size} B"),
-        1_000..1_000_000 => format!("{:.1} kB", size as f64 / 1e3),
-        _ => format!("{:.1} MB", size as f64 / 1e6),
-    }
-}
-
 fn more(hidden: &str) -> Line {
     let amount = match hidden.lines().count() {
-        ..2 => format!("… {} more", bytes(hidden.len())),
+        ..2 => format!("… {} more", text::size(hidden.len() as u64)),
         lines => format!("… {lines} more lines"),
     };
     Line::new(&amount, Scope::Muted)
@@ -202,7 +193,7 @@ fn glimpse(tool: &Tool, width: usize) -> Vec<Line> {
     if tool.output.is_some()
         && let earlier @ 1.. = latest.count()
     {
-        lines.push(detail(&format!("… {earlier} earlier lines"), Scope::Faint));
+        lines.push(detail(&format!("… {}", text::counted(earlier, "earlier line")), Scope::Faint));
     }
     lines.reverse();
     lines

@@ -7,10 +7,10 @@ use salaam::client::Client;
 use salaam::protocol::{Approval, Decide, Envelope, Result, Session, Verdict};
 use tokio::sync::mpsc;
 
-use super::report;
-use crate::plain::approvals::Waiting;
-use crate::plain::input;
+use crate::cli::report;
+use crate::invocation::input::text_lines;
 use crate::review;
+use crate::waiting::Waiting;
 
 #[derive(Default)]
 pub struct Asking {
@@ -51,7 +51,7 @@ impl Asking {
         if let (None, Some(next)) = (&self.asked, self.waiting.shown.first()) {
             // What was typed before the question is not an answer to it.
             let _ = tcflush(stdin(), QueueSelector::IFlush);
-            let answers = self.answers.get_or_insert_with(input::lines);
+            let answers = self.answers.get_or_insert_with(text_lines);
             while answers.try_recv().is_ok() {}
             let _ = writeln!(stderr(), "{}", review::approval(next));
             prompt(next);

@@ -1,136 +1,21 @@
-//! `salaam run`: one turn with no screen. The reply goes to stdout and progress to stderr.
+//! Prints one attempt, and leaves out whatever runs ahead of it in the session.
 
 use std::io::{IsTerminal, Write};
 
 use salaam::client::view::{Change, Item, Transcript};
-use salaam::client::{Client, Link, Notice, Notices, Start, hold_on};
+use salaam::client::{Client, Link, Notice, Notices, hold_on};
 use salaam::protocol::{
-    Access, Attempt, Code, Delta, Error, Event, EventKind, NewPlan, OFFLINE, PlanSpec, PlanState, Result, Session,
-    SessionId, SessionState, Submit, Update, Upload,
+    Attempt, Code, Delta, Error, Event, EventKind, OFFLINE, PlanState, Result, Session, SessionState, Update,
 };
 
 use super::asking::Asking;
-use super::flags::{CommandFlags, NewSessionFlags, read_text};
-use super::print::Ticker;
-use super::{Context, report};
+use super::way_back;
+use crate::cli::print::Ticker;
+use crate::cli::{Context, plans, report};
 use crate::plain::lines::{Lines, describe};
 use crate::{launch, text};
 
-#[derive(clap::Args)]
-pub struct Args {
-    /// The instruction. Piped input is attached to it, or is the instruction for `-`
-    text: String,
-    /// Go on in this folder's latest session
-    #[arg(long = "continue", short)]
-    continues: bool,
-    /// Attach an image from this machine; may be repeated
-    #[arg(long, value_name = "FILE")]
-    image: Vec<std::path::PathBuf>,
-    /// Work until this command exits with 0, or the budget ends; may be repeated. Access then defaults to auto
-    #[arg(long, value_name = "CMD")]
-    check: Vec<String>,
-    /// With --check, fail if a file that matches is changed, added or deleted; may be repeated
-    #[arg(long, value_name = "GLOB", requires = "check")]
-    protect: Vec<String>,
-    /// Return once the instruction is accepted
-    #[arg(long)]
-    detach: bool,
-    #[command(flatten)]
-    session: NewSessionFlags,
-    #[command(flatten)]
-    flags: CommandFlags,
-}
-
-pub async fn run(args: Args, cx: &Context) -> Result<()> {
-    let mut submit = instruction(args.text)?;
-    submit.uploads.extend(crate::attach::images(&args.image)?);
-    let mut access = Access::Read;
-    if !args.check.is_empty() {
-        let spec = PlanSpec { protected: args.protect, ..PlanSpec::checked(submit.text.clone(), args.check) };
-        spec.validate()?;
-        (submit.plan, access) = (Some(Box::new(NewPlan { spec, check_first: false })), Access::Auto);
-    }
-    if args.continues {
-        cx.require_state()?;
-    }
-    let (client, notices) = cx.listen(Start::OnDemand).await?;
-    let session = if args.continues {
-        let folder = args.session.only_folder(&client).await?;
-        let session = client.latest_session(Some(folder)).await?;
-        take_control(&client, &session, args.flags.takeover).await?;
-        if submit.plan.is_some() && session.access == Access::Read {
-            let hint = "Leave out --continue, or raise its access with Shift+Tab on screen.";
-            report(
-                &Error::new(
-                    Code::Denied,
-                    "That session is read-only, so the model cannot fix a check that fails",
-                    hint,
-                ),
-                false,
-            );
-        }
-        session.id
-    } else {
-        submit.create = Some(args.session.resolve(&client, access).await?);
-        // Repeating a request ID must repeat the content, and the session is part of that.
-        (args.flags.request_id).map_or_else(SessionId::random, |request| SessionId(request.0))
-    };
-    submit.session = session.to_string();
-    let names_provider = (submit.create.as_ref()).is_some_and(|new| new.route.provider.is_some());
-    let accepted = client.send(session, args.flags.envelope(submit)).await;
-    client.release(session);
-    let outcome = match accepted {
-        Ok(attempt) if args.detach => cx.out.show(&attempt, || way_back(&client, session)),
-        Ok(attempt) => {
-            let mut turn = Turn::new(&client, attempt, cx);
-            turn.knows_route = names_provider || cx.json_flag;
-            turn.watch(notices).await
-        }
-        Err(error) => Err(error),
-    };
-    client.close().await;
-    outcome
-}
-
-fn instruction(text: String) -> Result<Submit> {
-    let mut submit = Submit::default();
-    if text != "-" && !std::io::stdin().is_terminal() {
-        explain_silent_input();
-        let piped = read_text("-".into())?;
-        if !piped.trim().is_empty() {
-            submit.uploads.push(Upload::Text { label: "standard input".into(), text: piped });
-        }
-    }
-    submit.text = read_text(text)?;
-    Ok(submit)
-}
-
-/// A parent that leaves standard input open would otherwise look like a hang.
-fn explain_silent_input() {
-    use rustix::event::{PollFd, PollFlags, Timespec, poll};
-    const PATIENCE: Timespec = Timespec { tv_sec: 5, tv_nsec: 0 };
-    let stdin = std::io::stdin();
-    if poll(&mut [PollFd::new(&stdin, PollFlags::IN)], Some(&PATIENCE)) == Ok(0) {
-        let note = "Waiting for piped input to end. If there is none, add </dev/null.";
-        let _ = writeln!(std::io::stderr(), "{note}");
-    }
-}
-
-/// Refuses a blocked session before anything is queued behind the block.
-async fn take_control(client: &Client, session: &Session, takeover: bool) -> Result<()> {
-    match hold_on(session, &client.invocation()) {
-        Some(hold) if session.state == SessionState::Blocked => Err(hold),
-        _ => client.control(session.id, takeover).await,
-    }
-}
-
-fn way_back(client: &Client, session: SessionId) -> String {
-    let (salaam, id) = (client.invocation(), session.short());
-    format!("`{salaam} attach {id}` returns to it; `{salaam} session cancel {id}` stops it.")
-}
-
-/// Prints one attempt, and leaves out whatever runs ahead of it in the session.
-struct Turn<'a> {
+pub struct Turn<'a> {
     client: &'a Client,
     cx: &'a Context,
     attempt: Attempt,
@@ -144,7 +29,7 @@ struct Turn<'a> {
 }
 
 impl<'a> Turn<'a> {
-    fn new(client: &'a Client, attempt: Attempt, cx: &'a Context) -> Self {
+    pub fn new(client: &'a Client, attempt: Attempt, names_provider: bool, cx: &'a Context) -> Self {
         client.follow(attempt.session_id, attempt.after);
         Self {
             client,
@@ -154,12 +39,12 @@ impl<'a> Turn<'a> {
             transcript: Transcript::default(),
             out: Lines::default(),
             to_terminal: std::io::stdout().is_terminal(),
-            knows_route: false,
+            knows_route: names_provider || cx.json_flag,
             ticker: Ticker::new(),
         }
     }
 
-    async fn watch(mut self, notices: Notices) -> Result<()> {
+    pub async fn watch(mut self, notices: Notices) -> Result<()> {
         let leave = launch::asked_to_leave()?;
         let hint = way_back(self.client, self.attempt.session_id);
         let outcome = tokio::select! {
@@ -240,7 +125,7 @@ impl<'a> Turn<'a> {
                 EventKind::PlanChanged { plan, state, ref text, ref error }
                     if self.attempt.plan == Some(plan) && state != PlanState::Running =>
                 {
-                    super::plans::succeeded(state, error.clone())?;
+                    plans::succeeded(state, error.clone())?;
                     return self
                         .progress(&format!(
                             "{text}. `{} plans inspect {}` is the report.",

@@ -2,7 +2,8 @@
 
 use salaam::client::Client;
 use salaam::protocol::{
-    Approval, Code, Cursor, Decide, Digest, Error, ListApprovals, Result, Session, SessionState, Verdict,
+    Approval, Code, Cursor, Decide, Digest, Envelope, Error, InspectApproval, ListApprovals, Result, Session,
+    SessionState, Verdict,
 };
 
 /// A session's pending approvals, oldest first.
@@ -54,4 +55,10 @@ impl Waiting {
             _ => Err(refused("The decision is incomplete")),
         }
     }
+}
+
+/// Sends a decision to the session that its approval belongs to, which may be any.
+pub async fn send(client: Client, decision: Decide) -> Result<Approval> {
+    let approval = client.call(InspectApproval { approval: decision.approval.clone() }).await?;
+    client.send(approval.session_id, Envelope::new(decision)).await
 }
