@@ -1,7 +1,7 @@
 //! `salaam session inspect`.
 
-use salaam::protocol::{Result, Session};
 use salaam::client::{Client, hold_on};
+use salaam::protocol::{Result, Session};
 
 use crate::cli::Context;
 use crate::cli::print::describe_route;
