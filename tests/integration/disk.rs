@@ -171,7 +171,7 @@ fn no_word_of_a_deleted_session_stays_in_the_journal_or_its_index() {
         let has = |bytes: Vec<u8>| memchr::memmem::find(&bytes, word.as_bytes()).is_some();
         files_under(&home.state()).iter().flat_map(fs::read).any(has)
     };
-    assert!(holds("etzalcoatlus"));
+    wait_until("the index to have it", || holds("etzalcoatlus"));
     home.json(&["session", "delete", &doomed]);
     wait_until("its words to go", || !holds("etzalcoatlus") && !holds("QUETZALCOATLUS"));
     let search = salaam::protocol::SearchSessions { query: "walrus".into(), limit: 5 };

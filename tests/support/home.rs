@@ -8,7 +8,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use salaam::protocol::{Cursor, InspectSession, ListApprovals, Method, ReadEvents};
+use salaam::protocol::{Cursor, InspectSession, ListApprovals, ListAttempts, Method, ReadEvents};
 use tempfile::TempDir;
 
 use super::{Output, Rpc, Running, Terminal, Value, items, kill, pid_of, text, wait_for, wait_until};
@@ -191,6 +191,17 @@ impl Home {
 
     #[track_caller]
     pub fn inspect(&self, session: &str) -> Value {
+        let latest = self.inspect_latest(session);
+        let is_whole = latest["attempts"][0]["id"].as_str().is_none_or(|first| {
+            let earlier = self.look(ListAttempts { session: session.into(), before: first.parse().ok() });
+            earlier.is_some_and(|page| items(&page).is_empty())
+        });
+        if is_whole { latest } else { self.json(&["session", "inspect", session]) }
+    }
+
+    /// May lack all attempts but the last.
+    #[track_caller]
+    fn inspect_latest(&self, session: &str) -> Value {
         match self.look(InspectSession { session: session.into(), attempts: true }) {
             Some(session) => session,
             None => self.json(&["session", "inspect", session]),
@@ -214,7 +225,7 @@ impl Home {
     #[track_caller]
     pub fn wait_turn(&self, session: &str) -> Value {
         wait_for("the attempt to end", || {
-            let attempt = items(&self.inspect(session)["attempts"]).last()?.clone();
+            let attempt = items(&self.inspect_latest(session)["attempts"]).last()?.clone();
             (!matches!(text(&attempt["state"]), "queued" | "running")).then_some(attempt)
         })
     }

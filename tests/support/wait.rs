@@ -3,18 +3,21 @@
 use std::time::{Duration, Instant};
 
 const DEADLINE: Duration = Duration::from_secs(60);
+const LONGEST_PAUSE: Duration = Duration::from_millis(40);
 
-/// Asks until there is an answer or the deadline passes.
+/// Asks until there is an answer or the deadline passes. A costly probe is asked less often, as it slows what it awaits.
 pub fn poll<T>(mut probe: impl FnMut() -> Option<T>) -> Option<T> {
     let start = Instant::now();
     let mut pause = Duration::from_millis(1);
     loop {
+        let asked = Instant::now();
         let found = probe();
         if found.is_some() || start.elapsed() > DEADLINE {
             return found;
         }
+        pause = pause.max(asked.elapsed() * 2).min(LONGEST_PAUSE);
         std::thread::sleep(pause);
-        pause = (pause * 2).min(Duration::from_millis(40));
+        pause *= 2;
     }
 }
 

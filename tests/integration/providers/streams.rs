@@ -62,7 +62,7 @@ fn a_silent_server_times_out_and_is_not_asked_again() {
     let (home, session) = claude_on(&mock);
     home.config("stream_timeout_seconds = 1\nretries = 3");
     assert_error(&home.turn(&session, "hi")["error"], "provider_error", "stream_timeout_seconds");
-    assert_eq!(mock.requests().len(), 1);
+    assert_eq!(mock.wait_for(1).len(), 1);
     gate.open();
 }
 

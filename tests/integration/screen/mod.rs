@@ -28,6 +28,7 @@ fn offline(home: &Home, columns: u16, rows: u16) -> Terminal {
 fn attach(home: &Home, session: &str, columns: u16, rows: u16) -> Terminal {
     let terminal = home.terminal(&["attach", session], columns, rows);
     wait_controller(home, session, &terminal);
+    terminal.wait_for("╰");
     terminal
 }
 
