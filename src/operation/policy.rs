@@ -210,24 +210,33 @@ fn missing(
                 Some(Pattern::Script { text: command.clone(), reach: needed.clone() }),
             )?;
             if exact_only || !script.is_plain() {
-                return Some(whole);
+                Some(whole)
+            } else {
+                missing_prefixes(script, allowed, &needed, whole)
             }
-            let covers = |pattern: &Pattern, command| matches!(pattern, Pattern::Command { words, reach } if starts_with(command, words) && includes(reach, &needed));
-            let mut offer = Vec::new();
-            for command in
-                script.commands.iter().filter(|command| !allowed.iter().any(|pattern| covers(pattern, command)))
-            {
-                let Some(words) = prefix(command) else {
-                    return Some(whole);
-                };
-                let pattern = Pattern::Command { words, reach: needed.clone() };
-                if !offer.contains(&pattern) {
-                    offer.push(pattern);
-                }
-            }
-            (!offer.is_empty()).then_some(offer)
         }
     }
+}
+
+/// [`missing`] for a plain script: a rule for each command in it, or `whole` if one of them can have none.
+fn missing_prefixes(
+    script: &Script,
+    allowed: &[&Pattern],
+    needed: &Reach,
+    whole: Vec<Pattern>,
+) -> Option<Vec<Pattern>> {
+    let covers = |pattern: &Pattern, command| matches!(pattern, Pattern::Command { words, reach } if starts_with(command, words) && includes(reach, needed));
+    let mut offer = Vec::new();
+    for command in script.commands.iter().filter(|command| !allowed.iter().any(|pattern| covers(pattern, command))) {
+        let Some(words) = prefix(command) else {
+            return Some(whole);
+        };
+        let pattern = Pattern::Command { words, reach: needed.clone() };
+        if !offer.contains(&pattern) {
+            offer.push(pattern);
+        }
+    }
+    (!offer.is_empty()).then_some(offer)
 }
 
 fn names_call(pattern: &Pattern, action: &Action) -> bool {

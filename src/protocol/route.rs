@@ -53,18 +53,6 @@ pub struct RouteOptions {
     pub max_output_tokens: Option<u32>,
 }
 
-impl From<Route> for RouteOptions {
-    fn from(route: Route) -> Self {
-        Self {
-            provider: Some(route.provider),
-            model: Some(route.model),
-            base_url: route.base_url,
-            effort: route.effort,
-            max_output_tokens: route.max_output_tokens,
-        }
-    }
-}
-
 impl RouteOptions {
     pub fn agent(&self) -> Option<&str> {
         self.provider.as_ref()?.strip_prefix(AGENT_PREFIX)
@@ -77,7 +65,8 @@ impl RouteOptions {
 
     /// Fills the gaps from `defaults`, unless those are about another provider.
     pub fn or(self, defaults: &Self) -> Self {
-        if self.provider.is_some() && self.provider != defaults.provider {
+        let usual = defaults.provider.as_deref().unwrap_or_default();
+        if self.provider.as_ref().is_some_and(|named| !named.eq_ignore_ascii_case(usual)) {
             return self;
         }
         Self {

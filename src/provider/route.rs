@@ -312,7 +312,10 @@ pub(super) fn check_binding(route: &Route, provider: &Provider, env: &Env, confi
         Error::new(
             Code::RouteConflict,
             format!("This session's connection to {} has changed: {what}", provider.name),
-            "Restore the setting that it was created with, or fork the session or start a new one.",
+            format!(
+                "Restore the setting, or go on with the new one: `salaam session fork SESSION --provider {}`.",
+                provider.id
+            ),
         )
     };
     let now = connection(provider, &route.model, given_endpoint(route), env, config)

@@ -9,7 +9,7 @@ use super::process::Agent;
 use crate::journal::events;
 use crate::operation::approval;
 use crate::protocol::bridge::Admit;
-use crate::protocol::{AdmissionId, Approval, ApprovalState, Code, Cursor, Digest, Error, EventKind, Result};
+use crate::protocol::{AdmissionId, Approval, ApprovalState, Code, Cursor, Digest, Error, EventKind, Result, Session};
 use crate::session::agent::{self, AgentSession};
 use crate::session::{Scope, admission, attempt, task};
 use crate::worker::agent::{Briefing, Conversation, Link};
@@ -33,18 +33,7 @@ pub async fn prepare(scope: &Scope, agent: &mut Agent) -> Result<Prompt> {
     let earlier = journal.read(|tx| agent::get(tx, id))?;
     let conversation = match agent.conversation.take() {
         Some(conversation) => conversation,
-        None => {
-            let earlier = earlier.as_ref().map(|earlier| earlier.id.clone());
-            let opening = Conversation::open(&mut agent.link, &session.cwd, &session.route, earlier);
-            timeout(START_PATIENCE, opening).await.map_err(|_| {
-                let message = format!("{name} did not answer in {} seconds", START_PATIENCE.as_secs());
-                Error::new(
-                    Code::InvalidConfig,
-                    message,
-                    "Check that its command starts an Agent Client Protocol agent.",
-                )
-            })??
-        }
+        None => open(&mut agent.link, &session, earlier.as_ref().map(|earlier| earlier.id.clone())).await?,
     };
     let conversation = agent.conversation.insert(conversation);
     let is_first = earlier.is_none();
@@ -91,6 +80,13 @@ pub async fn prepare(scope: &Scope, agent: &mut Agent) -> Result<Prompt> {
         // An agent does not wait for us before it acts, so the whole turn is one recording.
         before: workspaces.look(&journal, &session, Reach::Folder).await?,
     })
+}
+
+async fn open(link: &mut Link, session: &Session, earlier: Option<String>) -> Result<Conversation> {
+    timeout(START_PATIENCE, Conversation::open(link, &session.cwd, &session.route, earlier)).await.map_err(|_| {
+        let message = format!("{} did not answer in {} seconds", link.name, START_PATIENCE.as_secs());
+        Error::new(Code::InvalidConfig, message, "Check that its command starts an Agent Client Protocol agent.")
+    })?
 }
 
 impl Prompt {

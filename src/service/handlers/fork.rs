@@ -2,7 +2,7 @@
 
 use crate::operation::{rule, seen};
 use crate::protocol::{Code, Config, Error, Fork, Result, RouteOptions, Session, SessionId};
-use crate::provider;
+use crate::provider::route::{options_of, resolve};
 use crate::service::command::Request;
 use crate::session::{attempt, fork, store};
 
@@ -15,7 +15,7 @@ pub async fn fork(request: Request<Fork>) -> Result<Session> {
     store::require_parent(&from)?;
     let config = Config::load(env)?;
     let route = match command.route.clone().filter(|options| *options != RouteOptions::default()) {
-        Some(options) => provider::route::resolve(&options.or(&from.route.into()), env, &config, false)?,
+        Some(options) => resolve(&options.or(&options_of(&from.route)), env, &config, false)?,
         None => from.route,
     };
     let context_window = crate::service::context_window(&route, &config);
@@ -30,7 +30,7 @@ pub async fn fork(request: Request<Fork>) -> Result<Session> {
             return Err(Error::new(Code::InvalidState, message, "Fork from an instruction that ran."));
         }
         let name = command.name.unwrap_or_else(|| unused_name(cx, &from.name));
-        let access = from.access.max(RouteOptions::from(route.clone()).least_access());
+        let access = from.access.max(options_of(&route).least_access());
         let draft = store::draft(SessionId::random(), &name, from.cwd.clone(), access, route, cx.now)?;
         let to = cx.create(&Session { context_window, ..draft })?;
         rule::copy(cx, from.id, to.id)?;

@@ -70,3 +70,21 @@ fn a_provider_from_the_config_works_with_a_model_of_unknown_price() {
     let usage = &home.json(&["usage", "--by", "model"])[0];
     assert_eq!(json!([usage["model"], usage["input_tokens"], usage["unknown"]]), json!(["lab/own", 10, 1]));
 }
+
+#[test]
+fn a_fork_does_not_take_the_key_for_a_new_endpoint_to_the_old_one() {
+    let (old, new) = (Mock::start([]), Mock::start([]));
+    let mut home = Home::with_anthropic(&old);
+    let session = home.session(&["--provider", "anthropic"]);
+    home.set_env("ANTHROPIC_BASE_URL", &new.anthropic_env().iter().find(|(name, _)| name.ends_with("URL")).unwrap().1);
+    let fork = home.json(&["session", "fork", &session, "--provider", "anthropic"]);
+    assert_eq!(home.turn(text(&fork["id"]), "hi")["state"], "completed");
+    assert_eq!((old.requests().len(), new.requests().len()), (0, 1));
+}
+
+#[test]
+fn a_provider_named_in_another_letter_case_keeps_the_configured_endpoint() {
+    let (home, url) = (Home::new(), Mock::start([]).url());
+    home.config(&format!("provider = 'anthropic'\nbase_url = {url:?}"));
+    assert_eq!(home.inspect(&home.session(&["--provider", "Anthropic"]))["route"]["base_url"], url);
+}
