@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use tokio::io::AsyncWriteExt;
 use tokio::sync::{mpsc, oneshot};
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, sleep};
 
+use super::beat::Beat;
 use super::connect::Connection;
 use super::{Client, Link, Notice, Role, Start, disconnected};
 use crate::protocol::rpc::{CallId, MAX_LINE, Message};
@@ -93,11 +94,11 @@ pub(super) async fn maintain(client: Client, mut orders: mpsc::UnboundedReceiver
         }
         let start = if keeper.stopped { Start::Never } else { start };
         let prompt = keeper.announced.is_none();
-        let connecting = client.0.endpoint.connect(client.id(), start, prompt);
-        match connecting.await {
-            Ok(connection) => {
+        let connected = client.0.endpoint.connect(client.id(), start, prompt).await;
+        match connected.and_then(|connection| Ok((connection, Beat::every(LEASE_RENEWAL)?))) {
+            Ok((connection, renewals)) => {
                 let began = Instant::now();
-                keeper.serve(connection, &mut orders).await;
+                keeper.serve(connection, renewals, &mut orders).await;
                 if keeper.closing.is_some() {
                     return;
                 }
@@ -130,7 +131,7 @@ impl Keeper {
     }
 
     /// Returns when the connection breaks, or the client has closed.
-    async fn serve(&mut self, connection: Connection, orders: &mut mpsc::UnboundedReceiver<Order>) {
+    async fn serve(&mut self, connection: Connection, mut renewals: Beat, orders: &mut mpsc::UnboundedReceiver<Order>) {
         let Connection { mut reader, mut writer, remote_home, warning } = connection;
         if let Some(home) = remote_home {
             let _ = self.client.0.remote_home.set(home);
@@ -150,16 +151,12 @@ impl Keeper {
         if let Some(warning) = warning {
             self.client.notify(Notice::Warning(warning));
         }
-        let mut renewal = std::pin::pin!(sleep_until(Instant::now() + LEASE_RENEWAL));
         while self.closing.is_none() || self.awaits_farewell() {
             tokio::select! {
                 biased;
                 Some(order) = orders.recv() => self.obey(order),
                 () = &mut writing => {}
-                () = &mut renewal, if !self.leases.is_empty() => {
-                    renewal.as_mut().reset(Instant::now() + LEASE_RENEWAL);
-                    self.renew_leases();
-                }
+                () = renewals.tick() => self.renew_leases(),
                 message = reader.next() => match message {
                     Some(Ok(message)) => self.receive(message),
                     Some(Err(error)) if error.code == Code::InvalidInput => {}
@@ -190,7 +187,9 @@ impl Keeper {
             }
             self.subscribe(&Follow { session, after });
         }
-        self.renew_leases();
+        for session in self.leases.keys().copied().collect::<Vec<_>>() {
+            self.renew(session);
+        }
         for id in waiting {
             self.transmit(id);
         }
@@ -284,9 +283,16 @@ impl Keeper {
         }
     }
 
+    /// A controller that follows its session hears of a takeover anyway, so it spares both sides the answer.
     fn renew_leases(&mut self) {
-        for session in self.leases.keys().copied().collect::<Vec<_>>() {
-            self.renew(session);
+        for (session, role) in self.leases.clone() {
+            if role != Some(Role::Controller) || !self.follows.contains_key(&session) {
+                self.renew(session);
+            } else if let Some(wire) = &self.wire
+                && let Ok(line) = Message::call(None, &Control { session, takeover: false }).and_then(|it| it.to_line())
+            {
+                let _ = wire.send(line);
+            }
         }
     }
 

@@ -2,6 +2,7 @@
 //!
 //! Each method queues its message before it returns, so the service gets them in the order of the calls.
 
+mod beat;
 mod connect;
 mod link;
 mod outbox;

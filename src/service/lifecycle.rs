@@ -4,7 +4,7 @@ use std::fs::{File, Permissions, TryLockError};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixListener;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
@@ -18,7 +18,7 @@ const WORK_GRACE: Duration = Duration::from_secs(5);
 /// How long clients get to take their last messages.
 const CLIENT_GRACE: Duration = Duration::from_millis(250);
 
-/// How often the service looks whether its socket and its folder are still there.
+/// How often the service looks whether its socket and its folder are still there, and tells of lapsed leases.
 const PATROL: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -156,6 +156,7 @@ fn listen(state: &StateDir) -> Result<UnixListener> {
 }
 
 fn patrol(service: &Service, listener: &mut tokio::net::UnixListener) {
+    service.leases.expire(Instant::now()).into_iter().for_each(|session| service.journal.changes.publish(session));
     if let Err(error) = check_folder(service, listener) {
         log("checking the state folder", &error);
     }

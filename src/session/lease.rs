@@ -38,7 +38,7 @@ impl Leases {
         self.check(session, holder.client, takeover, now)?;
         let client = holder.client;
         let before = self.0.lock().insert(session, Lease { holder, ends: now + LEASE });
-        Ok(before.is_none_or(|lease| lease.holder.client != client))
+        Ok(before.is_none_or(|lease| lease.holder.client != client || lease.ends <= now))
     }
 
     /// Returns whether this client held it.
@@ -47,9 +47,9 @@ impl Leases {
         leases.get(&session).is_some_and(|lease| lease.holder.client == client) && leases.remove(&session).is_some()
     }
 
-    /// When this client's lease ends unless it is renewed.
-    pub fn end(&self, session: SessionId, client: ClientId) -> Option<Instant> {
-        self.0.lock().get(&session).filter(|lease| lease.holder.client == client).map(|lease| lease.ends)
+    /// Forgets the leases that have lapsed, and names their sessions.
+    pub fn expire(&self, now: Instant) -> Vec<SessionId> {
+        self.0.lock().extract_if(|_, lease| lease.ends <= now).map(|(session, _)| session).collect()
     }
 }
 
@@ -67,6 +67,8 @@ mod tests {
         assert_eq!(leases.take(session, first, false, start + LEASE_RENEWAL), Ok(false));
         let refused = leases.take(session, second.clone(), false, start + LEASE);
         assert_eq!(refused.unwrap_err().code, Code::ControllerHeld);
+        assert_eq!(leases.expire(start + LEASE), []);
         assert_eq!(leases.take(session, second, false, start + LEASE_RENEWAL + LEASE), Ok(true));
+        assert_eq!(leases.expire(start + 3 * LEASE), [session]);
     }
 }

@@ -2,13 +2,12 @@
 
 use std::time::Instant;
 
-use crate::protocol::{Control, Release, Result, SessionId};
-use crate::service::Service;
+use crate::protocol::{Control, Release, Result};
 use crate::service::connection::Peer;
 use crate::session::{queue, store};
 
 pub async fn control(peer: Peer, Control { session, takeover }: Control) -> Result<()> {
-    let (service, client) = (peer.service.clone(), peer.identity.client);
+    let service = peer.service.clone();
     if !service.leases.take(session, peer.identity.clone(), takeover, Instant::now())? {
         return Ok(());
     }
@@ -24,22 +23,12 @@ pub async fn control(peer: Peer, Control { session, takeover }: Control) -> Resu
         }
         Ok(())
     }));
-    tokio::spawn(async move {
-        while let Some(end) = service.leases.end(session, client).filter(|end| *end > Instant::now()) {
-            tokio::time::sleep_until(end.into()).await;
-        }
-        give_up(&service, session, client);
-    });
     Ok(())
 }
 
 pub async fn release(peer: Peer, Release { session }: Release) -> Result<()> {
-    give_up(&peer.service, session, peer.identity.client);
-    Ok(())
-}
-
-fn give_up(service: &Service, session: SessionId, client: crate::protocol::ClientId) {
-    if service.leases.release(session, client) {
-        service.journal.changes.publish(session);
+    if peer.service.leases.release(session, peer.identity.client) {
+        peer.service.journal.changes.publish(session);
     }
+    Ok(())
 }
