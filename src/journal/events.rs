@@ -19,9 +19,7 @@ pub fn append(tx: &Tx, session: SessionId, kind: &EventKind) -> Result<Cursor> {
 pub fn append_at(tx: &Tx, session: SessionId, at: jiff::Timestamp, kind: &EventKind) -> Result<Cursor> {
     tx.touch(session);
     let sql = "INSERT INTO events (session_id, at, type, body) VALUES (?, ?, ?, ?) RETURNING cursor";
-    let cursor = tx.one(sql, (session, Time(at), <&str>::from(kind), Json(kind)), |row| row.get(0).map(Cursor))?;
-    super::words::index(tx, cursor, kind)?;
-    Ok(cursor)
+    tx.one(sql, (session, Time(at), <&str>::from(kind), Json(kind)), |row| row.get(0).map(Cursor))
 }
 
 /// The latest cursor of any session.

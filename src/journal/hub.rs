@@ -40,9 +40,10 @@ impl Hub {
         topics.contains_key(&None) || topics.contains_key(&Some(session))
     }
 
+    /// Wakes the latest of the session's subscribers first: a worker, on which a request waits, comes after its clients.
     pub fn publish(&self, session: SessionId) {
         let topics = self.0.lock();
-        for inbox in [None, Some(session)].iter().filter_map(|topic| topics.get(topic)).flatten() {
+        for inbox in [None, Some(session)].iter().filter_map(|topic| topics.get(topic)).flatten().rev() {
             inbox.changed.lock().insert(session);
             inbox.wake.notify_one();
         }

@@ -1,6 +1,5 @@
 //! The `words` table: a full-text index of what was said in every session.
 
-use std::borrow::Cow;
 use std::collections::HashSet;
 
 use super::{Json, Tx};
@@ -13,12 +12,13 @@ pub struct Found {
     pub text: String,
 }
 
-fn said(kind: &EventKind) -> Cow<'_, str> {
-    match kind {
-        EventKind::AttemptStarted { text, .. } => text.into(),
-        EventKind::Reply { blocks, .. } => Block::text_of(blocks).into(),
-        _ => "".into(),
-    }
+fn said(tx: &Tx, cursor: Cursor) -> Result<String> {
+    let Json(kind) = tx.one("SELECT body FROM events WHERE cursor = ?", (cursor.0,), |row| row.get(0))?;
+    Ok(match kind {
+        EventKind::AttemptStarted { text, .. } => text,
+        EventKind::Reply { blocks, .. } => Block::text_of(&blocks),
+        _ => String::new(),
+    })
 }
 
 /// Makes a word of each character in the scripts that put no spaces between words: Thai, Lao, kana and Han.
@@ -34,10 +34,12 @@ fn spaced(text: &str) -> String {
     spaced
 }
 
-pub(super) fn index(tx: &Tx, cursor: Cursor, kind: &EventKind) -> Result<()> {
-    let text = said(kind);
-    if !text.is_empty() {
-        tx.run("INSERT INTO words (rowid, text) VALUES (?, ?)", (cursor.0, spaced(&text)))?;
+/// Indexes what was said since the last call. That is left to an attempt's end or a search, so no request waits for it.
+pub fn catch_up(tx: &Tx) -> Result<()> {
+    let sql = "SELECT cursor FROM events WHERE cursor > (SELECT coalesce(max(id), 0) FROM words_docsize)
+               AND type IN ('attempt_started', 'reply') ORDER BY cursor";
+    for cursor in tx.all(sql, (), |row| row.get(0).map(Cursor))? {
+        tx.run("INSERT INTO words (rowid, text) VALUES (?, ?)", (cursor.0, spaced(&said(tx, cursor)?)))?;
     }
     Ok(())
 }
@@ -74,8 +76,7 @@ pub fn find(tx: &Tx, query: &str, limit: usize) -> Result<Vec<Found>> {
         Ok(found.len() < limit)
     })?;
     for found in &mut found {
-        let Json(kind) = tx.one("SELECT body FROM events WHERE cursor = ?", (found.cursor.0,), |row| row.get(0))?;
-        found.text = said(&kind).into();
+        found.text = said(tx, found.cursor)?;
     }
     Ok(found)
 }

@@ -1,17 +1,16 @@
 //! The private bridge between the service and a worker. The worker calls; the service decides.
 //!
-//! The service sends [`Run`]. The worker then repeats [`Prepare`], [`Admit`], [`Streamed`], [`Replied`] and
-//! [`RunTools`] until an answer says [`Next::Done`], or it reports [`Failed`]. To cancel, the service
-//! kills it. It exits when the bridge closes.
+//! The service sends [`Run`], and [`Prepared`] ahead of each request. The worker repeats [`Admit`], [`Streamed`],
+//! [`Replied`] and [`RunTools`] until an answer says [`Next::Done`], or it reports [`Failed`]. To cancel, the
+//! service kills it. It exits when the bridge closes.
 
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use serde_json::value::{RawValue, to_raw_value};
 
 use super::rpc::calls;
-use super::{
-    AdmissionId, AttemptId, Block, Cursor, Delta, Digest, Error, Event, Route, Stop, Tokens, ToolCall, ToolOutput,
-};
+use super::{AdmissionId, AttemptId, Block, Delta, Digest, Error, Event, Route, Stop, Tokens, ToolCall, ToolOutput};
 
 pub const MAX_FRAME: usize = 1 << 20;
 /// The most that a message in pieces adds up to: the longest reply, with every byte escaped.
@@ -55,19 +54,12 @@ impl Network {
     }
 }
 
-/// Asks for the events that the worker lacks, and for the setup of the next request.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Prepare {
-    pub after: Cursor,
-}
-
+/// A notification from the service: events that the worker lacks, and the setup of the next request.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Prepared {
     pub events: Vec<Event>,
     /// One more event, too large for a frame: an artifact that holds its JSON.
     pub large: Option<Digest>,
-    /// What to ask for next.
-    pub cursor: Cursor,
     /// `None` while more pages follow.
     pub setup: Option<Setup>,
 }
@@ -80,12 +72,19 @@ pub struct Setup {
     pub max_output_tokens: Option<u32>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ToolSpec {
     pub name: String,
     pub description: String,
-    /// A JSON Schema.
-    pub parameters: serde_json::Value,
+    /// A JSON Schema. It goes with every request, and stays text until one is spelled.
+    pub parameters: Box<RawValue>,
+}
+
+impl ToolSpec {
+    pub fn new(name: impl Into<String>, description: impl Into<String>, schema: &serde_json::Value) -> Self {
+        let parameters = to_raw_value(schema).unwrap_or_default();
+        Self { name: name.into(), description: description.into(), parameters }
+    }
 }
 
 /// The request as it will be sent, with its controls read from the final body.
@@ -134,7 +133,7 @@ pub struct Refused {
     pub wait: Option<Duration>,
 }
 
-/// Runs the calls of the reply that was just committed; [`Prepare`] then brings their results.
+/// Runs the calls of the reply that was just committed; [`Prepared`] then brings their results.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct RunTools {}
 
@@ -158,7 +157,7 @@ calls! { Method:
     Piece = "piece" -> ();
     StartProbe = "probe.start" -> ();
     RunProbe = "probe.run" -> ToolOutput;
-    Prepare = "prepare" -> Prepared;
+    Prepared = "prepared" -> ();
     Admit = "admit" -> Admitted;
     Streamed = "streamed" -> ();
     Replied = "replied" -> Next;

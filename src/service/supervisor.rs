@@ -15,7 +15,7 @@ use crate::journal::Subscription;
 use crate::protocol::bridge::{RunProbe, StartProbe};
 use crate::protocol::rpc::Message;
 use crate::protocol::{AttemptId, AttemptState, Error, Probed, Result, SessionId, ToolCall, Worker};
-use crate::session::{attempt, store};
+use crate::session::{attempt, prompt, store};
 use crate::tools;
 
 /// How long a worker with nothing to do stays.
@@ -144,6 +144,7 @@ async fn supervise(
     mut orders: mpsc::Receiver<Order>,
 ) -> Result<()> {
     let changes = service.journal.changes.subscribe(Some(session));
+    prompt::warm();
     let mut leaves = Instant::now() + IDLE;
     loop {
         changes.take();

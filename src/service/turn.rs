@@ -10,13 +10,12 @@ use super::worker::Bridge;
 use super::{Service, log};
 use crate::journal::events;
 use crate::protocol::bridge::{
-    Admit, Admitted, Auth, Failed, MAX_FRAME, Network, Next, Prepare, Prepared, Refused, Replied, Run, RunTools, Setup,
-    Streamed,
+    Admit, Admitted, Auth, Failed, MAX_FRAME, Network, Next, Prepared, Refused, Replied, Run, RunTools, Setup, Streamed,
 };
 use crate::protocol::rpc::Message;
 use crate::protocol::{
-    AttemptId, AttemptState, Basis, Block, Code, Delta, Error, EventKind, Method, OFFLINE, ReadArtifact, Result,
-    SessionId, Source, ToolCall,
+    AttemptId, AttemptState, Basis, Block, Code, Cursor, Delta, Error, EventKind, Method, OFFLINE, ReadArtifact,
+    Result, SessionId, Source, ToolCall,
 };
 use crate::session::live::Position;
 use crate::session::{Scope, admission, attempt, budget, checked, context, prompt, queue, retry, store, task};
@@ -136,6 +135,7 @@ impl Turn<'_> {
                 patience: self.scope.config.patience(),
             })
             .await?;
+        self.prepare(bridge).await?;
         loop {
             let message = tokio::select! {
                 biased;
@@ -157,10 +157,6 @@ impl Turn<'_> {
                 RunTools::NAME => self.run_tools(bridge).await?,
                 method => {
                     let response = match method {
-                        Prepare::NAME => {
-                            tools::mcp::prepare(&self.scope).await;
-                            Message::response(id, Ok(self.prepare(message.params()?)?))
-                        }
                         Admit::NAME => Message::response(id, Ok(self.admit(message.params()?).await?)),
                         ReadArtifact::NAME => {
                             Message::response(id, self.scope.journal.artifacts.chunk(&message.params()?))
@@ -174,19 +170,34 @@ impl Turn<'_> {
                 }
             };
             bridge.send(Message::response(id, Ok(next))).await?;
-            if next == Next::Done {
+            match next {
+                Next::Done => return Ok(()),
+                Next::Request => self.prepare(bridge).await?,
+                Next::Tools => {}
+            }
+        }
+    }
+
+    /// Gives the worker all that it needs for its next request.
+    async fn prepare(&mut self, bridge: &mut Bridge) -> Result<()> {
+        tools::mcp::prepare(&self.scope).await;
+        loop {
+            let page = self.page(&mut bridge.cursor)?;
+            let is_last = page.setup.is_some();
+            bridge.notify(page).await?;
+            if is_last {
                 return Ok(());
             }
         }
     }
 
-    fn prepare(&mut self, Prepare { after }: Prepare) -> Result<Prepared> {
+    fn page(&mut self, cursor: &mut Cursor) -> Result<Prepared> {
         let (journal, id) = (self.scope.journal.clone(), self.scope.session.id);
         let (session, mut page) = journal.read(|tx| {
-            Ok((store::get(tx, id)?, events::after(tx, id, after.max(context::start(tx, id)?), u32::MAX)?))
+            Ok((store::get(tx, id)?, events::after(tx, id, (*cursor).max(context::start(tx, id)?), u32::MAX)?))
         })?;
         self.scope.session = session;
-        let cursor = page.events.last().map_or(after, |event| event.cursor);
+        *cursor = page.events.last().map_or(*cursor, |event| event.cursor);
         let mut large = None;
         if let [event] = &page.events[..]
             && let json = serde_json::to_vec(event)?
@@ -196,7 +207,7 @@ impl Turn<'_> {
             page.events.clear();
         }
         let setup = if page.more { None } else { Some(self.setup()?) };
-        Ok(Prepared { events: page.events, large, cursor, setup })
+        Ok(Prepared { events: page.events, large, setup })
     }
 
     fn setup(&mut self) -> Result<Setup> {

@@ -10,11 +10,13 @@ use tokio::process::{Child, Command};
 
 use crate::protocol::bridge::{MAX_FRAME, MAX_MESSAGE, Piece};
 use crate::protocol::rpc::{Message, Reader};
-use crate::protocol::{Code, Env, Error, Method, Result, Worker};
+use crate::protocol::{Code, Cursor, Env, Error, Method, Result, Worker};
 
 /// Dropping it kills the process.
 pub struct Bridge {
     pub worker: Worker,
+    /// The last event that the worker was given.
+    pub cursor: Cursor,
     reader: Reader<OwnedReadHalf>,
     /// The pieces so far of a long message.
     pieces: String,
@@ -51,6 +53,7 @@ impl Bridge {
             let worker = Worker { pid: process.id().unwrap_or_default(), epoch };
             std::io::Result::Ok(Self {
                 worker,
+                cursor: Cursor::default(),
                 reader: Reader::new(reader, MAX_FRAME),
                 pieces: String::new(),
                 writer,

@@ -7,7 +7,7 @@ use rusqlite::Row;
 
 use super::queue::Instruction;
 use super::{admission, queue, store};
-use crate::journal::{Json, Tx, events};
+use crate::journal::{Json, Tx, events, words};
 use crate::operation;
 use crate::protocol::{
     AdmissionId, Attachment, Attempt, AttemptId, AttemptState, Block, Code, Cursor, Error, EventKind, Result,
@@ -294,6 +294,7 @@ pub fn settle(tx: &Tx, id: AttemptId) -> Result<()> {
         &EventKind::AttemptEnded { attempt: id, state: attempt.state, error: attempt.error },
     )?;
     tx.run("UPDATE attempts SET open = 0, ended = ? WHERE id = ?", (ended.0, id))?;
+    words::catch_up(tx)?;
     super::child::deliver(tx, session)?;
     queue::advance(tx, session)
 }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::{attempt, store};
-use crate::journal::{Tx, events};
+use crate::journal::{Tx, events, words};
 use crate::protocol::{AttemptId, Cursor, EventKind, Result, Session, SessionId};
 use crate::workspace::ledger;
 
@@ -29,6 +29,7 @@ pub fn copy(tx: &Tx, from: &Session, to: SessionId, before: Option<AttemptId>) -
     }
     ledger::copy(tx, from.id, to, |attempt| fork.attempts.get(&attempt).copied())?;
     super::task::copy(tx, from.id, to)?;
+    words::catch_up(tx)?;
     let text = format!("Forked from {} ({})", from.name, from.id.short());
     store::record(tx, to, &EventKind::Notice { text }).map(drop)
 }

@@ -6,6 +6,11 @@ use crate::protocol::{Access, Env, Session};
 const ROLE: &str = "You are Salaam, an agent that helps a programmer from their terminal. Look at files with your tools \
     instead of guessing. Be brief and exact, and write Markdown. Say that something works only if you saw it work.";
 
+/// Finds the time zone ahead of the first request, as that lists every zone on the machine.
+pub fn warm() {
+    jiff::tz::TimeZone::system();
+}
+
 pub fn system(session: &Session, env: &Env) -> String {
     let today = jiff::ZonedDateTime::now().date();
     let access = match session.access {

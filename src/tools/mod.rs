@@ -94,7 +94,7 @@ const fn entry<T: Tool>() -> Entry {
         parallel: T::PARALLEL,
         clip: T::CLIP,
         is_offered: T::is_offered,
-        spec: || ToolSpec { name: T::NAME.into(), description: T::DESCRIPTION.into(), parameters: schema::<T>() },
+        spec: || ToolSpec::new(T::NAME, T::DESCRIPTION, &schema::<T>()),
         run: |call| async { T::deserialize(&call.arguments).map_err(bad_arguments)?.run(call).await }.boxed(),
     }
 }

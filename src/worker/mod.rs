@@ -14,9 +14,9 @@ use tokio::time::Instant;
 use self::bridge::Bridge;
 use self::history::History;
 use crate::protocol::bridge::{
-    Failed, Network, Next, Prepare, Refused, Replied, Run, RunProbe, RunTools, Setup, StartProbe, Streamed,
+    Failed, Network, Next, Prepared, Refused, Replied, Run, RunProbe, RunTools, Setup, StartProbe, Streamed,
 };
-use crate::protocol::{AdmissionId, Cursor, Delta, Result, Source};
+use crate::protocol::{AdmissionId, Delta, Result, Source};
 use crate::provider::exchange::{Incoming, Outgoing, Refusal};
 use crate::provider::http;
 use crate::provider::reply::Voice;
@@ -29,7 +29,7 @@ pub fn run() -> Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let outcome = runtime.block_on(async {
         let (bridge, closed) = Bridge::on_stdin()?;
-        let worker = Worker { bridge, history: History::default(), cursor: Cursor::default(), client: None };
+        let worker = Worker { bridge, history: History::default(), client: None };
         tokio::select! {
             () = closed => Ok(()),
             outcome = worker.serve() => outcome,
@@ -43,7 +43,6 @@ pub fn run() -> Result<()> {
 struct Worker {
     bridge: Bridge,
     history: History,
-    cursor: Cursor,
     /// Kept between requests for its open connection, with the settings that it was made for.
     client: Option<((Network, Duration), reqwest::Client)>,
 }
@@ -75,11 +74,11 @@ impl Worker {
     }
 
     async fn request(&mut self, run: &Run) -> Result<Next> {
+        // Made while the service prepares. A bad proxy or certificate setting is then not counted as a request.
+        let client = self.client_for(run)?;
         let setup = self.catch_up(run).await?;
         let (request, origin) = projection::project(&self.history, &run.route, &setup);
         let outgoing = Outgoing::new(&request)?;
-        // Before admission, so that a bad proxy or certificate setting is not counted as a request.
-        let client = self.client_for(run, &outgoing.admit.url)?;
         let admitted = self.bridge.call(&outgoing.admit).await?;
         crate::fault::point("request before");
         let mut incoming = match outgoing.send(&run.route, admitted.auth, client, run.patience).await {
@@ -99,7 +98,7 @@ impl Worker {
     /// Brings the history up to date, with the attachments that the next request holds.
     async fn catch_up(&mut self, run: &Run) -> Result<Setup> {
         loop {
-            let page = self.bridge.call(&Prepare { after: self.cursor }).await?;
+            let page: Prepared = self.bridge.notification().await?.params()?;
             let large = match &page.large {
                 Some(artifact) => Some(serde_json::from_slice(&self.bridge.artifact(artifact).await?)?),
                 None => None,
@@ -107,7 +106,6 @@ impl Worker {
             for event in page.events.into_iter().chain(large) {
                 self.history.apply(event.kind, &run.route);
             }
-            self.cursor = page.cursor;
             if let Some(setup) = page.setup {
                 for attached in self.history.unloaded(&run.route) {
                     let bytes = self.bridge.artifact(attached.artifact()).await;
@@ -119,9 +117,11 @@ impl Worker {
     }
 
     /// `None` for the offline provider, which has no address.
-    fn client_for(&mut self, run: &Run, url: &str) -> Result<Option<reqwest::Client>> {
+    fn client_for(&mut self, run: &Run) -> Result<Option<reqwest::Client>> {
         let settings = (run.network.clone(), run.patience);
-        if !url.is_empty() && self.client.as_ref().is_none_or(|(made_for, _)| *made_for != settings) {
+        if let Some(url) = &run.route.base_url
+            && self.client.as_ref().is_none_or(|(made_for, _)| *made_for != settings)
+        {
             self.client = Some((settings, http::client(&run.network, url, run.patience)?));
         }
         Ok(self.client.as_ref().map(|(_, client)| client.clone()))

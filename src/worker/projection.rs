@@ -54,7 +54,7 @@ impl<'a> Projection<'a> {
         if seals_bind_history {
             out.absorb(&[&setup.system]);
             for tool in &setup.tools {
-                out.absorb(&[&tool.name, &tool.description, &tool.parameters.to_string()]);
+                out.absorb(&[&tool.name, &tool.description, tool.parameters.get()]);
             }
         }
         out

@@ -144,21 +144,29 @@ impl App {
                     self.dirty = Dirty::Everything;
                     self.run_jobs(&mut inbox);
                 }
-                Some(first) = notices.recv() => {
-                    let waiting = std::iter::from_fn(|| notices.try_recv().ok()).take(MAX_NOTICES_AT_ONCE);
-                    std::iter::once(first).chain(waiting).for_each(|notice| self.on_notice(notice));
+                Some(notice) = notices.recv() => {
+                    self.on_notice(notice);
+                    self.take_notices(&mut notices);
                 }
                 _ = highlight::ready() => self.draw_soon(),
                 _ = tokio::time::sleep_until(wake.unwrap_or(self.paced_until).into()), if wake.is_some() => self.dirty = Dirty::Everything,
             }
             if self.dirty == Dirty::Everything {
-                // What a key sent should reach the socket before time goes into drawing.
+                // What a key sent reaches the socket before time goes into drawing, and what came meanwhile shares the frame.
                 tokio::task::yield_now().await;
+                self.run_jobs(&mut inbox);
+                self.take_notices(&mut notices);
             }
             self.draw_if_due();
             self.keep_drafts();
         }
         Ok(())
+    }
+
+    fn take_notices(&mut self, notices: &mut Notices) {
+        std::iter::from_fn(|| notices.try_recv().ok())
+            .take(MAX_NOTICES_AT_ONCE)
+            .for_each(|notice| self.on_notice(notice));
     }
 
     fn run_jobs(&mut self, inbox: &mut UnboundedReceiver<Job>) {

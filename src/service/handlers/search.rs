@@ -21,6 +21,8 @@ pub async fn search(peer: Peer, SearchSessions { query, limit }: SearchSessions)
         let message = format!("A search has at most {MAX_QUERY} bytes");
         return Err(Error::new(Code::TooLarge, message, "Search for a few of the words."));
     }
+    // On a full disk, what is indexed already can still be found.
+    let _ = peer.service.journal.write(words::catch_up).await;
     let (service, limit) = (peer.service.clone(), limit.min(MAX_RESULTS) as usize);
     let results = peer.service.journal.scan(move |tx| {
         let session = |id| store::get(tx, id).map(|session| service.describe(session));

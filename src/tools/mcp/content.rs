@@ -39,11 +39,7 @@ pub fn spec(server: &str, tool: &Tool) -> ToolSpec {
     if !parameters.get("properties").is_some_and(Value::is_object) {
         parameters.insert("properties".into(), json!({}));
     }
-    ToolSpec {
-        name: name(server, &tool.name),
-        description: shortened(&description, MAX_DESCRIPTION),
-        parameters: parameters.into(),
-    }
+    ToolSpec::new(name(server, &tool.name), shortened(&description, MAX_DESCRIPTION), &parameters.into())
 }
 
 /// Blocks on decoding and storing images.

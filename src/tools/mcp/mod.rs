@@ -113,7 +113,7 @@ pub fn specs(scope: &Scope) -> Vec<ToolSpec> {
     for server in running(scope) {
         let name = &server.launch.name;
         for spec in server.tools.lock().iter().map(|tool| content::spec(name, tool)) {
-            let size = spec.description.len() + spec.parameters.to_string().len();
+            let size = spec.description.len() + spec.parameters.get().len();
             if specs.len() == MAX_TOOLS || bytes + size > MAX_SPEC_BYTES {
                 tell(
                     scope,

@@ -52,7 +52,7 @@ fn setup() -> Setup {
     let parameters = json!({"type": "object", "properties": {"path": {"type": "string"}}, "required": ["path"]});
     Setup {
         system: "You are careful.".into(),
-        tools: vec![ToolSpec { name: "read".into(), description: "Reads a file.".into(), parameters }],
+        tools: vec![ToolSpec::new("read", "Reads a file.", &parameters)],
         max_output_tokens: Some(4096),
     }
 }
