@@ -48,9 +48,7 @@ pub fn unquoted() -> Option<clap::Error> {
         .map_while(|word| word.into_string().ok())
         .take_while(|word| !word.starts_with('-'))
         .collect();
-    let [first, _, ..] = &words[..] else {
-        return None;
-    };
+    let [first, _, ..] = &words[..] else { return None };
     let mut root = Cli::command();
     if first == "help" || root.find_subcommand(first).is_some() {
         return None;

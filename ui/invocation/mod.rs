@@ -144,9 +144,7 @@ impl Context {
 
     /// With `--host`, becomes this same command line run there, for work that no service does.
     pub fn forward_if_remote(&self) -> Result<()> {
-        let Some(remote) = &self.remote else {
-            return Ok(());
-        };
+        let Some(remote) = &self.remote else { return Ok(()) };
         let mut words = std::env::args_os().skip(1);
         let mut arguments = Vec::new();
         while let Some(word) = words.next() {

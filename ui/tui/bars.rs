@@ -146,9 +146,7 @@ impl App {
     }
 
     fn facts(&self) -> Vec<Fact> {
-        let Some(access) = self.pane().access() else {
-            return Vec::new();
-        };
+        let Some(access) = self.pane().access() else { return Vec::new() };
         let scope = match access {
             Access::Read => Scope::Text,
             Access::Ask => Scope::Accent,

@@ -76,9 +76,7 @@ impl ContextPane {
 
     /// Stores the selected row with this text. A refusal leaves the text in the field.
     fn store(&mut self, text: String, cx: &Cx) {
-        let (Some(row), Some(report)) = (self.rows.get(self.selection.index), &self.report) else {
-            return;
-        };
+        let (Some(row), Some(report)) = (self.rows.get(self.selection.index), &self.report) else { return };
         if text.is_empty() && row.id.is_none() {
             self.editing = None;
             return self.remove(self.selection.index);
@@ -124,9 +122,7 @@ impl ContextPane {
     }
 
     fn editing_input(&mut self, input: &Input, cx: &Cx) {
-        let (Some(field), Some(row)) = (&mut self.editing, self.rows.get_mut(self.selection.index)) else {
-            return;
-        };
+        let (Some(field), Some(row)) = (&mut self.editing, self.rows.get_mut(self.selection.index)) else { return };
         match cx.nav(input) {
             Some(Nav::Accept) => {
                 let text = field.text().trim().to_owned();

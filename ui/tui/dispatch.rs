@@ -61,9 +61,7 @@ impl App {
     /// One line an action, so that the compiler names any that is missing.
     fn dispatch(&mut self, action: Action, argument: &str) {
         let id = self.layout.focused();
-        let Some(pane) = self.panes.get_mut(&id) else {
-            return;
-        };
+        let Some(pane) = self.panes.get_mut(&id) else { return };
         match action {
             Action::Edit(edit) => self.edit(edit),
             Action::Recall => self.recall(),
@@ -161,9 +159,7 @@ impl App {
 
     /// The file goes where this client was started, which may be another machine than the session's.
     fn export(&mut self, name: &str) {
-        let Some(session) = self.session().cloned() else {
-            return;
-        };
+        let Some(session) = self.session().cloned() else { return };
         let client = self.cx.client.clone();
         let path = crate::export::path_for(&session, name, &self.cx.env);
         let written = async move {

@@ -49,12 +49,8 @@ impl App {
 
     /// Asks for the paths that complete the mention at the caret, unless an answer is on its way.
     pub(super) fn ask_paths(&mut self, id: SessionId) {
-        let Some(pane) = self.panes.get_mut(&id) else {
-            return;
-        };
-        let Some((query, wait)) = pane.composer.ask_paths() else {
-            return;
-        };
+        let Some(pane) = self.panes.get_mut(&id) else { return };
+        let Some((query, wait)) = pane.composer.ask_paths() else { return };
         let asked = self.cx.client.call(CompletePath {
             cwd: pane.folder().unwrap_or("".as_ref()).into(),
             query: query.clone(),

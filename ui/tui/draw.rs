@@ -117,9 +117,7 @@ impl App {
     }
 
     fn error_rows(&self, screen: Rect) -> Vec<Line<'static>> {
-        let Some(error) = &self.error else {
-            return Vec::new();
-        };
+        let Some(error) = &self.error else { return Vec::new() };
         let styled =
             |text: &str, scope| wrap(text, screen.width.saturating_sub(4)).into_iter().map(move |row| (row, scope));
         let rows = styled(&error.message, Scope::Error).chain(styled(&error.hint, Scope::Muted)).enumerate();

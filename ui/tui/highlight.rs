@@ -103,9 +103,7 @@ fn serve(queue: Receiver<(Weak<Shared>, String)>) {
     let classes: Vec<_> = CLASSES.iter().map(|(scope, _)| Scope::new(scope).ok()).collect();
     let mut parsers: Vec<Parser> = Vec::new();
     for (code, text) in queue {
-        let Some(shared) = code.upgrade() else {
-            continue;
-        };
+        let Some(shared) = code.upgrade() else { continue };
         parsers.retain(|parser| parser.code.strong_count() > 0);
         let mut parser = match parsers.iter().position(|p| p.code.ptr_eq(&code)) {
             Some(index) => parsers.swap_remove(index),

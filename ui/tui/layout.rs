@@ -75,9 +75,7 @@ impl Node {
 
     /// The share of the innermost split along `wanted` that holds the pane.
     fn share_around(&mut self, id: SessionId, wanted: Axis) -> Option<&mut u32> {
-        let Self::Split { axis, share, halves } = self else {
-            return None;
-        };
+        let Self::Split { axis, share, halves } = self else { return None };
         let half = halves.iter_mut().find(|half| half.sessions().contains(&id))?;
         half.share_around(id, wanted).or((*axis == wanted).then_some(share))
     }
@@ -246,9 +244,7 @@ impl Layout {
 
     /// Whether a pane holds that session.
     pub fn focus(&mut self, id: SessionId) -> bool {
-        let Some(index) = self.tabs.iter().position(|tab| tab.sessions().contains(&id)) else {
-            return false;
-        };
+        let Some(index) = self.tabs.iter().position(|tab| tab.sessions().contains(&id)) else { return false };
         self.active = index;
         self.tab_mut().focus = id;
         true

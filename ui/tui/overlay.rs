@@ -61,9 +61,7 @@ impl Overlays {
 
     /// Acts on an overlay if it is still open.
     pub fn with<O: Overlay>(&mut self, id: OverlayId, cx: &mut Cx, act: impl FnOnce(&mut O, &mut Cx) -> Flow) {
-        let Some(index) = self.stack.iter().position(|(open, _)| *open == id) else {
-            return;
-        };
+        let Some(index) = self.stack.iter().position(|(open, _)| *open == id) else { return };
         cx.overlay = id;
         let overlay: &mut dyn Any = self.stack[index].1.as_mut();
         if overlay.downcast_mut().is_some_and(|overlay| act(overlay, cx) == Flow::Close) {

@@ -60,3 +60,19 @@ impl Selection {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_chosen_row_stays_in_view_and_a_shorter_list_leaves_no_gap() {
+        let (mut selection, area) = (Selection::default(), Rect::new(0, 0, 9, 3));
+        selection.go(Nav::Up, 10);
+        assert_eq!((selection.index, selection.show(area, 10)), (9, 7..10));
+        selection.set(9, 8);
+        assert_eq!((selection.index, selection.show(area, 8)), (7, 5..8));
+        selection.go(Nav::Down, 0);
+        assert_eq!((selection.index, selection.show(area, 0)), (0, 0..0));
+    }
+}

@@ -93,9 +93,7 @@ impl App {
     }
 
     pub(super) fn watch_settings(&self) {
-        let Some(folder) = self.settings.folder.clone() else {
-            return;
-        };
+        let Some(folder) = self.settings.folder.clone() else { return };
         let (saved, jobs) = (Arc::new(Notify::new()), self.cx.jobs.clone());
         let (signal, own) = (saved.clone(), folders(&folder));
         let on_event = move |event: notify::Result<notify::Event>| {
@@ -105,9 +103,7 @@ impl App {
             }
         };
         // Without a watcher, files are still read at each start.
-        let Ok(mut watcher) = notify::recommended_watcher(on_event) else {
-            return;
-        };
+        let Ok(mut watcher) = notify::recommended_watcher(on_event) else { return };
         watch(&mut watcher, &folder);
         tokio::task::spawn_local(async move {
             loop {

@@ -117,9 +117,7 @@ impl App {
 
     /// Whether the list took an editing key.
     pub(super) fn slash_edit(&mut self, edit: Edit) -> bool {
-        let Some(list) = self.slash_list() else {
-            return false;
-        };
+        let Some(list) = self.slash_list() else { return false };
         match (edit, list.selected().cloned()) {
             (Edit::Up, _) => list.go(Nav::Up),
             (Edit::Down, _) => list.go(Nav::Down),
@@ -141,9 +139,7 @@ impl App {
     pub(super) fn run_command(&mut self) -> bool {
         let listed = self.slash_list().and_then(|list| list.selected().cloned());
         let draft = self.pane().composer.shown().starts_with('/').then(|| self.pane().composer.text());
-        let Some((name, argument)) = draft.as_deref().and_then(slash_command) else {
-            return false;
-        };
+        let Some((name, argument)) = draft.as_deref().and_then(slash_command) else { return false };
         match listed.or(Action::command(name).map(Listed::Action)) {
             Some(Listed::Action(action)) => {
                 self.edit_draft(|composer| composer.set_text(""));
@@ -157,9 +153,7 @@ impl App {
     }
 
     pub(super) fn draw_slash(&mut self, above: Rect, buf: &mut Buffer) {
-        let Some(rows) = self.slash_list().map(|list| list.shown().len().min(MAX_ROWS) as u16) else {
-            return;
-        };
+        let Some(rows) = self.slash_list().map(|list| list.shown().len().min(MAX_ROWS) as u16) else { return };
         let height = (rows + 2).min(above.bottom());
         // In a narrow pane it lies over the neighbours, so that the descriptions can be read.
         let width = snug(snug(LIST_WIDTH, above.width).max(MIN_LIST_WIDTH), buf.area.width);

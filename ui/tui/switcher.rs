@@ -207,9 +207,7 @@ impl Overlay for Switcher {
                 return self.look_up(cx);
             }
         };
-        let Some(&choice) = self.list.selected() else {
-            return Flow::Stay;
-        };
+        let Some(&choice) = self.list.selected() else { return Flow::Stay };
         let words = self.query.text().split_whitespace().filter(|_| choice.hit.is_some());
         let sought = words.max_by_key(|word| word.len()).map(str::to_lowercase);
         cx.later(move |app| {

@@ -45,12 +45,8 @@ impl App {
 
     /// Gives effect to the level that the user has stepped to.
     pub(super) fn settle_access(&mut self, id: SessionId) {
-        let Some(pane) = self.panes.get_mut(&id) else {
-            return;
-        };
-        let Some((access, _)) = pane.stepping.take() else {
-            return;
-        };
+        let Some(pane) = self.panes.get_mut(&id) else { return };
+        let Some((access, _)) = pane.stepping.take() else { return };
         if let Some(create) = &mut pane.create {
             create.access = access;
             self.saved.keep_access(&create.cwd, access);

@@ -178,9 +178,7 @@ impl Open {
     }
 
     fn end_prompt(&mut self, attempt: AttemptId, state: AttemptState, error: Option<Error>) {
-        let Some(index) = self.prompts.iter().position(|prompt| prompt.attempt == attempt) else {
-            return;
-        };
+        let Some(index) = self.prompts.iter().position(|prompt| prompt.attempt == attempt) else { return };
         let prompt = self.prompts.remove(index);
         let outcome = match (state, error) {
             _ if prompt.stop == acp::StopReason::Cancelled => Ok(prompt.stop),

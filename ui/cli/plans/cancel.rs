@@ -8,9 +8,9 @@ use crate::cli::flags::CommandFlags;
 #[derive(clap::Args)]
 pub struct Args {
     /// The start of its ID
-    plan: String,
+    pub plan: String,
     #[command(flatten)]
-    flags: CommandFlags,
+    pub flags: CommandFlags,
 }
 
 pub async fn run(args: Args, cx: &Context) -> Result<()> {

@@ -2,16 +2,8 @@
 
 use salaam::protocol::{Result, RetirePlan};
 
+pub use super::cancel::Args;
 use crate::cli::Context;
-use crate::cli::flags::CommandFlags;
-
-#[derive(clap::Args)]
-pub struct Args {
-    /// The start of its ID
-    plan: String,
-    #[command(flatten)]
-    flags: CommandFlags,
-}
 
 pub async fn run(args: Args, cx: &Context) -> Result<()> {
     let client = cx.connect().await?;

@@ -71,9 +71,7 @@ impl Asking {
     }
 
     pub async fn answer(&mut self, client: &Client, line: Option<String>) {
-        let Some(approval) = self.asked.take() else {
-            return;
-        };
+        let Some(approval) = self.asked.take() else { return };
         let Some(line) = line else {
             let _ = writeln!(stderr(), "\n{}", review::commands(&approval, &client.invocation()));
             return;

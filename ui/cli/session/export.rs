@@ -28,9 +28,7 @@ pub async fn run(args: Args, cx: &Context) -> Result<()> {
         None => Format::Markdown,
     };
     let format = args.format.unwrap_or(implied);
-    let Some(path) = args.output else {
-        return export::write(&client, &session, format, write_out).await;
-    };
+    let Some(path) = args.output else { return export::write(&client, &session, format, write_out).await };
     let path = std::path::absolute(path)?;
     export::to_file(&client, &session, format, &path).await?;
     let shown = path.display().to_string();

@@ -118,9 +118,7 @@ fn notes(pane: &ChangesPane, width: u16, cx: &Cx) -> Vec<Line<'static>> {
     if let Some(problem) = &pane.problem {
         note(format!("✗ {}", text::explain(problem)), Scope::Error);
     }
-    let Some(changes) = &pane.changes else {
-        return notes;
-    };
+    let Some(changes) = &pane.changes else { return notes };
     if let Some(why) = &changes.incomplete {
         note(format!("▲ What commands changed is not listed. {}", text::explain(why)), Scope::Warning);
     }
@@ -172,9 +170,7 @@ fn list(pane: &mut ChangesPane, area: Rect, buf: &mut Buffer, theme: &Theme) {
 
 /// A path's folder and name within a width. The folder gives way first.
 fn shorten(path: &str, width: usize) -> (String, String) {
-    let Some((folder, name)) = path.rsplit_once('/') else {
-        return (String::new(), text::fit(path, width));
-    };
+    let Some((folder, name)) = path.rsplit_once('/') else { return (String::new(), text::fit(path, width)) };
     let name = text::fit(name, width.saturating_sub(2));
     let room = width.saturating_sub(text::width(&name) + 1);
     (text::fit(folder, room) + "/", name)

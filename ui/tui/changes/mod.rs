@@ -121,9 +121,7 @@ impl ChangesPane {
 
     fn select(&mut self, index: usize, cx: &mut Cx) {
         self.selection.set(index, self.files().len());
-        let Some(wanted) = self.wanted().filter(|wanted| self.shown.as_ref() != Some(wanted)) else {
-            return;
-        };
+        let Some(wanted) = self.wanted().filter(|wanted| self.shown.as_ref() != Some(wanted)) else { return };
         let read = ReadDiff { session: self.session.id.to_string(), scope: self.scope(), path: Some(wanted.0.clone()) };
         cx.spawn(cx.client.call(read), move |me: &mut Self, diff: Result<String>, _| {
             match diff {

@@ -59,9 +59,7 @@ impl Composer {
         let before = &self.buffer.text()[..self.buffer.caret()];
         let mention = unfinished_mention(before).filter(|_| !self.is_command());
         let open = self.completion.take();
-        let Some((start, query)) = mention else {
-            return;
-        };
+        let Some((start, query)) = mention else { return };
         self.completion = match open.filter(|open| open.start == start) {
             Some(open) => Some(Completion { query: query.into(), accept_on_arrival: false, ..open }),
             None => may_open.then(|| Completion {
@@ -85,9 +83,7 @@ impl Composer {
 
     pub fn offer_paths(&mut self, query: String, waited: bool, matches: PathMatches) {
         self.asking[usize::from(waited)] = false;
-        let Some(completion) = &mut self.completion else {
-            return;
-        };
+        let Some(completion) = &mut self.completion else { return };
         let same_query = completion.answered.as_ref() == Some(&query);
         let chosen = completion
             .choices
@@ -124,12 +120,8 @@ impl Composer {
 
     /// With `descend`, a folder leaves the list open on its contents.
     fn accept_path(&mut self, descend: bool) -> bool {
-        let Some(completion) = self.completion.as_ref().filter(|open| open.is_current()) else {
-            return false;
-        };
-        let Some(path) = completion.choices.items.get(completion.choices.selected) else {
-            return false;
-        };
+        let Some(completion) = self.completion.as_ref().filter(|open| open.is_current()) else { return false };
+        let Some(path) = completion.choices.items.get(completion.choices.selected) else { return false };
         let descend = descend && path.ends_with('/');
         let mut spelled = self.chips.admit(&mention::spell(path));
         if !descend {
@@ -153,9 +145,7 @@ impl Composer {
     }
 
     pub(super) fn accept_search(&mut self) -> bool {
-        let Some(Search { mut choices, .. }) = self.search.take() else {
-            return false;
-        };
+        let Some(Search { mut choices, .. }) = self.search.take() else { return false };
         if choices.selected < choices.items.len() {
             let text = choices.items.swap_remove(choices.selected);
             self.replace_draft(Instruction { text, ..Instruction::default() });

@@ -166,9 +166,7 @@ impl Composer {
     pub fn save(&mut self) {
         self.save_postponed = false;
         let version = self.buffer.version();
-        let Some(store) = self.store.as_mut().filter(|_| self.saved_version != version) else {
-            return;
-        };
+        let Some(store) = self.store.as_mut().filter(|_| self.saved_version != version) else { return };
         self.saved_version = version;
         let browsing =
             self.browsing.as_ref().filter(|browsing| browsing.version == version && !browsing.draft.is_empty());
@@ -276,9 +274,7 @@ impl Composer {
             Edit::Up | Edit::HistoryPrevious => choices.step(-1),
             Edit::Down | Edit::HistoryNext | Edit::HistorySearch => choices.step(1),
             _ => {
-                let Some(search) = &mut self.search else {
-                    return false;
-                };
+                let Some(search) = &mut self.search else { return false };
                 match edit {
                     Edit::Backspace => drop(search.query.pop()),
                     Edit::DeleteWordLeft | Edit::DeleteToLineStart | Edit::Clear => search.query.clear(),

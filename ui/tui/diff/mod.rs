@@ -164,9 +164,7 @@ impl DiffView {
     pub fn scroll(&mut self, rows: i32) {
         let step = if rows < 0 { Self::before } else { Self::after };
         for _ in 0..rows.unsigned_abs() {
-            let Some(next) = step(self, self.top) else {
-                break;
-            };
+            let Some(next) = step(self, self.top) else { break };
             self.top = next;
         }
     }
@@ -248,9 +246,7 @@ impl DiffView {
 
     /// Paints one row of one line, with its numbers on the given sides.
     fn paint(&mut self, (index, row): Position, sides: &[usize], mut pen: Pen, theme: &Theme) {
-        let Some(bytes) = self.rows(index).get(row).cloned() else {
-            return;
-        };
+        let Some(bytes) = self.rows(index).get(row).cloned() else { return };
         let (scope, sign, words) = match self.diff.lines[index].kind {
             Kind::File => (Scope::Title, "", None),
             Kind::Hunk => (Scope::DiffHunk, "", None),

@@ -1,7 +1,7 @@
 //! The line above the composer that says why nothing moves, and which key moves on.
 
 use salaam::client::{Link, Role};
-use salaam::protocol::{AttemptState, Code, SessionState};
+use salaam::protocol::{AttemptState, Code, Session, SessionState};
 
 use super::Pane;
 use crate::tui::action::Action;
@@ -74,65 +74,46 @@ impl Pane {
     /// What keeps the session itself from going on.
     fn hold(&self) -> Option<Banner> {
         let session = self.stored().filter(|_| self.sending.is_empty())?;
-        let latest = session.latest.as_ref();
-        Some(match (session.state, latest.map(|latest| latest.state)) {
-            (SessionState::Running | SessionState::Waiting, _) => return None,
-            (SessionState::Archived, _) => Banner::enter(Scope::Muted, "Archived", Action::Archive, "brings it back"),
-            _ if self.folder_missing => Banner::enter(
-                Scope::Warning,
-                format!("The folder {} is gone", session.cwd.display()),
-                Action::Folder,
-                "asks where it is now",
-            ),
+        let warn = |text: &str, action, does| Banner::enter(Scope::Warning, text, action, does);
+        Some(match session.state {
+            SessionState::Running | SessionState::Waiting => return None,
+            SessionState::Archived => Banner::enter(Scope::Muted, "Archived", Action::Archive, "brings it back"),
+            _ if self.folder_missing => {
+                warn(&format!("The folder {} is gone", session.cwd.display()), Action::Folder, "asks where it is now")
+            }
             _ if session.unknown_operations > 0 => {
-                Banner::enter(Scope::Warning, "Nobody saw how an operation ended", Action::Approvals, "settles it")
+                warn("Nobody saw how an operation ended", Action::Approvals, "settles it")
             }
-            _ if session.has_expired_approval() => {
-                Banner::enter(Scope::Warning, "The approval expired", Action::Renew, "asks again")
+            _ if session.has_expired_approval() => warn("The approval expired", Action::Renew, "asks again"),
+            _ if session.is_full() => {
+                warn("The context is full; /context shows what is kept", Action::Compact, "compacts and continues")
             }
-            _ if session.is_full() => Banner::enter(
-                Scope::Warning,
-                "The context is full; /context shows what is kept",
-                Action::Compact,
-                "compacts and continues",
-            ),
-            (SessionState::Blocked, _) => {
-                Banner::enter(Scope::Warning, "Interrupted; nothing was repeated", Action::Continue, "continues")
-            }
-            (SessionState::Paused, _) if session.queued == 1 => {
-                Banner::enter(Scope::Warning, "1 queued instruction is held", Action::Resume, "sends it")
-            }
-            (SessionState::Paused, _) => Banner::enter(
-                Scope::Warning,
-                format!("{} queued instructions are held", session.queued),
-                Action::Resume,
-                "sends them",
-            ),
-            (_, Some(AttemptState::Cancelled)) if session.plan.is_some_and(|plan| plan.resumable) => {
-                Banner::enter(Scope::Warning, "The plan is stopped", Action::Continue, "continues it")
-            }
-            (_, Some(AttemptState::Failed)) if session.plan.is_some_and(|plan| !plan.resumable) => {
-                Banner::enter(Scope::Error, "The plan failed", Action::Plan, "shows its receipts")
-            }
-            (_, Some(AttemptState::Failed)) => match latest?.error.as_ref().map(|error| error.code) {
-                Some(Code::NoCredential | Code::Unauthorized) => Banner::enter(
-                    Scope::Error,
-                    "The turn failed; /login sets the credential",
-                    Action::Continue,
-                    "tries again",
-                ),
-                Some(Code::RouteConflict) => Banner::enter(
-                    Scope::Error,
-                    "The turn failed; /provider forks to a new route",
-                    Action::Continue,
-                    "tries again",
-                ),
-                Some(Code::BudgetExhausted) => {
-                    Banner::enter(Scope::Warning, "The turn used up its requests", Action::Continue, "grants more")
-                }
-                _ => Banner::enter(Scope::Error, "The turn failed", Action::Continue, "tries again"),
+            SessionState::Blocked => warn("Interrupted; nothing was repeated", Action::Continue, "continues"),
+            SessionState::Paused => match session.queued {
+                1 => warn("1 queued instruction is held", Action::Resume, "sends it"),
+                count => warn(&format!("{count} queued instructions are held"), Action::Resume, "sends them"),
             },
-            _ => return None,
+            SessionState::Ready => return ending(session),
         })
     }
+}
+
+/// The way on from a turn that did not complete.
+fn ending(session: &Session) -> Option<Banner> {
+    let (latest, resumable) = (session.latest.as_ref()?, session.plan.map(|plan| plan.resumable));
+    let go_on = |text, does| Banner::enter(Scope::Warning, text, Action::Continue, does);
+    let failed = |text| Banner::enter(Scope::Error, text, Action::Continue, "tries again");
+    Some(match (latest.state, resumable) {
+        (AttemptState::Cancelled, Some(true)) => go_on("The plan is stopped", "continues it"),
+        (AttemptState::Failed, Some(false)) => {
+            Banner::enter(Scope::Error, "The plan failed", Action::Plan, "shows its receipts")
+        }
+        (AttemptState::Failed, _) => match latest.error.as_ref().map(|error| error.code) {
+            Some(Code::NoCredential | Code::Unauthorized) => failed("The turn failed; /login sets the credential"),
+            Some(Code::RouteConflict) => failed("The turn failed; /provider forks to a new route"),
+            Some(Code::BudgetExhausted) => go_on("The turn used up its requests", "grants more"),
+            _ => failed("The turn failed"),
+        },
+        _ => return None,
+    })
 }

@@ -115,9 +115,7 @@ impl App {
     }
 
     pub(super) fn choose_model(&mut self, named: &str) {
-        let Some(route) = self.route_to_change() else {
-            return;
-        };
+        let Some(route) = self.route_to_change() else { return };
         let pane = self.layout.focused();
         if !named.is_empty() {
             return self.take_route(pane, route::with_model(&route, &route.provider, named), |_| {});
@@ -158,9 +156,7 @@ impl App {
     }
 
     pub(super) fn choose_effort(&mut self, named: &str) {
-        let Some(route) = self.route_to_change() else {
-            return;
-        };
+        let Some(route) = self.route_to_change() else { return };
         let (pane, options) = (self.layout.focused(), route::options_of(&route));
         let current = options.effort.clone().unwrap_or_default();
         let efforts = route::efforts(&route.provider, &route.model);
@@ -187,15 +183,11 @@ impl App {
 
     /// Gives a pane that route, and runs `then` if the service accepts it.
     fn take_route(&mut self, id: SessionId, route: RouteOptions, then: impl FnOnce(&mut App) + 'static) {
-        let Some(pane) = self.panes.get(&id) else {
-            return;
-        };
+        let Some(pane) = self.panes.get(&id) else { return };
         if let Some(create) = pane.create.clone().filter(|_| pane.sending.is_empty()) {
             let preview = self.cx.client.call(PreviewSession(NewSession { route: route.clone(), ..create }));
             return self.cx.task(preview, move |app, session| {
-                let Some(pane) = app.panes.get_mut(&id) else {
-                    return;
-                };
+                let Some(pane) = app.panes.get_mut(&id) else { return };
                 match &mut pane.create {
                     Some(create) if pane.sending.is_empty() => {
                         create.route = route;

@@ -82,9 +82,7 @@ impl App {
 
     /// Replaces the credential of the focused session's provider. Its next request uses it.
     pub(in crate::tui) fn log_in(&mut self) {
-        let Some(route) = self.route_to_change() else {
-            return;
-        };
+        let Some(route) = self.route_to_change() else { return };
         let setup = Config::load(&self.cx.env).and_then(|config| {
             let provider = registry::find(&route.provider, &config)?;
             Ok(Setup {

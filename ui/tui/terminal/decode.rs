@@ -147,9 +147,7 @@ fn escape(bytes: &[u8], idle: bool, out: &mut Vec<Report>) -> Option<usize> {
     match bytes[1..] {
         [] | [b'[' | b'O' | b']'] if !idle => None,
         [b'[', _, ..] => {
-            let Some(end) = bytes[2..].iter().position(|byte| !(0x20..0x40).contains(byte)) else {
-                return give_up();
-            };
+            let Some(end) = bytes[2..].iter().position(|byte| !(0x20..0x40).contains(byte)) else { return give_up() };
             out.extend(csi(&String::from_utf8_lossy(&bytes[2..2 + end]), bytes[2 + end]));
             Some(end + 3)
         }
@@ -160,9 +158,7 @@ fn escape(bytes: &[u8], idle: bool, out: &mut Vec<Report>) -> Option<usize> {
         [b']', b'0'..=b'9', ..] => {
             let bell = bytes.iter().position(|&byte| byte == 7).map(|at| (at, 1));
             let terminator = bytes.windows(2).position(|pair| pair == b"\x1b\\").map(|at| (at, 2));
-            let Some((end, size)) = bell.into_iter().chain(terminator).min() else {
-                return give_up();
-            };
+            let Some((end, size)) = bell.into_iter().chain(terminator).min() else { return give_up() };
             out.extend(background(&String::from_utf8_lossy(&bytes[2..end])));
             Some(end + size)
         }

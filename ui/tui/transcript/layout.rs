@@ -180,9 +180,7 @@ impl Layout {
     }
 
     pub fn part(&mut self, transcript: &Transcript, id: ItemId, number: usize) -> Rc<Part> {
-        let Some(item) = transcript.get(id) else {
-            return Rc::default();
-        };
+        let Some(item) = transcript.get(id) else { return Rc::default() };
         let entry = self.entry(id, item);
         let origin = match number.checked_sub(BODY) {
             None if number == HEAD => Origin::Head(summary::stamp(item)),

@@ -152,9 +152,7 @@ impl TranscriptView {
 
     /// Puts the previous or the next instruction at the top.
     pub fn jump_instruction(&mut self, transcript: &Transcript, back: bool) {
-        let Some(top) = self.visible(transcript).0.first().map(Row::spot) else {
-            return;
-        };
+        let Some(top) = self.visible(transcript).0.first().map(Row::spot) else { return };
         let ids = transcript.ids();
         let is_target = |&id: &ItemId| {
             matches!(transcript.get(id), Some(Item::Instruction { .. }))

@@ -122,9 +122,7 @@ impl TranscriptView {
 
     /// Moves to the next match. Going back reads older pages until it finds one.
     pub fn search_next(&mut self, transcript: &Transcript, back: bool) -> bool {
-        let Some(mut search) = self.search.take() else {
-            return false;
-        };
+        let Some(mut search) = self.search.take() else { return false };
         let from = search.current.unwrap_or_else(|| self.end_of_view(transcript));
         let way = if back { Way::Up } else { Way::Down };
         let found = self.seek(transcript, &mut search, from, way);
@@ -168,9 +166,7 @@ impl TranscriptView {
             Way::Down => from.item.0.max(ids.start)..ids.end,
         };
         for id in ordered(ids, way).map(ItemId) {
-            let Some(item) = transcript.get(id) else {
-                continue;
-            };
+            let Some(item) = transcript.get(id) else { continue };
             if !summary::sources(item).iter().any(|text| search.word.is_in(text)) {
                 continue;
             }

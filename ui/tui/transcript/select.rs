@@ -78,9 +78,7 @@ impl TranscriptView {
         self.selection.span = None;
         let earlier = self.selection.press.take();
         let is_on_a_row = (event.row.wrapping_sub(self.area.y) as usize) < self.rows.len();
-        let Some(on) = self.under(event).filter(|_| is_on_a_row) else {
-            return;
-        };
+        let Some(on) = self.under(event).filter(|_| is_on_a_row) else { return };
         let quick = earlier.filter(|press| press.on == on && press.at.elapsed() < DOUBLE_CLICK);
         let count = quick.map_or(1, |press| press.count + 1);
         if count > 1
@@ -96,9 +94,7 @@ impl TranscriptView {
 
     fn drag(&mut self, transcript: &Transcript, event: MouseEvent) {
         let held = self.selection.press.as_ref().filter(|press| press.held);
-        let Some(from) = held.map(|press| press.on.clone()) else {
-            return;
-        };
+        let Some(from) = held.map(|press| press.on.clone()) else { return };
         // A pane may touch the top of the terminal, where the pointer can go no higher.
         let past_top = event.row < self.area.y.max(1);
         if past_top || event.row >= self.area.bottom() {
@@ -140,9 +136,7 @@ impl TranscriptView {
         let mut copy = String::new();
         for (index, row) in rows.take_while(|row| row.spot() <= end).enumerate() {
             let starts_line = index == 0 || row.bytes().start == 0;
-            let Some(bytes) = self.selection.within(row.spot()).filter(|_| starts_line) else {
-                continue;
-            };
+            let Some(bytes) = self.selection.within(row.spot()).filter(|_| starts_line) else { continue };
             let line = row.line();
             if index > 0 && !line.joined {
                 copy.push('\n');

@@ -110,9 +110,7 @@ pub fn head(item: &Item, expanded: bool, width: usize, approval_hint: &str) -> V
 }
 
 pub fn foot(item: &Item, expanded: bool) -> Vec<Line> {
-    let Item::Instruction { text, attachments, .. } = item else {
-        return Vec::new();
-    };
+    let Item::Instruction { text, attachments, .. } = item else { return Vec::new() };
     let mut lines = Vec::new();
     let hidden = &text[body(item, expanded).len()..];
     if !hidden.is_empty() {
@@ -271,9 +269,7 @@ fn ending(state: AttemptState, error: Option<&Error>) -> Vec<Line> {
             return Vec::new();
         }
     };
-    let Some(error) = error else {
-        return paragraph(word, glyph, scope);
-    };
+    let Some(error) = error else { return paragraph(word, glyph, scope) };
     let mut lines = paragraph(&format!("{word}: {}", error.message), glyph, scope);
     let advice: String = advice(error).collect();
     lines.extend(bounded(advice.trim_end(), |line| Line::new(line, Scope::Muted)));

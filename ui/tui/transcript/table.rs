@@ -30,9 +30,7 @@ impl Table {
     }
 
     pub fn lines(&self, width: usize) -> Vec<Line> {
-        let Some(widths) = self.widths(width) else {
-            return self.records();
-        };
+        let Some(widths) = self.widths(width) else { return self.records() };
         let rule: Vec<_> = widths.iter().map(|&width| "─".repeat(width)).collect();
         let rows: Vec<_> = self.rows().map(|row| self.row(row, &widths)).collect();
         let wraps = rows.iter().skip(1).any(|lines| lines.len() > 1);

@@ -52,9 +52,7 @@ impl Composer {
 
     /// Whether the key was taken as part of a command.
     pub(super) fn vim_key(&mut self, key: char) -> bool {
-        let Some(mut vim) = self.vim.take_if(|vim| vim.normal) else {
-            return false;
-        };
+        let Some(mut vim) = self.vim.take_if(|vim| vim.normal) else { return false };
         vim.pending.push(key);
         let parsed = grammar::parse(&vim.pending);
         if !matches!(parsed, Err(Unread::Incomplete)) {
@@ -70,9 +68,7 @@ impl Composer {
     }
 
     pub(super) fn vim_escape(&mut self) -> bool {
-        let Some(mut vim) = self.vim.take() else {
-            return false;
-        };
+        let Some(mut vim) = self.vim.take() else { return false };
         let used = !vim.normal || !vim.pending.is_empty();
         vim.pending.clear();
         self.stop_inserting(&mut vim);
@@ -162,9 +158,7 @@ impl Composer {
     }
 
     fn repeat_change(&mut self, vim: &mut Vim, count: Option<usize>) {
-        let Some((command, typed)) = vim.change.clone() else {
-            return;
-        };
+        let Some((command, typed)) = vim.change.clone() else { return };
         self.run(vim, Command { count: count.or(command.count), ..command });
         if !vim.normal {
             self.buffer.insert(&typed);
