@@ -117,7 +117,7 @@ impl Endpoint {
             if start == Start::Never {
                 return Ok(connection);
             }
-            let replaceable = self.remote.is_none() && age_of(&welcome) == Ordering::Less;
+            let replaceable = self.remote.is_none() && self.age_of(&welcome) == Ordering::Less;
             if replaceable {
                 match connection.call(&StopService { if_idle: true }).await {
                     Err(error) if error.code != Code::Disconnected => {}
@@ -148,13 +148,16 @@ impl Endpoint {
 
     fn mismatch(&self, service: &Welcome) -> Error {
         let theirs = &service.version;
-        let (message, hint) = match (&self.remote, age_of(service)) {
+        let (message, hint) = match (&self.remote, self.age_of(service)) {
             (Some(remote), Ordering::Less) => (
                 format!("Salaam on {} ({theirs}) is older than this client ({VERSION})", remote.host()),
                 "Upgrade it there. Its work goes on meanwhile.".into(),
             ),
             (None, Ordering::Less) => (
-                format!("The service ({theirs}) is older than this client ({VERSION}), and busy"),
+                match theirs == VERSION {
+                    true => "The service is an older build than this client, and busy".into(),
+                    false => format!("The service ({theirs}) is older than this client ({VERSION}), and busy"),
+                },
                 format!(
                     "It is replaced once its work has finished; `{} service stop` interrupts that work.",
                     self.invocation()
@@ -167,11 +170,14 @@ impl Endpoint {
         };
         Error::new(Code::VersionMismatch, message, hint)
     }
-}
 
-/// `Less` if the service is older than this client.
-fn age_of(service: &Welcome) -> Ordering {
-    (service.protocol, release(&service.version)).cmp(&(PROTOCOL, release(VERSION)))
+    /// `Less` if the service is older than this client. Of two builds of one version, the one installed later is newer.
+    fn age_of(&self, service: &Welcome) -> Ordering {
+        match (service.protocol, release(&service.version)).cmp(&(PROTOCOL, release(VERSION))) {
+            Ordering::Equal if self.remote.is_none() && start::has_replaced(service.pid) => Ordering::Less,
+            age => age,
+        }
+    }
 }
 
 /// Sorts versions by their numbers, with a pre-release ahead of its release.

@@ -3,7 +3,7 @@
 use std::fs::{File, TryLockError};
 use std::io::ErrorKind;
 use std::os::unix::net::UnixStream;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -171,11 +171,22 @@ fn spawn(state: &StateDir, options: &ServiceOptions) -> Result<Child> {
         .map_err(Error::at(&program))
 }
 
+/// Whether the process runs an executable whose place this one has taken. Only Linux tells.
+pub(super) fn has_replaced(pid: u32) -> bool {
+    let Ok(theirs) = std::fs::read_link(format!("/proc/{pid}/exe")) else {
+        return false;
+    };
+    former_path(&theirs).is_some_and(|path| std::env::current_exe().is_ok_and(|own| own == path))
+}
+
 /// Linux marks the path of an executable that an upgrade has replaced.
+fn former_path(executable: &Path) -> Option<PathBuf> {
+    executable.to_str()?.strip_suffix(" (deleted)").map(PathBuf::from)
+}
+
 fn installed_program() -> Result<PathBuf> {
     let path = std::env::current_exe()?;
-    let replaced = path.to_str().and_then(|it| it.strip_suffix(" (deleted)"));
-    Ok(replaced.map(PathBuf::from).unwrap_or(path))
+    Ok(former_path(&path).unwrap_or(path))
 }
 
 fn failure_of(child: &mut Child, status: std::process::ExitStatus, state: &StateDir) -> Error {

@@ -49,3 +49,33 @@ fn an_upgrade_waits_for_running_work_and_then_takes_over_without_a_loss() {
     terminal.send("more\r");
     assert_eq!(mock.wait_for(3)[2].last_user_text(), "more");
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn another_build_of_the_same_version_takes_over_once_no_background_job_runs() {
+    let home = Home::new();
+    let (installed, _) = install_older(&home);
+    let run = |args: &[&str]| Running::start(home.program(&installed, args)).finish();
+    let session = run(&["session", "create", "--access", "full"]).json()["id"].clone();
+    let job = r#"[tool] shell {"command": "sleep 600", "background": true}"#;
+    run(&["session", "submit", text(&session), "--text", job, "--wait"]).json();
+    let status = || run(&["service", "status"]).json();
+    let first = status()["pid"].clone();
+
+    // To the kernel, a file that was unlinked and put back is as replaced as any.
+    let aside = home.path().join("aside");
+    std::fs::hard_link(&installed, &aside).unwrap();
+    std::fs::remove_file(&installed).unwrap();
+    std::fs::rename(&aside, &installed).unwrap();
+    assert_eq!(run(&["service", "stop", "--if-idle"]).error()["code"], "invalid_state");
+    run(&["session", "list"]).json();
+    assert_eq!((&status()["pid"], &status()["busy"]), (&first, &json!(true)));
+
+    run(&["session", "archive", text(&session)]).json();
+    wait_until("the job to end", || status()["busy"] == false);
+    run(&["session", "list"]).json();
+    let second = status()["pid"].clone();
+    assert_ne!(second, first);
+    run(&["session", "list"]).json();
+    assert_eq!(status()["pid"], second);
+}

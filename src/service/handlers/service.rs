@@ -1,11 +1,14 @@
 //! Calls about the service as a whole.
 
+use crate::journal::Tx;
 use crate::protocol::{
     Chunk, Code, Config, Error, Health, LookUpRequest, ReadArtifact, Result, ServiceStatus, StopService, VERSION,
 };
 use crate::provider;
+use crate::service::Service;
 use crate::service::connection::Peer;
 use crate::service::lifecycle::Stop;
+use crate::tools::job;
 
 pub async fn status(peer: Peer, _: ServiceStatus) -> Result<Health> {
     let service = peer.service;
@@ -21,7 +24,7 @@ pub async fn status(peer: Peer, _: ServiceStatus) -> Result<Health> {
         task_token_budgets: provider::limits(&route).caps_output,
         route,
         options: (*service.options).clone(),
-        busy: service.journal.read(|tx| service.is_busy(tx))?,
+        busy: service.journal.read(|tx| would_interrupt(&service, tx))?,
     })
 }
 
@@ -33,7 +36,7 @@ pub async fn stop(peer: Peer, StopService { if_idle }: StopService) -> Result<()
     }
     // In the writer's order, so that no command slips in between the check and the stop.
     let stopped = service.journal.clone().write(move |tx| {
-        if service.is_busy(tx)? {
+        if would_interrupt(&service, tx)? {
             let message = format!("The service ({VERSION}) is busy");
             return Err(Error::new(
                 Code::InvalidState,
@@ -45,6 +48,11 @@ pub async fn stop(peer: Peer, StopService { if_idle }: StopService) -> Result<()
         Ok(())
     });
     stopped.await
+}
+
+/// A background job outlives its turn, but not the service.
+fn would_interrupt(service: &Service, tx: &Tx) -> Result<bool> {
+    Ok(service.is_busy(tx)? || job::running(None) > 0)
 }
 
 pub async fn look_up(peer: Peer, LookUpRequest { request_id }: LookUpRequest) -> Result<bool> {
