@@ -45,7 +45,9 @@ impl Tool for Spawn {
         let (parent, attempt, budget) = (call.session.clone(), call.attempt, call.budget());
         let child =
             call.journal.write(move |tx| child::spawn(tx, &parent, attempt, budget, &self.step_key, inputs)).await?;
-        call.journal.read(|tx| report(tx, &child))
+        let output = call.journal.read(|tx| report(tx, &child))?;
+        // The summary stays in the transcript long after the child has ended.
+        Ok(if child.result_id.is_none() { ToolOutput { summary: "started".into(), ..output } } else { output })
     }
 }
 

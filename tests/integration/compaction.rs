@@ -187,3 +187,19 @@ fn inspect_lists_every_attempt_of_a_session_that_takes_several_pages() {
     let starts: String = home.attempts(&session, "text").iter().map(|text| &text[..1]).collect();
     assert_eq!(starts, "[123");
 }
+
+#[test]
+fn an_instruction_typed_into_a_full_context_is_sent_after_a_compaction() {
+    let home = Home::new();
+    home.config("context_window = 8000");
+    let mock = Mock::start([Reply::text("Earlier.").usage(7900, 20), Reply::text("There is room.")]);
+    let session = home.session_on(&mock, &[]);
+    home.turn(&session, "The first wish");
+    assert_eq!(home.turn(&session, "The second wish")["error"]["code"], "context_full");
+    let mut screen = home.terminal(&["attach", &session], 100, 30);
+    screen.wait_for("compacts and continues");
+    screen.enter("The third wish");
+    screen.wait_for("There is room.");
+    assert_has(&mock.requests()[1].last_user_text(), "The third wish");
+    assert_eq!(home.attempts(&session, "state").len(), 3);
+}

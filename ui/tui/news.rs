@@ -1,6 +1,6 @@
 //! What the service says: history, updates, leases and the state of the link.
 
-use salaam::client::{Link, Notice};
+use salaam::client::{Link, Notice, Role};
 use salaam::protocol::{Attend, Code, ListSessions, News, Page, Result, Session, SessionId, SessionsChanged, Update};
 
 use super::action::Action;
@@ -22,6 +22,9 @@ impl App {
             Notice::Role(id, role) => {
                 if let Some(pane) = self.panes.get_mut(&id).filter(|pane| !pane.observe) {
                     pane.role = role;
+                }
+                if role == Role::Controller && id == self.layout.focused() {
+                    self.error.take_if(|error| error.code == Code::ControllerHeld);
                 }
             }
             Notice::Unsent(unsent) => {

@@ -185,7 +185,8 @@ impl App {
         };
         let access = match new.route.agent() {
             Some(_) => new.route.least_access(),
-            None => self.saved.access(&new.cwd),
+            // A lower level that was asked for by flag outranks the one remembered for the folder.
+            None => self.saved.access(&new.cwd).min(self.pane().access().unwrap_or_default()),
         };
         Some(NewSession { access, ..new })
     }

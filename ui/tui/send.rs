@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use salaam::client::{Role, Unsent};
-use salaam::protocol::{AttemptState, Cancel, Code, Envelope, Error, SessionState, Submit};
+use salaam::protocol::{AttemptState, Cancel, Code, Compact, Envelope, Error, SessionState, Submit};
 
 use super::action::Action;
 use super::app::App;
@@ -28,9 +28,25 @@ impl App {
         } else if pane.role == Role::Observer {
             let hint = format!("The draft is kept; {} takes over.", self.cx.keymap.hint(Action::Takeover));
             self.fail(&Error::new(Code::ControllerHeld, "You are observing this session, so nothing was sent", hint));
+        } else if !pane.composer.is_command()
+            && pane.banner(&self.link).is_some_and(|banner| banner.action == Action::Compact)
+        {
+            self.compact_and_submit();
         } else {
             self.submit(steer);
         }
+    }
+
+    /// With the context full, the draft alone would only fail in its turn.
+    fn compact_and_submit(&mut self) {
+        let id = self.layout.focused();
+        let compact = Compact { session: id.to_string(), task_version: None, facts: None, then_continue: false };
+        // A refusal must not hold the draft back: its attempt then says what is wrong.
+        self.cx.after(self.cx.client.command(compact), move |app, _| {
+            if app.layout.focused() == id && !app.pane().composer.shown().trim().is_empty() {
+                app.submit(false);
+            }
+        });
     }
 
     /// Sends the draft. In an interrupted session, that is the explicit continuation.

@@ -104,13 +104,16 @@ fn the_dialog_lists_every_session_and_saves_the_rule_that_it_shows() {
 }
 
 #[test]
-fn one_key_asks_again_for_an_expired_approval() {
+fn one_key_asks_again_for_an_expired_approval_and_shows_no_other_in_its_place() {
     for (opening, key) in [("", "\r"), (APPROVALS, "r")] {
         let home = Home::new();
         home.config("approval_timeout_seconds = 1");
         let session = home.session(&["--access", "ask"]);
         home.tool(&session, "write", write("a.txt", "late\n"));
         home.config("");
+        let other = home.session(&["--access", "ask"]);
+        home.start_tool(&other, "write", write("b.txt", "other\n"));
+        home.approval(&other);
         let mut terminal = attach(&home, &session, 80);
         terminal.wait_for("asks again");
         terminal.send(opening);
@@ -173,4 +176,20 @@ fn a_typed_decision_is_never_sent_to_the_model() {
     terminal.enter(&format!(":approve {} {} 1", text(&approval["id"]), text(&approval["digest"])));
     terminal.wait_for("review of alpha was approved");
     assert_eq!(items(&home.inspect(&session)["attempts"]).len(), 1);
+}
+
+#[test]
+fn a_new_pane_has_no_more_access_than_the_one_that_it_is_split_from() {
+    let home = Home::new();
+    let mut earlier = home.terminal(&["--provider", "offline"], 100, 30);
+    earlier.wait_for("read · offline");
+    earlier.enter("/access auto");
+    earlier.wait_for("auto · offline");
+    let mut terminal = home.terminal(&["--provider", "offline", "--access", "ask"], 100, 30);
+    terminal.wait_for("ask · offline");
+    terminal.send("\x18v");
+    terminal.wait_for("◫");
+    terminal.enter("hello");
+    terminal.wait_for("Offline reply: hello");
+    assert_eq!(home.json(&["session", "list"])[0]["access"], "ask");
 }

@@ -122,6 +122,8 @@ impl Approvals {
 
     /// What is open stays open, wherever it moves in the list.
     fn replace(&mut self, mut entries: Vec<Entry>) -> Flow {
+        // Until the fresh approval is there, no other may take its place under the user's finger.
+        entries.retain(|entry| self.renewing.is_none_or(|session| entry.session.id == session));
         entries.sort_by_key(|entry| Some(entry.session.id) != self.focused);
         let open = self.current().map(Entry::key);
         let index = entries.iter().position(|entry| Some(entry.key()) == open);
