@@ -108,3 +108,15 @@ fn the_context_pane_adds_edits_and_drops_facts() {
     screen.send("d");
     wait_until("the retraction", || facts().is_empty());
 }
+
+#[test]
+fn a_fact_is_reworded_or_retracted_without_naming_its_kind() {
+    let home = Home::new();
+    let session = home.session(&[]);
+    let supersede = |task: &Value, words: &str| {
+        home.json(&["task", "update", &session, "--text", words, "--supersedes", text(&task["facts"][0]["id"])])
+    };
+    let reworded = supersede(&update(&home, &session, "constraint", "Use tabs", &[]).json(), "Use spaces");
+    assert_eq!(reworded["facts"][0]["kind"], "constraint");
+    assert_eq!(supersede(&reworded, "")["facts"], json!([]));
+}

@@ -87,7 +87,12 @@ pub async fn run(args: Args, cx: &Context) -> Result<()> {
         Args::Resume(target) => set(target, ScheduleState::Active).await?,
         Args::Delete(target) => set(target, ScheduleState::Deleted).await?,
     };
-    cx.out.show(&schedule, || describe(&schedule))
+    cx.out.show(&schedule, || match schedule.state {
+        ScheduleState::Deleted => {
+            format!("Schedule {} is deleted. The sessions of its runs stay.", schedule.id.short())
+        }
+        _ => describe(&schedule),
+    })
 }
 
 async fn create(new: Create, cx: &Context) -> Result<()> {

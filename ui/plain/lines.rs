@@ -94,6 +94,8 @@ pub fn describe(item: &Item) -> Option<String> {
 
 fn tool_line(tool: &Tool) -> String {
     let line = format!("{} {}", tool.call.name, tool.subject());
-    let line = format!("  {}: {}", line.trim_end(), tool.outcome());
+    // A call is printed before anyone knows whether it may run.
+    let outcome = tool.output.as_ref().map(|_| format!(": {}", tool.outcome()));
+    let line = format!("  {}{}", line.trim_end(), outcome.unwrap_or_default());
     text::line(&line).into_owned()
 }

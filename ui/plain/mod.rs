@@ -192,6 +192,9 @@ impl Plain {
         for approval in self.waiting.refresh(&self.client, &self.session).await? {
             let named = format!("{} {} {}", approval.id, approval.digest, approval.revision);
             self.out.say(&format!("{}\n:approve {named}\n:deny {named}", review::approval(&approval)))?;
+            if self.interactive && self.waiting.shown.len() == 1 {
+                self.out.note("While it is the only one, :approve or :deny alone answers it.")?;
+            }
         }
         Ok(())
     }

@@ -28,7 +28,7 @@ pub async fn run(args: Args, cx: &Context) -> Result<()> {
     cx.out.show(&outcome, || {
         let done = match outcome.removed {
             true => format!("Removed the saved credential of {}. Only the provider can revoke it.", provider.id),
-            false => format!("Nothing was saved for {}.", provider.id),
+            false => format!("There is no saved credential of {}.", provider.id),
         };
         let left = outcome.left.location.as_ref().map(|location| format!("\nIt still has one from {location}."));
         done + &left.unwrap_or_default()

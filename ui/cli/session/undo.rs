@@ -49,6 +49,7 @@ pub async fn run(args: Args, cx: &Context) -> Result<()> {
             "Every file is skipped. --file PATH puts one back all the same.\n"
         }
         true => "Without --dry-run, these changes are reversed.\n",
+        false if args.redo => "The undo that made these changes is taken back.\n",
         false => "These changes are reversed. --redo brings them back.\n",
     })
 }

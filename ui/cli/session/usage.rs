@@ -7,7 +7,7 @@ use crate::cli::usage::dollars;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The session's name, or any unique prefix of its ID
+    /// Its name, or the start of its ID
     session: String,
 }
 
