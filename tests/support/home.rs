@@ -38,6 +38,7 @@ impl Home {
             .with_env("PATH", std::env::var_os("PATH").unwrap_or_default())
             .with_env("TERM", "xterm-256color")
             .with_env("LANG", "C.UTF-8")
+            .with_env("TZ", "UTC")
             .with_env("GIT_CONFIG_NOSYSTEM", "1")
     }
 

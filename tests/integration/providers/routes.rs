@@ -76,7 +76,7 @@ fn a_fork_does_not_take_the_key_for_a_new_endpoint_to_the_old_one() {
     let (old, new) = (Mock::start([]), Mock::start([]));
     let mut home = Home::with_anthropic(&old);
     let session = home.session(&["--provider", "anthropic"]);
-    home.set_env("ANTHROPIC_BASE_URL", &new.anthropic_env().iter().find(|(name, _)| name.ends_with("URL")).unwrap().1);
+    home.set_anthropic(&new);
     let fork = home.json(&["session", "fork", &session, "--provider", "anthropic"]);
     assert_eq!(home.turn(text(&fork["id"]), "hi")["state"], "completed");
     assert_eq!((old.requests().len(), new.requests().len()), (0, 1));

@@ -66,7 +66,7 @@ fn a_model_that_always_calls_a_tool_is_stopped_by_the_budget() {
 #[test]
 fn usage_is_summed_by_day_model_and_folder_and_outlasts_its_sessions() {
     let mock = Mock::start([Reply::text("a").usage(1000, 100)]);
-    let home = Home::with_anthropic(&mock).with_env("TZ", "UTC0");
+    let home = Home::with_anthropic(&mock);
     assert_eq!(home.json(&["usage"]), json!([]));
     home.write("other/file", "");
     let (paid, free) = (home.session(&CLAUDE), home.session(&["--cwd", "other"]));
