@@ -5,6 +5,7 @@ It puts a breakpoint on every function of a copy, and uses that copy against the
 """
 
 import argparse
+import contextlib
 import ctypes
 import itertools
 import os
@@ -22,8 +23,6 @@ sys.path.append(str(Path(__file__).resolve().parents[1] / "benches/race"))
 
 from contestants import arena
 
-# One prefix stands for all the functions under it, if that takes in no more than this many bytes that did not run.
-SLACK = 300
 BREAKPOINT = b"\xcc"
 PEEK_USER, POKE_USER, CONTINUE, SEIZE = 3, 6, 7, 0x4206
 FOLLOW_CHILDREN, ALL_THREADS, INSTRUCTION_POINTER = 0xE, 0x40000000, 128
@@ -36,7 +35,6 @@ ptrace.argtypes, ptrace.restype = [ctypes.c_long] * 4, ctypes.c_long
 class Function:
     name: str  # without the hash, which differs between builds
     address: int
-    size: int
 
 
 def output(*command: str | Path) -> str:
@@ -44,9 +42,9 @@ def output(*command: str | Path) -> str:
 
 
 def functions(binary: Path) -> list[Function]:
-    rows = re.findall(r"(?m)^(\w+) (\w+) [tT] (\S+)$", output("nm", "--print-size", binary))
+    rows = re.findall(r"(?m)^(\w+) \w+ [tT] (\S+)$", output("nm", "--print-size", binary))
     unhashed = re.compile(r"(?<=17h)[0-9a-f]{16}E.*|\.llvm\.\d+")
-    return sorted(Function(unhashed.sub("", name), int(address, 16), int(size, 16)) for address, size, name in rows)
+    return sorted(Function(unhashed.sub("", name), int(address, 16)) for address, name in rows)
 
 
 def use(binary: Path) -> None:
@@ -62,11 +60,12 @@ def use(binary: Path) -> None:
         salaam.run("run", "hello")
 
 
-def trace(binary: Path, entries: set[int]) -> set[int]:
-    """The entries that any process reaches during `use`."""
+def trace(binary: Path, entries: set[int]) -> tuple[set[int], set[int]]:
+    """The entries that `use` reaches: in the processes that stay (the screen and the service), and in the others."""
     text = re.search(r"\.text +PROGBITS +(\w+) (\w+)", output("readelf", "--wide", "--sections", binary))
     assert text, "the executable has no .text"
-    base, original, reached = int(text[1], 16) - int(text[2], 16), binary.read_bytes(), set[int]()
+    base, original = int(text[1], 16) - int(text[2], 16), binary.read_bytes()
+    staying, passing = set[int](), set[int]()
     with tempfile.TemporaryDirectory() as folder:
         os.environ["RACE_DIR"] = folder
         copy, patched = Path(folder, "salaam"), bytearray(original)
@@ -83,23 +82,26 @@ def trace(binary: Path, entries: set[int]) -> set[int]:
             thread, status = os.waitpid(-1, ALL_THREADS)
             if not os.WIFSTOPPED(status):
                 if thread == user:
-                    return reached if status == 0 else sys.exit("The session did not run to its end.")
+                    return (staying, passing) if status == 0 else sys.exit("The session did not run to its end.")
                 continue
             passed_on = 0 if status >> 16 else os.WSTOPSIG(status)
             entry = ptrace(PEEK_USER, thread, INSTRUCTION_POINTER, 0) - 1
             if passed_on == signal.SIGTRAP and entry in entries:
-                reached.add(entry)
-                with open(f"/proc/{thread}/mem", "r+b", buffering=0) as memory:
-                    os.pwrite(memory.fileno(), original[entry - base : entry - base + 1], entry)
-                passed_on = ptrace(POKE_USER, thread, INSTRUCTION_POINTER, entry)
-            ptrace(CONTINUE, thread, 0, max(passed_on, 0))
+                with contextlib.suppress(OSError, IndexError):  # it may have been killed meanwhile
+                    command = Path(f"/proc/{thread}/cmdline").read_bytes().split(b"\0")[1]
+                    (staying if command in (b"", b"--continue", b"__service") else passing).add(entry)
+                    with open(f"/proc/{thread}/mem", "r+b", buffering=0) as memory:
+                        os.pwrite(memory.fileno(), original[entry - base : entry - base + 1], entry)
+                ptrace(POKE_USER, thread, INSTRUCTION_POINTER, entry)
+                passed_on = 0
+            ptrace(CONTINUE, thread, 0, passed_on)
 
 
 def patterns(group: list[Function], reached: set[int], length: int = 0) -> Iterator[str]:
     """Covers what was reached in a sorted group whose names agree in their first `length` characters."""
     if not any(function.address in reached for function in group):
         return
-    if group[0].name == group[-1].name or sum(f.size for f in group if f.address not in reached) <= SLACK:
+    if group[0].name == group[-1].name or all(function.address in reached for function in group):
         yield group[0].name[:length] + "*"
         return
     for _, part in itertools.groupby(group, lambda function: function.name[: length + 1]):
@@ -112,12 +114,13 @@ def patterns(group: list[Function], reached: set[int], length: int = 0) -> Itera
 
 def main(binary: Path) -> None:
     known = functions(binary)
-    reached = trace(binary, {function.address for function in known})
-    print("/* Made by scripts/hot_code.py. build.rs says what it is for. */")
-    print("SECTIONS { .text.hot : { *(")
-    for pattern in patterns(known, reached):
-        print(f".text.{pattern}")
-    print(") *(.text.unlikely.* .text.startup .text.startup.*) } } INSERT BEFORE .text;")
+    staying, passing = trace(binary, {function.address for function in known})
+    placed = {function.name for function in known if function.address in staying}
+    rest = [function for function in known if function.name not in placed]
+    print("/* Made by scripts/hot_code.py. build.rs says what it is for. */\nSECTIONS { .text.hot : {")
+    for names in (patterns(known, staying), patterns(rest, passing), ["unlikely.*", "startup*"]):
+        print("*(", *(f".text.{name}" for name in names), ")", sep="\n")
+    print("} } INSERT BEFORE .text;")
 
 
 if __name__ == "__main__":
