@@ -16,6 +16,8 @@ use crate::protocol::{Code, Digest, Error, Result, Route, Wire};
 /// About a million tokens.
 const LONGEST_REPLY: usize = 4 << 20;
 const LONGEST_ERROR_BODY: usize = 64 << 10;
+/// How many times longer a server may keep a stream alive than be silent: a model may think for long without a word.
+const KEPT_ALIVE: u32 = 6;
 /// How long the rest of a finished stream may take, for its connection to be used again.
 const DRAIN: Duration = Duration::from_secs(1);
 
@@ -110,6 +112,7 @@ impl Outgoing {
                 Source::Http(Box::new((response, Decoder::new(wire))))
             }
         };
+        let patience = patience.saturating_mul(KEPT_ALIVE);
         Ok(Incoming { route, source, draft: Draft::default(), patience, gives_up: Instant::now() + patience })
     }
 }
