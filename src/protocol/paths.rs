@@ -130,3 +130,8 @@ impl StateDir {
         }
     }
 }
+
+/// The image that this process runs, which on Linux outlives an upgrade of the file.
+pub fn own_image() -> std::io::Result<PathBuf> {
+    if cfg!(target_os = "linux") { Ok("/proc/self/exe".into()) } else { std::env::current_exe() }
+}

@@ -1,7 +1,6 @@
 //! A worker process, and the service's end of its bridge.
 
 use std::os::fd::OwnedFd;
-use std::path::PathBuf;
 use std::process::Stdio;
 
 use tokio::io::AsyncWriteExt;
@@ -10,7 +9,7 @@ use tokio::process::{Child, Command};
 
 use crate::protocol::bridge::{MAX_FRAME, MAX_MESSAGE, Piece};
 use crate::protocol::rpc::{Message, Reader};
-use crate::protocol::{Code, Cursor, Env, Error, Method, Result, Worker};
+use crate::protocol::{Code, Cursor, Env, Error, Method, Result, Worker, own_image};
 
 /// Dropping it kills the process.
 pub struct Bridge {
@@ -22,11 +21,6 @@ pub struct Bridge {
     pieces: String,
     writer: OwnedWriteHalf,
     _process: Child,
-}
-
-/// The image that this service runs, which on Linux outlives an upgrade of the file.
-fn own_image() -> std::io::Result<PathBuf> {
-    if cfg!(target_os = "linux") { Ok("/proc/self/exe".into()) } else { std::env::current_exe() }
 }
 
 fn lost() -> Error {

@@ -54,6 +54,8 @@ fn a_killed_controllers_lease_lapses_while_a_living_one_is_renewed() {
     let home = Home::new();
     let (kept, lapsing) = (home.session(&[]), home.session(&[]));
     let living = controller(&home, &kept);
+    let rival = plain(&home, &kept, &[]);
+    rival.wait_for("another terminal has control");
     kill(controller(&home, &lapsing).pid());
 
     let mut heir = plain(&home, &lapsing, &[]);
@@ -63,6 +65,7 @@ fn a_killed_controllers_lease_lapses_while_a_living_one_is_renewed() {
     heir.wait_for("Offline reply: mine now");
 
     assert_eq!(pid_of(&home.inspect(&kept)["controller"]), living.pid());
+    assert!(!rival.screen().contains("now has control"), "{}", rival.screen());
 }
 
 #[test]

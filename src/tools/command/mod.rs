@@ -122,8 +122,7 @@ impl Command {
         let (launch, mut sandbox) = tokio::task::spawn_blocking(move || self.prepare(connected)).await??;
         let (ours, theirs) = socket_pair()?;
         let (reader, writer) = std::io::pipe()?;
-        // The link names the running image even after an upgrade has replaced the file.
-        let program = if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? };
+        let program = crate::protocol::own_image()?;
         let supervisor = tokio::process::Command::new(program)
             .arg0("salaam")
             .arg(supervisor::ARGUMENT)

@@ -57,6 +57,15 @@ fn words_from_any_transcript_find_their_session_and_their_place_in_it() {
 }
 
 #[test]
+fn an_instruction_is_found_while_it_still_runs() {
+    let home = Home::new();
+    home.submit(&home.session(&["--name", "working"]), "[slow] 600 about walruses");
+    let mut terminal = offline(&home, 120, 30);
+    terminal.send(format!("{CTRL_P}walrus"));
+    terminal.wait_for("≡ working");
+}
+
+#[test]
 fn an_archived_session_is_found_and_a_deleted_one_is_not() {
     let home = Home::new();
     for (name, verb) in [("first", "archive"), ("second", "delete")] {
