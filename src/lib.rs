@@ -17,4 +17,5 @@ pub mod worker;
 mod workspace;
 
 pub use tools::command::supervisor;
+pub use tools::job::running as running_jobs;
 pub use tools::sandbox::available as probe_sandbox;

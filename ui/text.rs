@@ -111,6 +111,16 @@ pub fn fit(text: &str, columns: usize) -> String {
     shown.graphemes(true).take_while(fits).chain(ellipsis).collect()
 }
 
+/// Like [`fit`], but keeps a closing "(fork)", which is all that tells a fork from its original.
+pub fn fit_name(name: &str, columns: usize) -> String {
+    let (stem, suffix) = name.split_at(name.rfind(" (fork").filter(|_| name.ends_with(')')).unwrap_or(name.len()));
+    let suffix = line(suffix);
+    match columns.checked_sub(width(&suffix)) {
+        Some(room @ 4..) => fit(stem, room) + &suffix,
+        _ => fit(name, columns),
+    }
+}
+
 /// Like [`fit`], but keeps the end, which says more of a path than its start.
 pub fn fit_end(text: &str, columns: usize) -> String {
     let shown = line(text);
@@ -187,6 +197,8 @@ mod tests {
         assert_eq!(fit("你好世界", 6), "你好…");
         assert_eq!(fit("👩‍💻\nab", 4), "👩‍💻 …");
         assert_eq!(fit("abc", 0), "");
+        assert_eq!(fit_name("a long name (fork 2)", 16), "a long… (fork 2)");
+        assert_eq!(fit_name("a long name (fork)", 8), "a long …");
         assert_eq!(fit_end("~/你好", 6), "~/你好");
         assert_eq!(fit_end("~/ab👩‍💻c", 4), "…👩‍💻c");
     }

@@ -53,6 +53,18 @@ impl Config {
         parse_toml(&read_settings(&path)?.unwrap_or_default(), &path)
     }
 
+    /// The variables that providers take their keys from. A mistake in the file must not make those public, so then
+    /// every word counts that follows `key_variable` on its line.
+    pub(super) fn key_variables(env: &Env) -> Vec<String> {
+        if let Ok(config) = Self::load(env) {
+            return config.providers.into_values().filter_map(|provider| provider.key_variable).collect();
+        }
+        let text = config_dir(env).and_then(|folder| read_settings(&folder.join(FILE))).ok().flatten();
+        let values = text.iter().flat_map(|text| text.lines()).filter_map(|line| line.split_once("key_variable"));
+        let words = values.flat_map(|(_, rest)| rest.split(|c: char| !c.is_alphanumeric() && c != '_'));
+        words.map(String::from).collect()
+    }
+
     /// Changes the text of a valid file, keeping its mode, its line endings and any link into the user's dotfiles.
     /// Returns the file.
     pub fn rewrite(env: &Env, change: impl FnOnce(&str) -> Result<String>) -> Result<PathBuf> {

@@ -44,10 +44,9 @@ impl Env {
 
     /// The secrets and the rest. A variable that the config takes a provider's key from is secret, whatever its name.
     pub fn split(&self) -> (Self, Self) {
-        let providers = super::Config::load(self).unwrap_or_default().providers;
-        let is_key = |name: &String| providers.values().any(|provider| provider.key_variable.as_ref() == Some(name));
+        let keys = super::Config::key_variables(self);
         let (secret, public) =
-            self.0.clone().into_iter().partition(|(name, value)| is_secret(name, value) || is_key(name));
+            self.0.clone().into_iter().partition(|(name, value)| is_secret(name, value) || keys.contains(name));
         (Self(secret), Self(public))
     }
 }

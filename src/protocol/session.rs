@@ -63,6 +63,9 @@ pub struct Session {
     /// Empty until it is given one, or gets its first instruction.
     pub name: String,
     pub cwd: PathBuf,
+    /// If `cwd` is in a worktree that Salaam made, the same folder in the checkout that it was made from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub checkout: Option<PathBuf>,
     pub access: Access,
     pub route: Route,
     /// Set for a child, which can only be observed.

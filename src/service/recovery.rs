@@ -5,7 +5,7 @@ use crate::journal::Tx;
 use crate::protocol::Result;
 use crate::session::{attempt, queue};
 
-/// Runs at every start, before any client is heard. After a clean stop it writes nothing.
+/// Runs at every start, before any client is heard. After a clean stop, only background jobs are left to tell of.
 pub fn recover(tx: &Tx) -> Result<()> {
     crate::session::compaction::recover(tx)?;
     crate::plan::recover(tx)?;
@@ -14,7 +14,7 @@ pub fn recover(tx: &Tx) -> Result<()> {
         attempt::interrupt(tx, session, id, "The service ended unexpectedly")?;
         attempt::settle(tx, id)?;
     }
-    Ok(())
+    crate::tools::job::recover(tx)
 }
 
 /// Interrupts all work ahead of a stop, and waits for it to be settled.

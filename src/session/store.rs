@@ -29,7 +29,9 @@ const SELECT: &str = "
         s.unpriced, s.parent_id, s.context_window,
         p.id, p.state, p.state = 'running' AND p.checking, p.resumable, p.schedule_id IS NOT NULL,
         EXISTS (SELECT 1 FROM approvals WHERE session_id = s.id AND state = 'pending'), latest.open IS TRUE,
-        EXISTS (SELECT 1 FROM attempts WHERE session_id = s.id AND blocks)
+        EXISTS (SELECT 1 FROM attempts WHERE session_id = s.id AND blocks),
+        (SELECT origin || substr(s.cwd, length(path) + 1) FROM worktrees
+            WHERE path <= s.cwd AND instr(s.cwd || '/', path || '/') = 1)
     FROM sessions s LEFT JOIN attempts latest ON latest.id = s.latest_attempt
         LEFT JOIN plans p ON p.id = latest.plan_id AND p.session_id = s.id";
 
@@ -70,6 +72,7 @@ fn session(row: &Row) -> rusqlite::Result<Session> {
         id: row.get(0)?,
         name: row.get(1)?,
         cwd: row.get::<_, String>(2)?.into(),
+        checkout: row.get::<_, Option<String>>(28)?.map(PathBuf::from),
         access: row.get(3)?,
         route: row.get::<_, Json<_>>(4)?.0,
         revision: row.get::<_, i64>(5)? as u64,
@@ -163,6 +166,7 @@ pub fn draft(
         id,
         name: tidy_name(name)?,
         cwd,
+        checkout: None,
         access,
         route,
         state: SessionState::Ready,

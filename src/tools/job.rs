@@ -12,7 +12,7 @@ use tokio::sync::{Notify, watch};
 use super::command::{Command, End, Finished, Output};
 use super::walk::shortened;
 use super::{Call, Tool};
-use crate::journal::events;
+use crate::journal::{Tx, events};
 use crate::protocol::{Access, Code, Error, EventKind, Result, SessionId, SessionState, ToolOutput};
 use crate::session::store;
 
@@ -116,7 +116,7 @@ pub(super) async fn start(call: &Call, command: Command) -> Result<ToolOutput> {
         stop: Notify::new(),
         ended: watch::Sender::new(None),
     });
-    let id = register(job.clone());
+    let (id, started) = (register(job.clone()), job.clone());
     tokio::spawn(async move {
         // A deleted session is an error here, which ends the wait too.
         let disowned = journal.wait(session, |tx| {
@@ -134,13 +134,37 @@ pub(super) async fn start(call: &Call, command: Command) -> Result<ToolOutput> {
             }
         };
         let Finished { end, notes, .. } = process.finish(|text| job.unread.lock().push(text), stop).await;
-        let mut text = format!("Job {id} ended ({}): {}", end.summary(), job.title);
+        let mut text = obituary(id, &end.summary(), &job.title);
         // The model may never ask, and a note can be about a file that was renamed.
         text.extend(notes.iter().map(|note| format!("\nSandbox: {note}")));
         job.ended.send_replace(Some((end, notes)));
-        journal.write(move |tx| events::append(tx, session, &EventKind::Notice { text })).await.ok();
+        journal.write(move |tx| close(tx, session, id, text)).await.ok();
     });
+    let noted = call.journal.write(move |tx| {
+        // A short job may have been closed by now.
+        let sql = "INSERT INTO jobs SELECT ?, ?, ? WHERE ?";
+        tx.run(sql, (id as i64, session, &started.title, started.is_running()))
+    });
+    noted.await.ok();
     Ok(ToolOutput::new(format!("Started job {id}. The job tool gives its output, and stops it."), format!("job {id}")))
+}
+
+fn obituary(id: u64, how: &str, title: &str) -> String {
+    format!("Job {id} ended ({how}): {title}")
+}
+
+fn close(tx: &Tx, session: SessionId, id: u64, text: String) -> Result<()> {
+    tx.run("DELETE FROM jobs WHERE id = ?", (id as i64,))?;
+    events::append(tx, session, &EventKind::Notice { text }).map(drop)
+}
+
+/// Tells each session of the jobs that the last service took with it.
+pub fn recover(tx: &Tx) -> Result<()> {
+    let job = |row: &rusqlite::Row| Ok((row.get::<_, i64>(0)? as u64, row.get(1)?, row.get::<_, String>(2)?));
+    for (id, session, title) in tx.all("SELECT id, session_id, title FROM jobs", (), job)? {
+        close(tx, session, id, obituary(id, "with the service", &title))?;
+    }
+    Ok(())
 }
 
 fn register(job: Arc<Background>) -> u64 {

@@ -4,7 +4,7 @@
 
 use std::time::Duration;
 
-use super::store::Store;
+use super::store::{Store, damaged};
 use super::tree::{Mode, ObjectId};
 use super::{STORE, Workspaces};
 use crate::journal::upkeep::Digests;
@@ -46,8 +46,12 @@ impl Workspaces {
             }
         }
         while let Some(tree) = trees.pop() {
-            // Nothing below a damaged tree can be reached by anyone.
-            for entry in self.store.read_tree(tree).unwrap_or_default().values() {
+            let entries = match self.store.read_tree(tree) {
+                // Nothing below a damaged tree can be reached by anyone. One that failed to be read may yet be whole.
+                Err(error) if error == damaged(tree) => continue,
+                entries => entries?,
+            };
+            for entry in entries.values() {
                 if reached.insert(entry.id.0) && entry.mode == Mode::Tree {
                     trees.push(entry.id);
                 }

@@ -174,3 +174,23 @@ fn a_command_has_its_sessions_environment_and_not_the_services() {
         assert_eq!(home.shell(&home.session(&["--access", access]), "echo $FOO $PWD"), expected);
     }
 }
+
+#[test]
+fn a_job_that_ends_with_the_service_leaves_one_notice() {
+    let home = Home::new();
+    let session = home.session(&["--access", "full"]);
+    let start = |command| home.tool(&session, "shell", json!({"command": command, "background": true}));
+    let notices = || home.events_of(&session, "notice");
+    start("true");
+    wait_until("the short job's notice", || notices().len() == 1);
+    start("sleep 601");
+    home.kill_service();
+    home.json(&["service", "start"]);
+    start("sleep 602");
+    home.json(&["service", "stop"]);
+    home.json(&["service", "start"]);
+    let notices = notices();
+    assert_eq!(notices.len(), 3, "{notices:?}");
+    assert_eq!(notices[1]["text"], "Job 2 ended (with the service): sleep 601");
+    assert_eq!(notices[2]["text"], "Job 1 ended (with the service): sleep 602");
+}

@@ -58,6 +58,7 @@ fn a_fork_keeps_denials_and_forgets_allowances() {
 
 fn in_worktree(home: &Home, access: &str) -> (String, PathBuf) {
     let session = home.session(&["--worktree", "--access", access, "--name", "Fix it"]);
+    assert_eq!(home.inspect(&session)["checkout"], json!(home.project()));
     let folder = text(&home.inspect(&session)["cwd"]).into();
     (session, folder)
 }

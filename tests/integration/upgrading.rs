@@ -69,6 +69,8 @@ fn another_build_of_the_same_version_takes_over_once_no_background_job_runs() {
     std::fs::rename(&aside, &installed).unwrap();
     assert_eq!(run(&["service", "stop", "--if-idle"]).error()["code"], "invalid_state");
     run(&["session", "list"]).json();
+    let warned = run(&["run", "--json", "--provider", "offline", "hello"]).stderr;
+    assert_eq!(serde_json::from_str::<Value>(&warned).unwrap()["warning"]["code"], "version_mismatch");
     assert_eq!((&status()["pid"], &status()["busy"]), (&first, &json!(true)));
 
     run(&["session", "archive", text(&session)]).json();

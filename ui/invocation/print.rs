@@ -121,7 +121,7 @@ fn align<const N: usize>(rows: impl Iterator<Item = [String; N]>) -> String {
     let fitted = |row: [String; N]| -> [String; N] {
         std::array::from_fn(|column| match column + 1 == N {
             true => text::line(&row[column]).into_owned(),
-            false => text::fit(&row[column], MAX_COLUMN),
+            false => text::fit_name(&row[column], MAX_COLUMN),
         })
     };
     let rows: Vec<_> = rows.map(fitted).collect();

@@ -77,7 +77,7 @@ impl App {
             };
             let mark = marks.filter(|(_, scope)| urgency(*scope).is_some()).max_by_key(|(_, scope)| urgency(*scope));
             let active = index == self.layout.active();
-            let name = format!(" {} {} ", index + 1, text::fit(self.panes[&tab.focus].name(), room));
+            let name = format!(" {} {} ", index + 1, text::fit_name(self.panes[&tab.focus].name(), room));
             let mut label = Line::from(Span::styled(name, theme[if active { Scope::Title } else { Scope::Muted }]));
             label.extend(mark.map(|(glyph, scope)| Span::styled(format!("{glyph} "), theme[scope])));
             parts.push((

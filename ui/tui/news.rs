@@ -6,6 +6,7 @@ use salaam::protocol::{Attend, Code, ListSessions, News, Page, Result, Session, 
 use super::action::Action;
 use super::app::{App, Dirty};
 use super::mark;
+use crate::text;
 
 /// Older ones are found by searching, unless they work or wait.
 const RECENT_SESSIONS: u32 = 200;
@@ -109,12 +110,14 @@ impl App {
     /// Tells of a change that the user is not looking at. Work that finished in another terminal is left to that one.
     fn announce(&mut self, session: &Session, news: News) {
         let elsewhere = session.controller.is_some() && !self.panes.contains_key(&session.id);
-        let text = news.sentence(session);
         if !self.is_visible(session.id) && (!elsewhere || mark::needs_person(session)) {
-            self.notice(format!("{text} · {} goes there", self.cx.keymap.hint(Action::NextWaiting)));
+            let key = self.cx.keymap.hint(Action::NextWaiting);
+            let naming = |name| format!("{} · {key} goes there", news.sentence(&Session { name, ..session.clone() }));
+            let room = usize::from(self.terminal.size().width).saturating_sub(text::width(&naming(String::new())) + 2);
+            self.notice(naming(text::fit_name(&session.name, room.max(8))));
         }
         if !elsewhere && (!self.terminal_focused || !self.is_visible(session.id)) {
-            self.terminal.notify(&text);
+            self.terminal.notify(&news.sentence(session));
         }
     }
 

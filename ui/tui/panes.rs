@@ -256,8 +256,8 @@ impl App {
 
     pub(super) fn quit(&mut self) {
         let known = || self.roster.recent().chain(self.panes.values().filter_map(Pane::stored));
-        if self.embedded && !self.demo && known().any(mark::is_busy) {
-            let body = "The service runs inside this terminal, so quitting interrupts the work that is going on. You can continue it later.";
+        if self.embedded && !self.demo && (known().any(mark::is_busy) || salaam::running_jobs(None) > 0) {
+            let body = "The service runs inside this terminal, so quitting interrupts the work that is going on, and ends any background job. You can continue later.";
             self.cx.push(
                 Confirm::new("Quit and interrupt the work?", body)
                     .choice('y', "quit", |cx| cx.later(|app| app.quitting = true)),

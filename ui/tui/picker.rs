@@ -147,7 +147,7 @@ impl<T> List<T> {
         for (row, item) in (0..).zip(visible()) {
             let selected = rows.start + usize::from(row) == self.selection.index;
             let scope = |scope| theme[if item.faded { Scope::Faint } else { scope }];
-            let label = text::fit(&item.label, label_width);
+            let label = text::fit_name(&item.label, label_width);
             let (mut hits, mut chars) = (Vec::new(), Vec::new());
             self.pattern.indices(Utf32Str::new(&label, &mut chars), &mut self.matcher, &mut hits);
             let mut spans = vec![Span::styled(if selected { "▸ " } else { "  " }, theme[Scope::Accent])];

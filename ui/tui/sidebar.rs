@@ -1,6 +1,7 @@
 //! The sidebar: recent sessions by folder, with their state, unread marks and cost.
 
 use std::collections::HashMap;
+use std::path::Path;
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
@@ -41,7 +42,7 @@ impl App {
             if matters || session.parent.is_some() || session.state == SessionState::Archived {
                 return matters || session.parent.is_some();
             }
-            let count = idle.entry(session.cwd.as_os_str()).or_insert(0);
+            let count = idle.entry(home(session).as_os_str()).or_insert(0);
             *count += 1;
             *count <= MAX_IDLE
         })
@@ -56,11 +57,12 @@ impl App {
             own
         };
         // Not by activity, so that a row stays under the pointer.
-        let is_open = |folder| self.panes.values().any(|pane| pane.folder() == Some(folder));
-        sessions.sort_by_cached_key(|session| {
-            (!is_open(&*session.cwd), &session.cwd, std::cmp::Reverse(session.created_at))
+        let is_open =
+            |folder| self.panes.values().any(|pane| pane.stored().map(home).or(pane.folder()) == Some(folder));
+        sessions.sort_by_cached_key(|&session| {
+            (!is_open(home(session)), home(session), std::cmp::Reverse(session.created_at))
         });
-        let rows = sessions.chunk_by(|a, b| a.cwd == b.cwd).flat_map(|group| {
+        let rows = sessions.chunk_by(|a, b| home(a) == home(b)).flat_map(|group| {
             [Row::Gap, Row::Folder(group[0])]
                 .into_iter()
                 .chain(group.iter().flat_map(|parent| std::iter::once(*parent).chain(family(parent))).map(Row::Session))
@@ -78,7 +80,7 @@ impl App {
             match row {
                 Row::Gap => {}
                 Row::Folder(session) => {
-                    let folder = text::fit_end(&self.cx.folder(&session.cwd), usize::from(area.width - 2));
+                    let folder = text::fit_end(&self.cx.folder(home(session)), usize::from(area.width - 2));
                     line(buf, place, 0, Span::styled(format!(" {folder}"), theme[Scope::Muted]));
                 }
                 Row::Session(session) => {
@@ -101,13 +103,18 @@ impl App {
             (_, true) => Scope::Text,
             _ => Scope::Muted,
         };
-        let name = Span::styled(text::fit(mark::name(session), room), theme[weight]);
+        let name = Span::styled(text::fit_name(mark::name(session), room), theme[weight]);
         line(buf, place, 0, Span::styled(format!(" {indent}{glyph} "), theme[scope]) + name);
         line(buf, place, 0, Span::styled(format!("{cost} "), theme[Scope::Faint]).into_right_aligned_line());
         if session.id == self.layout.focused() {
             buf.set_style(place, theme[Scope::Selection]);
         }
     }
+}
+
+/// The folder that a session is listed under.
+fn home(session: &Session) -> &Path {
+    session.checkout.as_ref().unwrap_or(&session.cwd)
 }
 
 enum Row<'a> {

@@ -52,3 +52,10 @@ CREATE TABLE seen_files (
     digest TEXT NOT NULL,
     PRIMARY KEY (session_id, path)
 ) STRICT, WITHOUT ROWID;
+
+-- The background jobs that run now, so that the next service can tell of those that ended with this one.
+CREATE TABLE jobs (
+    id INTEGER PRIMARY KEY,
+    session_id TEXT NOT NULL REFERENCES sessions ON DELETE CASCADE,
+    title TEXT NOT NULL
+) STRICT;

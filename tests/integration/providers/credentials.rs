@@ -179,7 +179,12 @@ fn a_key_variable_is_not_stored_whatever_its_name() {
     let home = Home::new().with_env("WORK_LLM", KEY);
     let url = mock.url();
     home.config(&format!("[providers.lab]\nwire = 'anthropic'\nbase_url = {url:?}\nkey_variable = 'WORK_LLM'"));
-    home.turn(&home.session(&["--provider", "lab", "--model", "own"]), "hi");
+    let session = home.session(&["--provider", "lab", "--model", "own"]);
+    home.turn(&session, "hi");
     assert_eq!(last_key(&mock), KEY);
+    // Nor when a mistake keeps the config from being read. After a restart, the environment is lent again.
+    home.json(&["service", "stop"]);
+    home.config("[providers.lab\nkey_variable = 'WORK_LLM'");
+    home.run(&["session", "submit", &session, "--text", "again", "--wait"]);
     assert_eq!(files_holding(&home.state(), KEY), Vec::<PathBuf>::new());
 }

@@ -74,6 +74,7 @@ fn an_approval_that_expired_still_needs_a_person() {
     terminal.wait_for("1 needs you");
     terminal.send(CTRL_N);
     terminal.wait_for("The approval expired");
+    home.terminal(&["session", "list"], 160, 24).wait_for("ready (approval expired)");
 }
 
 #[test]
@@ -144,4 +145,16 @@ fn a_notify_command_that_fails_is_logged_and_harms_nothing() {
     let session = home.session(&[]);
     assert_eq!(home.turn(&session, "hello")["state"], "completed");
     wait_until("the log to name it", || home.read(home.state().join("service.log")).contains("no-such-notifier"));
+}
+
+#[test]
+fn a_long_name_leaves_room_for_its_fork_suffix_and_the_key_in_a_notice() {
+    let home = Home::new();
+    let session = home.session(&["--access", "ask", "--name", &format!("{}(fork)", "long ".repeat(30))]);
+    let mut terminal = offline(&home, 80, 24);
+    leader(&mut terminal, "b");
+    terminal.wait_for("long long long lo… (fork)");
+    home.start_tool(&session, "write", json!({"path": "a.txt", "content": "x"}));
+    // The notice is soon gone from the screen, but stays in what was written to it.
+    wait_until("the notice's end", || terminal.raw().contains("there"));
 }

@@ -182,3 +182,17 @@ fn quitting_an_embedded_service_during_work_asks_first() {
     assert_eq!(terminal.wait_exit(), 0);
     assert_eq!(home.inspect("own")["state"], "blocked");
 }
+
+#[test]
+fn quitting_an_embedded_service_that_only_has_a_background_job_asks_first() {
+    let home = Home::new();
+    let job = r#"[tool] shell {"command": "sleep 600", "background": true}"#;
+    let flags = ["--embedded", "--provider", "offline", "--access", "full", "--name", "own", job];
+    let mut terminal = home.terminal(&flags, 80, 24);
+    terminal.wait_for("job 1");
+    home.wait_turn("own");
+    terminal.enter("/quit");
+    terminal.wait_for("Quit and interrupt the work?");
+    terminal.send("y");
+    assert_eq!(terminal.wait_exit(), 0);
+}

@@ -92,6 +92,9 @@ impl<'a> Turn<'a> {
                     return Err(error);
                 }
                 Notice::Link(Link::Down(error)) => self.progress(&format!("{error}. Reconnecting."))?,
+                Notice::Warning(warning) if self.cx.json_flag => {
+                    self.progress(&serde_json::json!({ "warning": warning }).to_string())?;
+                }
                 Notice::Warning(warning) => {
                     self.ticker.clear();
                     report(&warning, false);

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use jiff::tz::TimeZone;
-use salaam::protocol::{ListSessions, Result, Session};
+use salaam::protocol::{ListSessions, Result, Session, SessionState};
 
 use crate::cli::Context;
 
@@ -37,7 +37,10 @@ pub async fn run(args: Args, cx: &Context) -> Result<()> {
         let active = session.updated_at.to_zoned_datetime(zone.clone());
         [
             session.id.short(),
-            session.state.to_string(),
+            match session.state {
+                SessionState::Ready if session.has_expired_approval() => "ready (approval expired)".into(),
+                state => state.to_string(),
+            },
             active.strftime("%F %R").to_string(),
             session.name.clone(),
             session.cwd.display().to_string(),

@@ -142,36 +142,36 @@ mod tests {
     }
 
     proptest! {
-            #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(5), failure_persistence: None, ..ProptestConfig::default() })]
-            #[test]
-            fn plain_rows_break_where_any_others_would(width in 1usize..9, text in "[ab  \n\u{301}你]{0,16}") {
-                let (rows, chips) = (Rows { width, ..Rows::default() }, Chips::default());
-                prop_assert_eq!(rows.break_after(&text, 0, &chips), rows.break_by_cells(&text, 0, &chips));
-            }
-
-            #[test]
-            fn rewrapping_an_edit_equals_wrapping_afresh_and_undo_reverses_it(
-                width in 1u16..14,
-                edits in prop::collection::vec((0usize..200, 0usize..3, 0..PIECES.len(), any::<bool>()), 1..40),
-            ) {
-                let (mut buffer, mut rows, chips) = (Buffer::default(), Rows::default(), Chips::default());
-                for (at, deleted, piece, draw) in edits {
-                    buffer.move_to(at % (buffer.text().len() + 1));
-                    let end = (0..deleted / 2).fold(buffer.caret(), |end, _| buffer.next(end));
-                    buffer.replace(buffer.caret()..end, PIECES[piece]);
-                    if draw {
-                        rows.update(&mut buffer, &chips, Some(width), 2);
-                        let mut fresh = Rows::default();
-                        fresh.update(&mut buffer, &chips, Some(width), u16::MAX);
-                        prop_assert!(fresh.starts.starts_with(&rows.starts));
-    prop_assert!(rows.len() >= fresh.len().min(rows.row_of(buffer.caret()) + 4));
-                    }
-                }
-                let text = buffer.text().to_owned();
-                buffer.undo();
-                prop_assert_eq!(buffer.text(), "");
-                buffer.redo();
-                prop_assert_eq!(buffer.text(), text);
-            }
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(5), failure_persistence: None, ..ProptestConfig::default() })]
+        #[test]
+        fn plain_rows_break_where_any_others_would(width in 1usize..9, text in "[ab  \n\u{301}你]{0,16}") {
+            let (rows, chips) = (Rows { width, ..Rows::default() }, Chips::default());
+            prop_assert_eq!(rows.break_after(&text, 0, &chips), rows.break_by_cells(&text, 0, &chips));
         }
+
+        #[test]
+        fn rewrapping_an_edit_equals_wrapping_afresh_and_undo_reverses_it(
+            width in 1u16..14,
+            edits in prop::collection::vec((0usize..200, 0usize..3, 0..PIECES.len(), any::<bool>()), 1..40),
+        ) {
+            let (mut buffer, mut rows, chips) = (Buffer::default(), Rows::default(), Chips::default());
+            for (at, deleted, piece, draw) in edits {
+                buffer.move_to(at % (buffer.text().len() + 1));
+                let end = (0..deleted / 2).fold(buffer.caret(), |end, _| buffer.next(end));
+                buffer.replace(buffer.caret()..end, PIECES[piece]);
+                if draw {
+                    rows.update(&mut buffer, &chips, Some(width), 2);
+                    let mut fresh = Rows::default();
+                    fresh.update(&mut buffer, &chips, Some(width), u16::MAX);
+                    prop_assert!(fresh.starts.starts_with(&rows.starts));
+                    prop_assert!(rows.len() >= fresh.len().min(rows.row_of(buffer.caret()) + 4));
+                }
+            }
+            let text = buffer.text().to_owned();
+            buffer.undo();
+            prop_assert_eq!(buffer.text(), "");
+            buffer.redo();
+            prop_assert_eq!(buffer.text(), text);
+        }
+    }
 }
