@@ -126,7 +126,16 @@ fn the_notify_command_runs_only_while_nobody_is_attached() {
     finished(&home, "seen on the screen", "hello");
     terminal.wait_for("“seen on the screen” has finished");
     detach(terminal);
-    assert_eq!(home.run(&["run", "followed"]).code, 0);
+    // `run` follows its turn once that is accepted, so the turn must last until then.
+    let gate = Gate::new();
+    let mock = Mock::start([Reply::text("Begun").wait(&gate)]);
+    let mut run = home.command(&["run", "followed"]);
+    run.args(mock.flags());
+    let mut run = Running::start(run);
+    run.close_input();
+    run.stdout_has("Begun");
+    gate.open();
+    assert_eq!(run.finish().code, 0);
 
     let session = home.session(&["--name", "$(touch x); -n", "--access", "ask"]);
     let approval = ask_to_write(&home, &session);
