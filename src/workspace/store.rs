@@ -21,10 +21,10 @@ use crate::protocol::{Code, Error, Result, create_private_dir};
 const DATABASE: &str = "objects.db";
 /// An empty file, last written when the store was made or swept.
 const SWEPT: &str = "swept";
-/// A commit is not flushed: a power cut may take the latest objects, and leaves the rest whole.
+/// A commit is flushed, so the journal never names a copy that a power cut can take.
 const SETUP: &str = "
-    PRAGMA auto_vacuum = FULL; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA secure_delete = FAST;
-    PRAGMA cache_size = -1024; PRAGMA journal_size_limit = 8388608;
+    PRAGMA auto_vacuum = FULL; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
+    PRAGMA secure_delete = FAST; PRAGMA cache_size = -1024; PRAGMA journal_size_limit = 8388608;
     CREATE TABLE IF NOT EXISTS objects (
         id BLOB NOT NULL UNIQUE, is_tree INTEGER NOT NULL, deflated INTEGER NOT NULL, bytes BLOB NOT NULL
     ) STRICT;";
