@@ -22,6 +22,8 @@ use crate::protocol::{Code, Command, Digest, Envelope, Error, RequestId, Result,
 const FRESH_FOR: SignedDuration = SignedDuration::from_mins(10);
 /// An empty file this new may be a slot that its owner has yet to lock.
 const SLOT_GRACE: Duration = Duration::from_secs(60);
+/// What is left in a slot that has been used. Emptying it would free its block, which on some disks holds up the next flush.
+const STUB: u64 = 1;
 const REJECTED: &str = ".rejected.json";
 const TORN: &str = ".torn";
 /// How many rejected records are kept for inspection.
@@ -214,7 +216,7 @@ impl Outbox {
     pub fn settle(&self, unsent: Unsent) {
         let mut locked = unsent.locked;
         let mut slot = self.slot();
-        if slot.is_none() && locked.file.set_len(0).is_ok() && locked.rename(&slot_name()).is_ok() {
+        if slot.is_none() && locked.file.set_len(STUB).is_ok() && locked.rename(&slot_name()).is_ok() {
             *slot = Some(locked);
         } else {
             locked.remove();
@@ -271,13 +273,13 @@ fn has_end(path: &Path, end: &str) -> bool {
 fn adopt(path: PathBuf) -> Option<Result<Unsent>> {
     let file = OpenOptions::new().read(true).write(true).open(&path).ok()?;
     let metadata = file.metadata().ok()?;
-    if metadata.len() == 0 && metadata.modified().ok()?.elapsed().ok()? < SLOT_GRACE {
+    if metadata.len() <= STUB && metadata.modified().ok()?.elapsed().ok()? < SLOT_GRACE {
         return None;
     }
     file.try_lock().ok()?;
     let mut locked = Locked { file, path };
     let mut bytes = Vec::new();
-    if locked.file.read_to_end(&mut bytes).ok()? == 0 {
+    if locked.file.read_to_end(&mut bytes).ok()? as u64 <= STUB {
         locked.remove();
         return None;
     }

@@ -100,7 +100,8 @@ impl Opened {
             clock: Default::default(),
             stop: Default::default(),
         };
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        // Sockets are looked at after each task, so a worker's call passes the followers that a commit has woken.
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().event_interval(1).build()?;
         Ok(Self { service: Arc::new(service), listener, runtime, lock, known })
     }
 

@@ -154,6 +154,10 @@ impl App {
             if self.dirty == Dirty::Everything {
                 // What a key sent reaches the socket before time goes into drawing, and what came meanwhile shares the frame.
                 tokio::task::yield_now().await;
+                if !self.pane().sending.is_empty() {
+                    // If the service shares this core, it goes first, and the frame is drawn while it waits for the disk.
+                    std::thread::yield_now();
+                }
                 self.run_jobs(&mut inbox);
                 self.take_notices(&mut notices);
             }
