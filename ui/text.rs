@@ -22,6 +22,11 @@ pub fn mark(c: char) -> Option<char> {
     }
 }
 
+/// Most text is, and needs no look at its characters.
+fn is_printable_ascii(text: &str) -> bool {
+    text.bytes().all(|byte| matches!(byte, b' '..=b'~'))
+}
+
 /// Keeps newlines and tabs, and shows every other control as a mark.
 pub fn clean(text: &str) -> Cow<'_, str> {
     let marked = |c| mark(c).filter(|_| c != '\n' && c != '\t');
@@ -35,6 +40,9 @@ pub fn clean(text: &str) -> Cow<'_, str> {
 
 /// Like [`clean`], with spaces for newlines and tabs.
 pub fn line(text: &str) -> Cow<'_, str> {
+    if is_printable_ascii(text) {
+        return text.into();
+    }
     let text = clean(text);
     if text.contains(['\n', '\t']) { text.replace(['\n', '\t'], " ").into() } else { text }
 }
@@ -90,7 +98,7 @@ pub fn explain(error: &Error) -> String {
 
 /// In terminal columns.
 pub fn width(text: &str) -> usize {
-    text.width()
+    if is_printable_ascii(text) { text.len() } else { text.width() }
 }
 
 /// One clean line of at most `columns`, ending in `…` if it was cut.

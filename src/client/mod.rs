@@ -19,7 +19,6 @@ use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use serde::de::DeserializeOwned;
 use serde_json::value::{RawValue, to_raw_value};
 use tokio::sync::{RwLock, broadcast, mpsc, oneshot};
 
@@ -136,7 +135,13 @@ impl Client {
 
     /// Fails with `disconnected` if the link breaks before the answer.
     pub fn call<M: Method>(&self, method: M) -> Pending<M::Reply> {
-        self.request(M::NAME, to_raw_value(&method), Retry::Never)
+        let response = self.request(M::NAME, to_raw_value(&method), Retry::Never);
+        Pending::new(async { response.await?.outcome() })
+    }
+
+    /// [`Self::call`], for a caller that passes the reply's JSON on.
+    pub async fn call_undecoded<M: Method>(&self, method: M) -> Result<Box<RawValue>> {
+        self.request(M::NAME, to_raw_value(&method), Retry::Never).await?.undecoded()
     }
 
     /// If the link breaks before the answer, asks again under the same request ID.
@@ -146,7 +151,8 @@ impl Client {
 
     /// Like [`Self::command`], for a caller that chooses the request ID, revision or takeover.
     pub fn enveloped<C: Command>(&self, envelope: Envelope<C>) -> Pending<C::Reply> {
-        self.request(C::NAME, to_raw_value(&envelope), Retry::SameId)
+        let response = self.request(C::NAME, to_raw_value(&envelope), Retry::SameId);
+        Pending::new(async { response.await?.outcome() })
     }
 
     /// Yields [`Notice::Update`]s for everything after the cursor, each event once.
@@ -190,18 +196,13 @@ impl Client {
         self.0.outbox.discard_slot();
     }
 
-    fn request<T: DeserializeOwned + Send + 'static>(
-        &self,
-        method: &str,
-        params: serde_json::Result<Box<RawValue>>,
-        retry: Retry,
-    ) -> Pending<T> {
+    fn request(&self, method: &str, params: serde_json::Result<Box<RawValue>>, retry: Retry) -> Pending<Message> {
         let (reply, answer) = oneshot::channel();
         match params {
             Ok(params) => self.order(Order::Call { message: Message::raw_call(None, method, params), retry, reply }),
             Err(cause) => drop(reply.send(Err(cause.into()))),
         }
-        Pending::new(async { answer.await.map_err(|_| disconnected())??.outcome() })
+        Pending::new(async { answer.await.map_err(|_| disconnected())? })
     }
 
     /// After `close` nobody reads orders, and a dropped reply channel reads as `disconnected`.

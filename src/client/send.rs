@@ -2,11 +2,10 @@
 
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::value::to_raw_value;
-use tokio::sync::oneshot;
 
-use super::link::{Order, Retry};
+use super::link::Retry;
 use super::outbox::{Record, Unsent};
-use super::{Client, Notice, Pending, disconnected};
+use super::{Client, Notice, Pending};
 use crate::protocol::rpc::Message;
 use crate::protocol::{Code, Command, Envelope, Error, LookUpRequest, Result, SessionId};
 
@@ -71,15 +70,7 @@ impl Client {
     }
 
     fn transmit(&self, record: &Record) -> Pending<Message> {
-        let (reply, answer) = oneshot::channel();
-        if let Ok(params) = to_raw_value(&record.envelope) {
-            self.order(Order::Call {
-                message: Message::raw_call(None, &record.method, params),
-                retry: Retry::Outbox,
-                reply,
-            });
-        }
-        Pending::new(async { answer.await.map_err(|_| disconnected())? })
+        self.request(&record.method, to_raw_value(&record.envelope), Retry::Outbox)
     }
 
     /// Sends what dead clients left for this session, and for sessions that they never got to create.

@@ -127,10 +127,11 @@ impl Message {
 
     /// A response's reply or error.
     pub fn outcome<T: DeserializeOwned>(self) -> Result<T> {
-        match self.error {
-            Some(failure) => Err(failure.data),
-            None => Ok(serde_json::from_str(self.result.as_deref().map_or("null", RawValue::get))?),
-        }
+        Ok(serde_json::from_str(self.undecoded()?.get())?)
+    }
+
+    pub fn undecoded(self) -> Result<Box<RawValue>> {
+        self.error.map_or(Ok(self.result.unwrap_or_default()), |failure| Err(failure.data))
     }
 
     pub fn to_line(&self) -> Result<Vec<u8>> {

@@ -11,8 +11,7 @@ use std::path::PathBuf;
 use salaam::client::ssh::{self, Remote};
 use salaam::client::{Client, Endpoint, Link, Notice, Notices, Start};
 use salaam::protocol::{Code, Env, Error, Method, Result, StateDir};
-use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
+use serde::Serialize;
 
 use self::print::{Printer, report, write_out};
 
@@ -33,14 +32,6 @@ pub struct Global {
 /// Output that is not for a terminal is for a script.
 pub fn wants_json(flag: bool) -> bool {
     flag || !std::io::stdout().is_terminal()
-}
-
-#[derive(Serialize, Deserialize)]
-struct Undecoded<M>(M);
-
-impl<M: Method> Method for Undecoded<M> {
-    const NAME: &str = M::NAME;
-    type Reply = Box<RawValue>;
 }
 
 pub struct Context {
@@ -136,7 +127,7 @@ impl Context {
         if_empty: &str,
     ) -> Result<()> {
         if self.out.json && self.has_state() {
-            write_out(self.connect().await?.call(Undecoded(method)).await?.get())?;
+            write_out(self.connect().await?.call_undecoded(method).await?.get())?;
             return write_out("\n");
         }
         self.out.table(&self.list(method).await?, headers, row, if_empty)
