@@ -25,7 +25,7 @@ pub async fn unfollow(peer: Peer, Unfollow { session }: Unfollow) -> Result<()> 
 async fn updates(peer: Peer, Follow { session: id, mut after }: Follow) -> Result<()> {
     let service = &peer.service;
     let (commits, streams) = (service.journal.changes.subscribe(Some(id)), service.live.changes.subscribe(Some(id)));
-    let _seat = service.audience.subscribe(Some(id));
+    let _seat = super::notify::Seat::take(service, Some(id));
     let (mut position, mut known, mut stale) = (Position::default(), None, true);
     loop {
         // Live text is read first: the events that it builds on were committed before it arrived.

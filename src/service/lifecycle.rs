@@ -11,7 +11,7 @@ use tokio::task::JoinSet;
 
 use super::{Service, connection, log, recovery, storage, supervisor};
 use crate::journal::Journal;
-use crate::protocol::{Code, Cursor, Env, Error, Result, ServiceOptions, StateDir};
+use crate::protocol::{Code, Env, Error, Result, ServiceOptions, StateDir};
 
 /// How long running tools get to wind down.
 const WORK_GRACE: Duration = Duration::from_secs(5);
@@ -34,8 +34,6 @@ struct Opened {
     listener: UnixListener,
     runtime: tokio::runtime::Runtime,
     lock: File,
-    /// Where the journal ended before recovery, whose events are news too.
-    known: Cursor,
 }
 
 /// Serves until a client or a signal asks it to stop.
@@ -82,6 +80,7 @@ impl Opened {
         let lock = lock(&state)?;
         log::trim(&state);
         let journal = Journal::open(&state)?;
+        // What recovery adds is news too.
         let known = journal.read(crate::journal::events::newest)?;
         futures::executor::block_on(journal.write(recovery::recover))?;
         let listener = listen(&state)?;
@@ -93,7 +92,7 @@ impl Opened {
             journal,
             live: Default::default(),
             leases: Default::default(),
-            audience: Default::default(),
+            audience: super::notify::Audience::new(known),
             storage: Default::default(),
             environments: Default::default(),
             workers: supervisor::Workers::new(),
@@ -102,11 +101,11 @@ impl Opened {
         };
         // Sockets are looked at after each task, so a worker's call passes the followers that a commit has woken.
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().event_interval(1).build()?;
-        Ok(Self { service: Arc::new(service), listener, runtime, lock, known })
+        Ok(Self { service: Arc::new(service), listener, runtime, lock })
     }
 
     fn serve(self) -> Result<()> {
-        self.runtime.spawn(super::notify::follow(self.service.clone(), self.known));
+        self.runtime.spawn(super::notify::follow(self.service.clone()));
         let outcome = self.runtime.block_on(serve(self.service, self.listener));
         self.runtime.shutdown_background();
         drop(self.lock);

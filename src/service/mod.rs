@@ -41,8 +41,7 @@ struct Service {
     journal: Journal,
     live: Live,
     leases: Leases,
-    /// Who is there to see a session's news. Nothing is published on it.
-    audience: crate::journal::Hub,
+    audience: notify::Audience,
     storage: storage::Storage,
     environments: Environments,
     workers: supervisor::Workers,

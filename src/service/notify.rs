@@ -4,20 +4,54 @@ use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::process::Command;
 use tokio::sync::Semaphore;
 
 use super::connection::{Feed, Peer};
 use super::{Service, log};
-use crate::journal::{Tx, events};
+use crate::journal::{Hub, Subscription, Tx, events};
 use crate::protocol::{Attend, Code, Config, Cursor, Error, News, Result, SessionId};
 use crate::session::store;
 
 const PATIENCE: Duration = Duration::from_secs(30);
 const MAX_RUNNING: usize = 8;
 
+/// Who is there to see a session's news, and how much of the news has been looked at.
+pub struct Audience {
+    /// Nothing is published on it.
+    seats: Hub,
+    known: Mutex<Cursor>,
+    running: Semaphore,
+}
+
+impl Audience {
+    pub fn new(known: Cursor) -> Self {
+        Self { seats: Hub::default(), known: Mutex::new(known), running: Semaphore::new(MAX_RUNNING) }
+    }
+}
+
+/// A client that sees the news of one session, or of all.
+pub struct Seat {
+    service: Arc<Service>,
+    _place: Subscription,
+}
+
+impl Seat {
+    pub fn take(service: &Arc<Service>, session: Option<SessionId>) -> Self {
+        Self { service: service.clone(), _place: service.audience.seats.subscribe(session) }
+    }
+}
+
+impl Drop for Seat {
+    /// A client may leave as soon as it has seen a turn end, so news is judged while it still counts as there.
+    fn drop(&mut self) {
+        look(&self.service);
+    }
+}
+
 pub async fn attend(peer: Peer, _: Attend) -> Result<()> {
-    let seat = peer.service.audience.subscribe(None);
+    let seat = Seat::take(&peer.service, None);
     peer.open_feed(Feed::Attending, async move {
         let _seat = seat;
         std::future::pending().await
@@ -25,29 +59,35 @@ pub async fn attend(peer: Peer, _: Attend) -> Result<()> {
     Ok(())
 }
 
-/// Follows the journal from `after` for as long as the service runs.
-pub async fn follow(service: Arc<Service>, mut after: Cursor) {
+/// Follows the journal for as long as the service runs.
+pub async fn follow(service: Arc<Service>) {
     let changes = service.journal.changes.subscribe(None);
-    let running = Arc::new(Semaphore::new(MAX_RUNNING));
-    while service.stop.borrow().is_none() {
-        let turned = service.journal.read(|tx| Ok((events::sessions_with_news(tx, after)?, events::newest(tx)?)));
-        let sessions = match turned {
-            Ok((sessions, newest)) => {
-                after = newest;
-                sessions
-            }
+    loop {
+        look(&service);
+        changes.next().await;
+    }
+}
+
+fn look(service: &Arc<Service>) {
+    if service.stop.borrow().is_some() {
+        return;
+    }
+    let mut known = service.audience.known.lock();
+    let sessions;
+    (sessions, *known) =
+        match service.journal.read(|tx| Ok((events::sessions_with_news(tx, *known)?, events::newest(tx)?))) {
+            Ok(news) => news,
             Err(error) => return log("looking for news", &error),
         };
-        for id in sessions.into_iter().filter(|id| !service.audience.reaches(*id)) {
-            let (service, running) = (service.clone(), running.clone());
-            tokio::spawn(async move {
-                let _permit = running.acquire().await;
-                if let Err(error) = tell(&service, id).await {
-                    log("running the notify command", &error);
-                }
-            });
-        }
-        changes.next().await;
+    drop(known);
+    for id in sessions.into_iter().filter(|id| !service.audience.seats.reaches(*id)) {
+        let service = service.clone();
+        tokio::spawn(async move {
+            let _permit = service.audience.running.acquire().await;
+            if let Err(error) = tell(&service, id).await {
+                log("running the notify command", &error);
+            }
+        });
     }
 }
 
