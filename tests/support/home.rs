@@ -222,12 +222,14 @@ impl Home {
         self.wait_turn(session)
     }
 
-    /// Waits for the attempt that was accepted last to end.
+    /// Waits for the attempt that was accepted last to end, and for its history to be closed, which may come later.
     #[track_caller]
     pub fn wait_turn(&self, session: &str) -> Value {
         wait_for("the attempt to end", || {
-            let attempt = items(&self.inspect_latest(session)["attempts"]).last()?.clone();
-            (!matches!(text(&attempt["state"]), "queued" | "running")).then_some(attempt)
+            let session = self.inspect_latest(session);
+            let attempt = items(&session["attempts"]).last()?.clone();
+            let is_open = session["latest"]["id"] == attempt["id"] && session["state"] == "running";
+            (!is_open && !matches!(text(&attempt["state"]), "queued" | "running")).then_some(attempt)
         })
     }
 
